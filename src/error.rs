@@ -1,0 +1,128 @@
+//! The one error type: a stable code, and a sentence that says what to change.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of thing went wrong. Programs match on this, so codes never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    MalformedRequest,
+    InvalidQuery,
+    NotFound,
+    MethodNotAllowed,
+    Conflict,
+    LimitExceeded,
+    InvalidFile,
+    AmbiguousFile,
+    InvalidSpec,
+    UnknownColumn,
+    InvalidTarget,
+    InvalidColumn,
+    InvalidRow,
+    Unsupported,
+    Diverged,
+    Cancelled,
+    TooManyAttempts,
+    StorageFull,
+    UnknownFormatVersion,
+    DamagedData,
+    Internal,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
+#[error("{detail}")]
+pub struct Error {
+    pub code: Code,
+    pub detail: String,
+}
+
+impl Code {
+    pub fn because(self, detail: impl Into<String>) -> Error {
+        Error { code: self, detail: detail.into() }
+    }
+}
+
+impl Error {
+    /// Puts the place where it happened, such as a row or a file, before the detail.
+    pub fn at(self, place: impl std::fmt::Display) -> Self {
+        self.code.because(format!("{place}: {}", self.detail))
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        // Readers that are stacked on `io::Read` carry their own errors inside it.
+        error.downcast::<Self>().unwrap_or_else(|error| match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                Code::StorageFull.because("the data folder's disk is full")
+            }
+            _ => Code::Internal.because(error.to_string()),
+        })
+    }
+}
+
+/// Returns early with an error: `bail!(InvalidSpec, "`{field}` must be positive")`.
+macro_rules! bail {
+    ($code:ident, $($detail:tt)*) => {
+        return Err($crate::error::Code::$code.because(format!($($detail)*)))
+    };
+}
+
+/// Bails unless a condition holds.
+macro_rules! ensure {
+    ($condition:expr, $code:ident, $($detail:tt)*) => {
+        match $condition {
+            true => {}
+            false => $crate::error::bail!($code, $($detail)*),
+        }
+    };
+}
+
+pub(crate) use {bail, ensure};
+
+/// Something that did not stop the work but that the user should know.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Warning {
+    pub code: String,
+    pub detail: String,
+}
+
+impl Warning {
+    pub fn new(code: &str, detail: impl Into<String>) -> Self {
+        Self { code: code.to_owned(), detail: detail.into() }
+    }
+}
+
+/// Users' text as a message shows it: in backticks, and cut short.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("`{}…`", &text[..end]),
+        None => format!("`{text}`"),
+    }
+}
+
+/// The first few of `names`, quoted, and how many more there are.
+pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(8).map(|name| quoted(name.as_ref())).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// Ends a message about an unknown name with the nearest known one.
+pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let start = |name: &str| name.chars().take(60).collect::<String>().to_lowercase();
+    let unknown = start(unknown);
+    known
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&unknown, &start(name)), name))
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or_else(String::new, |(_, name)| format!("; the nearest is {}", quoted(name)))
+}

@@ -1,0 +1,213 @@
+//! Indicators: for the levels of a category, the parts of a time, and the combinations in a cross.
+
+use std::sync::OnceLock;
+
+use chrono::Datelike;
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::frame::Training;
+use super::input::{Input, Value};
+use crate::table::number::spell;
+
+/// A column with more levels than this has its rare ones pooled.
+const MANY_LEVELS: usize = 100;
+/// Up to this many possible states are looked up in an array.
+const DENSE_STATES: u64 = 1 << 20;
+
+/// What is taken from an input's value.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Aspect {
+    /// Of so many.
+    Level(usize),
+    Month,
+    Weekday,
+    Hour,
+    /// How many of these edges a number has reached.
+    Range(Vec<f64>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Factor {
+    pub input: usize,
+    pub aspect: Aspect,
+}
+
+impl Factor {
+    /// The last of them is the missing value.
+    pub fn states(&self) -> u64 {
+        1 + match &self.aspect {
+            Aspect::Level(levels) => *levels as u64,
+            Aspect::Month => 12,
+            Aspect::Weekday => 7,
+            Aspect::Hour => 24,
+            Aspect::Range(edges) => edges.len() as u64 + 1,
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, value: Value) -> Option<u64> {
+        let whole = |seconds: f64, unit: f64| (seconds / unit).floor() as i64;
+        Some(match (&self.aspect, value) {
+            (_, Value::Level(level)) => level.into(),
+            (_, Value::Missing) => self.states() - 1,
+            (Aspect::Month, Value::Number(time)) => chrono::DateTime::from_timestamp(whole(time, 1.0), 0)?.month0().into(),
+            // 1970 began on a Thursday.
+            (Aspect::Weekday, Value::Number(time)) => (whole(time, 86_400.0).rem_euclid(7) as u64 + 3) % 7,
+            (Aspect::Hour, Value::Number(time)) => whole(time, 3600.0).rem_euclid(24) as u64,
+            (Aspect::Range(edges), Value::Number(number)) => edges.partition_point(|&edge| edge <= number) as u64,
+            _ => return None,
+        })
+    }
+
+    pub fn column(&self, inputs: &[Input]) -> String {
+        let part = match self.aspect {
+            Aspect::Month => ":month",
+            Aspect::Weekday => ":weekday",
+            Aspect::Hour => ":hour",
+            _ => "",
+        };
+        format!("{}{part}", inputs[self.input].name)
+    }
+
+    fn name(&self, state: usize, inputs: &[Input]) -> String {
+        let column = self.column(inputs);
+        match &self.aspect {
+            _ if state as u64 == self.states() - 1 => format!("{column} (missing)"),
+            Aspect::Level(_) => format!("{column}={}", inputs[self.input].levels.names()[state]),
+            Aspect::Month => format!("{column}={}", state + 1),
+            Aspect::Weekday => format!("{column}={}", ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"][state]),
+            Aspect::Hour => format!("{column}={state}"),
+            Aspect::Range(edges) => match (state.checked_sub(1).map(|below| spell(edges[below])), edges.get(state).copied().map(spell)) {
+                (Some(low), Some(high)) => format!("{low}<={column}<{high}"),
+                (Some(low), None) => format!("{column}>={low}"),
+                (None, high) => format!("{column}<{}", high.as_deref().unwrap_or("inf")),
+            },
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Pooling {
+    /// States with fewer rows share one feature. Chosen from the data if not given.
+    pub min_count: Option<usize>,
+    /// Leaves out the first state, which the bias then stands for.
+    pub drops_base: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OneHot {
+    pub factors: Vec<Factor>,
+    /// The combined state of each feature, with the first factor as its leading digit.
+    pub states: Vec<u64>,
+    pub base: Option<u64>,
+    /// Whether a last feature stands for every other state, unseen ones included.
+    pub pools: bool,
+    #[serde(skip)]
+    lookup: OnceLock<Lookup>,
+}
+
+#[derive(Clone)]
+enum Lookup {
+    Dense(Vec<Option<u32>>),
+    Sparse(HashMap<u64, Option<u32>>),
+}
+
+impl OneHot {
+    pub fn fit(training: Training, factors: Vec<Factor>, pooling: Pooling) -> Self {
+        let mut encoder = Self { factors, states: Vec::new(), base: None, pools: false, lookup: OnceLock::new() };
+        let mut dense = vec![0.0; encoder.dense_states().unwrap_or(0)];
+        let mut sparse = HashMap::<u64, f64>::new();
+        training.each(|part, place, weight| {
+            if let Some(state) = encoder.state(|input| part.series[input].value(place)) {
+                *dense.get_mut(state as usize).unwrap_or_else(|| sparse.entry(state).or_default()) += weight;
+            }
+        });
+        let mut counts: Vec<(u64, f64)> = (0..).zip(dense).filter(|&(_, count)| count > 0.0).chain(sparse).collect();
+        counts.sort_unstable_by_key(|&(state, _)| state);
+        if encoder.is_part_of_a_time() {
+            // The time's own indicator says that it is missing.
+            counts.retain(|&(state, _)| state != encoder.factors[0].states() - 1);
+        }
+        let rows_below = |least: usize| counts.iter().map(|&(_, count)| count).filter(|&count| count < least as f64).sum::<f64>();
+        let least = pooling.min_count.unwrap_or_else(|| match counts.len() {
+            ..=MANY_LEVELS => 1,
+            _ => (3..=5).rev().find(|&least| rows_below(least) <= 0.1 * rows_below(usize::MAX)).unwrap_or(2),
+        });
+        encoder.pools = least > 1 && rows_below(least) > 0.0;
+        encoder.states = counts.iter().filter(|&&(_, count)| least <= 1 || count >= least as f64).map(|&(state, _)| state).collect();
+        if pooling.drops_base && !encoder.states.is_empty() {
+            encoder.base = Some(encoder.states.remove(0));
+        }
+        encoder
+    }
+
+    fn is_part_of_a_time(&self) -> bool {
+        matches!(self.factors[..], [Factor { aspect: Aspect::Month | Aspect::Weekday | Aspect::Hour, .. }])
+    }
+
+    /// Nothing if they do not fit a `u64`.
+    pub fn possible_states(factors: &[Factor]) -> Option<u64> {
+        factors.iter().try_fold(1u64, |states, factor| states.checked_mul(factor.states()))
+    }
+
+    fn dense_states(&self) -> Option<usize> {
+        Self::possible_states(&self.factors).filter(|&states| states <= DENSE_STATES).map(|states| states as usize)
+    }
+
+    pub fn width(&self) -> usize {
+        self.states.len() + usize::from(self.pools)
+    }
+
+    /// Whether every training row was in the same state.
+    pub fn is_constant(&self) -> bool {
+        self.width() + usize::from(self.base.is_some()) <= 1
+    }
+
+    #[inline(always)]
+    fn state<'v>(&self, value: impl Fn(usize) -> Value<'v>) -> Option<u64> {
+        match &self.factors[..] {
+            [factor] => factor.state(value(factor.input)),
+            factors => factors.iter().try_fold(0, |state, factor| Some(state * factor.states() + factor.state(value(factor.input))?)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn encode<'v>(&self, value: impl Fn(usize) -> Value<'v>) -> Option<u32> {
+        self.feature(self.state(value))
+    }
+
+    /// The feature of a combined state, or of a row with an unseen level.
+    #[inline(always)]
+    pub fn feature(&self, state: Option<u64>) -> Option<u32> {
+        let pool = self.pools.then_some(self.states.len() as u32);
+        match (state, self.lookup.get_or_init(|| self.build_lookup(pool))) {
+            (None, _) => pool,
+            (Some(state), Lookup::Dense(features)) => features.get(state as usize).copied().flatten(),
+            (Some(state), Lookup::Sparse(features)) => features.get(&state).copied().unwrap_or(pool),
+        }
+    }
+
+    fn build_lookup(&self, pool: Option<u32>) -> Lookup {
+        let known = self.states.iter().copied().zip((0..).map(Some)).chain(self.base.map(|base| (base, None)));
+        let Some(states) = self.dense_states() else { return Lookup::Sparse(known.collect()) };
+        let mut features = vec![pool; states];
+        known.for_each(|(state, feature)| features[state as usize] = feature);
+        Lookup::Dense(features)
+    }
+
+    pub fn column(&self, inputs: &[Input]) -> String {
+        self.factors.iter().map(|factor| factor.column(inputs)).collect::<Vec<_>>().join(" × ")
+    }
+
+    pub fn name(&self, feature: usize, inputs: &[Input]) -> String {
+        let Some(mut state) = self.states.get(feature).copied() else { return format!("{} (other)", self.column(inputs)) };
+        let mut names = Vec::new();
+        for factor in self.factors.iter().rev() {
+            names.insert(0, factor.name((state % factor.states()) as usize, inputs));
+            state /= factor.states();
+        }
+        names.join(" × ")
+    }
+}

@@ -1,0 +1,147 @@
+//! Finds the table among a sheet's or a text file's first rows: titles above it, and whether it has names.
+
+use hashbrown::HashSet;
+
+use super::{Context, Dialect};
+use crate::error::{Result, Warning, ensure, listed};
+use crate::limits::within;
+use crate::table::{is_placeholder, number, time};
+
+/// How far down a table may start.
+const SEARCHED_ROWS: usize = 30;
+
+/// Trimmed cells. No row is blank.
+pub type Row = Vec<String>;
+
+pub struct Layout {
+    /// The rows before the first of data: titles, and the header if there is one.
+    pub lead: usize,
+    pub names: Vec<String>,
+    pub header: Option<Row>,
+}
+
+impl Layout {
+    pub fn find(rows: &[Row], context: &Context, dialect: &mut Dialect, warnings: &mut Vec<Warning>) -> Result<Self> {
+        let options = context.options;
+        let named = context.expected.and_then(|names| best_match(rows, names)).map(|(row, _)| row);
+        let titles = options.skip_rows.or(named).unwrap_or_else(|| count_titles(rows));
+        ensure!(titles < rows.len(), InvalidFile, "the file has no rows");
+        let (first, body) = (&rows[titles], &rows[titles + 1..]);
+        let is_numbered = context.expected.is_some_and(|names| names.iter().all(|name| name.starts_with("column_")));
+        let has_header = options.header.unwrap_or_else(|| named.is_some() || (!is_numbered && looks_like_header(first, body).is_some()));
+        let mut names = if has_header { first.clone() } else { vec![String::new(); usual_width(&rows[titles..])] };
+        if has_header && has_row_names(first, body) {
+            names.insert(0, "row_name".to_owned());
+        }
+        within!(context.limits, max_columns, names.len(), "columns");
+        if titles > 0 && options.skip_rows.is_none() && context.expected.is_none() {
+            let titles = listed(rows[..titles].iter().map(|row| row.join(" ").trim().to_owned()));
+            warnings.push(Warning::new("rows_skipped", format!("skipped above the table: {titles}; `skip_rows` overrides this")));
+        }
+        (dialect.header, dialect.skip_rows) = (Some(has_header), Some(titles));
+        Ok(Self { lead: titles + usize::from(has_header), names: distinct_names(names), header: has_header.then(|| first.clone()) })
+    }
+}
+
+/// The row that holds most of a model's input names, and how many.
+pub fn best_match(rows: &[Row], names: &[String]) -> Option<(usize, usize)> {
+    let names: HashSet<&str> = names.iter().map(String::as_str).collect();
+    let matches = rows.iter().take(SEARCHED_ROWS).map(|row| row.iter().filter(|cell| names.contains(cell.as_str())).count());
+    matches.enumerate().filter(|&(_, count)| count > 0).min_by_key(|&(_, count)| std::cmp::Reverse(count))
+}
+
+/// Empty names are numbered by their place, and repeated ones by their turn.
+pub fn distinct_names(names: Vec<String>) -> Vec<String> {
+    let given: HashSet<String> = names.iter().cloned().collect();
+    let mut turns: hashbrown::HashMap<String, usize> = hashbrown::HashMap::new();
+    let rename = |(place, name): (usize, String)| {
+        let is_invented = name.is_empty();
+        let base = if is_invented { format!("column_{}", place + 1) } else { name };
+        let turn = turns.entry(base.clone()).or_default();
+        loop {
+            *turn += 1;
+            let name = if *turn == 1 { base.clone() } else { format!("{base}_{turn}") };
+            if (*turn == 1 && !is_invented) || !given.contains(&name) {
+                return name;
+            }
+        }
+    };
+    names.into_iter().enumerate().map(rename).collect()
+}
+
+/// The commonest number of fields; among equals, the widest.
+pub fn usual_width(rows: &[Row]) -> usize {
+    let count = |width: usize| rows.iter().filter(|row| row.len() == width).count();
+    rows.iter().map(Vec::len).max_by_key(|&width| (count(width), width)).unwrap_or(0)
+}
+
+/// R writes row names with no name above them.
+fn has_row_names(header: &Row, body: &[Row]) -> bool {
+    let mut seen = HashSet::new();
+    let is_named = |row: &Row| row.len() == header.len() + 1 && seen.insert(row[0].clone());
+    let is_numbered = body.len() > 1 || body.first().is_some_and(|row| row[0] == "1" && row.len() > 3);
+    is_numbered && body.iter().all(is_named) && body.iter().any(|row| !row[header.len()].is_empty())
+}
+
+fn count_titles(rows: &[Row]) -> usize {
+    let width = usual_width(rows);
+    let filled = |row: &Row| row.iter().filter(|cell| !cell.is_empty()).count();
+    let usual_fill = rows.iter().map(filled).max().unwrap_or(0).min(width);
+    let is_sparse = |row: &Row| filled(row) * 2 <= usual_fill || (row.len() < width && row[0].starts_with('#'));
+    let searched = &rows[..rows.len().saturating_sub(1).min(SEARCHED_ROWS)];
+    let verdict = |at: usize| looks_like_header(&rows[at], &rows[at + 1..]);
+    let mut header = None;
+    for (at, row) in searched.iter().enumerate().filter(|(_, row)| !is_sparse(row)) {
+        let is_narrower = |above: &Row| filled(above) < filled(row) || above[0].starts_with('#');
+        match verdict(at) {
+            Some(Verdict::Header) if rows[..at].iter().all(is_narrower) => header = Some(at),
+            Some(Verdict::LikelyHeader) if rows[..at].iter().all(is_sparse) => header = Some(at),
+            _ => break,
+        }
+    }
+    // Above a table without names, only a line that is plainly no row is a title.
+    let is_remark = |row: &&Row| row.len() < width && (row.len() == 1 || row[0].starts_with('#'));
+    header.unwrap_or_else(|| searched.iter().take_while(is_remark).count())
+}
+
+#[derive(Clone, Copy)]
+enum Verdict {
+    /// It has words above numbers or dates.
+    Header,
+    LikelyHeader,
+}
+
+fn is_value(cell: &str) -> bool {
+    number::meanings(cell) != number::Meanings::default() || time::meanings(cell) != time::Meanings::default()
+}
+
+/// Nothing if `first` is data.
+fn looks_like_header(first: &Row, body: &[Row]) -> Option<Verdict> {
+    let shift = usize::from(has_row_names(first, body));
+    // Files that were joined end to end repeat their header.
+    let body: Vec<&Row> = body.iter().filter(|&row| row != first).take(100).collect();
+    let (mut words_over_values, mut values, mut recurring, mut novel) = (0, Vec::new(), 0, 0);
+    for (column, cell) in first.iter().enumerate().take(200).filter(|(_, cell)| !cell.is_empty()) {
+        let below: Vec<&str> = body.iter().filter_map(|row| row.get(column + shift)).map(String::as_str).filter(|cell| !is_placeholder(cell)).collect();
+        let holds_values = below.iter().filter(|cell| is_value(cell)).count() * 5 > below.len() * 4;
+        match () {
+            () if is_value(cell) && (holds_values || below.is_empty()) => values.push(cell.parse::<i64>().ok()),
+            () if holds_values => words_over_values += usize::from(!is_placeholder(cell)),
+            () if below.contains(&cell.as_str()) => recurring += 1,
+            () if below.iter().collect::<HashSet<_>>().len() * 4 <= below.len() => novel += 1,
+            () => {}
+        }
+    }
+    // Such as the years of a wide table, or the 0, 1, 2 of a frame without names.
+    let is_counting = values.len() >= 2 && values.windows(2).all(|pair| pair[0].zip(pair[1]).is_some_and(|(a, b)| a.checked_add(1) == Some(b)));
+    let is_letters = |row: &Row| row.iter().all(|cell| cell.chars().count() <= 1);
+    let is_all_letters = body.len() > 1 && is_letters(first) && body.iter().all(|row| is_letters(row));
+    if words_over_values > 0 && (words_over_values >= values.len() + recurring || is_counting) {
+        return Some(Verdict::Header);
+    }
+    let is_likely = match values.len() {
+        0 => recurring <= novel && !(is_all_letters && novel < first.len()),
+        count => is_counting && recurring == 0 && (novel > 0 || count >= 4),
+    };
+    is_likely.then_some(Verdict::LikelyHeader)
+}

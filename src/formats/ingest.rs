@@ -1,0 +1,183 @@
+//! From a file to a stored table, in memory that does not grow with the file.
+//!
+//! Columns are stored as their first rows suggest while every cell is surveyed. If the whole of a column
+//! says otherwise, the file is read again.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Dialect, Piece, ReadOptions, Reader, Source};
+use crate::error::{Result, Warning, bail, ensure, quoted};
+use crate::limits::Limits;
+use crate::table::file::{self, TableWriter};
+use crate::table::number::Decimal;
+use crate::table::{Column, ColumnInfo, Conventions, Converted, Kind, Plan, Reading, Survey, Table, describe, settle};
+
+const MOST_WARNINGS: usize = 100;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Description {
+    pub rows: usize,
+    pub columns: Vec<ColumnInfo>,
+    pub dialect: Dialect,
+    pub warnings: Vec<Warning>,
+}
+
+/// What one reading of the file found.
+#[derive(Default)]
+struct Findings {
+    names: Arc<[String]>,
+    surveys: Vec<Survey>,
+    typed_strings: hashbrown::HashSet<usize>,
+    rows: usize,
+    /// How many lines had too few fields, and the first.
+    short_lines: Option<(usize, usize)>,
+}
+
+impl Findings {
+    fn add(&mut self, piece: Piece, columns: &[Converted]) -> Result<()> {
+        if piece.names.len() > self.names.len() {
+            self.names = piece.names;
+            self.surveys.resize_with(self.names.len(), Survey::default);
+        }
+        for ((survey, column), name) in self.surveys.iter_mut().zip(columns).zip(self.names.iter()) {
+            survey.add(column).map_err(|error| error.at(format_args!("column {}", quoted(name))))?;
+        }
+        self.typed_strings.extend(piece.typed_strings);
+        if let Some(&first) = piece.short_lines.first() {
+            self.short_lines.get_or_insert((0, first)).0 += piece.short_lines.len();
+        }
+        self.rows += piece.batch.rows;
+        ensure!(self.rows < u32::MAX as usize, LimitExceeded, "a table may have at most {} rows", u32::MAX - 1);
+        Ok(())
+    }
+
+    fn settle(&self, options: &ReadOptions) -> Vec<(Plan, Conventions)> {
+        let file = Conventions::shown_by(&self.surveys);
+        self.surveys.iter().map(|survey| settle(survey, options.conventions(), file)).collect()
+    }
+}
+
+/// Columns beyond `plans` are surveyed as words, and planned ones that the piece lacks are missing.
+fn convert(piece: &mut Piece, plans: &[Plan], reading: &Reading) -> Vec<Converted> {
+    let (rows, mut columns) = (piece.batch.rows, std::mem::take(&mut piece.batch.columns));
+    if columns.len() < plans.len() {
+        columns.resize(plans.len(), Column::numbers(std::iter::repeat_n(f64::NAN, rows)));
+    }
+    columns.iter().enumerate().map(|(at, column)| plans.get(at).unwrap_or(&Plan::Words).convert(column, rows, reading)).collect()
+}
+
+/// Writes the table to a sink from `create`, which is called again if the file has to be read again.
+pub fn ingest<W: Write>(reader: &Reader, mut create: impl FnMut() -> Result<W>) -> Result<(Description, W)> {
+    let (options, reading) = (reader.context.options, reader.context.options.reading());
+    let mut findings = Findings::default();
+    let survey_only = |mut piece| Ok((convert(&mut piece, &[], &reading), piece));
+    reader.read(survey_only, |(columns, piece)| findings.add(piece, &columns).map(|()| findings.rows == 0))?;
+    ensure!(findings.rows > 0, InvalidFile, "the file has no rows of data; if its one line is data, add `header=false`");
+    for _ in 0..3 {
+        let plans: Vec<Plan> = findings.settle(options).into_iter().map(|(plan, _)| plan).collect();
+        let names = std::mem::take(&mut findings).names;
+        let mut writer = None;
+        let prepare = |mut piece: Piece| {
+            let columns = convert(&mut piece, &plans, &reading);
+            let stored = columns.iter().take(if piece.batch.rows > 0 { plans.len() } else { 0 });
+            let arrays: Vec<ArrayRef> = stored.map(|converted| file::to_arrow(converted.column.clone())).collect::<Result<_>>()?;
+            Ok((piece, columns, arrays))
+        };
+        reader.read(prepare, |(piece, columns, arrays)| {
+            findings.add(piece, &columns)?;
+            if !arrays.is_empty() {
+                let started = writer.take().map_or_else(|| TableWriter::new(create()?, &names, &arrays), Ok)?;
+                writer.insert(started).write(arrays)?;
+            }
+            Ok(true)
+        })?;
+        let settled = findings.settle(options);
+        let holds = |((survey, &used), (wanted, _)): ((&Survey, &Plan), &(Plan, _))| survey.is_stored_as(used, *wanted);
+        if plans.len() == settled.len() && findings.surveys.iter().zip(&plans).zip(&settled).all(holds) {
+            let Some(writer) = writer else { bail!(InvalidFile, "the file has no columns") };
+            return Ok((description(reader, findings, &settled)?, writer.finish()?));
+        }
+    }
+    bail!(InvalidFile, "the file changed while it was being read")
+}
+
+fn description(reader: &Reader, findings: Findings, settled: &[(Plan, Conventions)]) -> Result<Description> {
+    let (options, mut dialect, mut warnings) = (reader.context.options, reader.dialect.clone(), reader.warnings.clone());
+    if let Some((count, first)) = findings.short_lines {
+        warnings.push(Warning::new("short_rows", format!("{count} rows have too few fields, first on line {first}; their last cells count as missing")));
+    }
+    let (mut columns, common) = (Vec::new(), options.reading());
+    for (at, ((name, survey), (_, conventions))) in findings.names.iter().zip(&findings.surveys).zip(settled).enumerate() {
+        check_doubts(name, survey, *conventions, &dialect, &mut warnings)?;
+        let reading = match survey.kind() {
+            Kind::Datetime => Reading { date_order: conventions.date_order, ..common.clone() },
+            _ => Reading { decimal: conventions.decimal.unwrap_or_default(), ..common.clone() },
+        };
+        columns.push(describe(name, survey, findings.rows, reading, findings.typed_strings.contains(&at), &mut warnings));
+    }
+    // Spreadsheets leave empty unnamed columns, and in JSON an object's own name holds nothing.
+    let parents: hashbrown::HashSet<&str> = findings.names.iter().flat_map(|name| name.match_indices('.').map(|(dot, _)| &name[..dot])).collect();
+    let is_artefact = |name: &str| (name.starts_with("column_") && dialect.header == Some(true)) || (dialect.format.is_json() && parents.contains(name));
+    columns.retain(|column| column.missing < findings.rows || !is_artefact(&column.name));
+    ensure!(!columns.is_empty(), InvalidFile, "the file has no columns");
+    if warnings.len() > MOST_WARNINGS {
+        let more = warnings.split_off(MOST_WARNINGS).len();
+        warnings.push(Warning::new("more_warnings", format!("{more} more warnings are not shown")));
+    }
+    let file = options.conventions().or(Conventions::shown_by(&findings.surveys));
+    (dialect.decimal, dialect.date_order) = (file.decimal.or(dialect.format.is_text().then_some(Decimal::Point)), file.date_order);
+    let encoding = reader.context.source.encoding.get().copied().unwrap_or(encoding_rs::UTF_8);
+    dialect.encoding = dialect.format.is_text().then(|| encoding.name().to_lowercase());
+    Ok(Description { rows: findings.rows, columns, dialect, warnings })
+}
+
+/// Refuses a column that reads two ways when nothing in the file says which.
+fn check_doubts(name: &str, survey: &Survey, conventions: Conventions, dialect: &Dialect, warnings: &mut Vec<Warning>) -> Result<()> {
+    let (name, seen) = (quoted(name), &survey.evidence);
+    if let (Kind::Datetime, None, Some(date)) = (survey.kind(), conventions.date_order, &seen.date_order.doubtful) {
+        bail!(AmbiguousFile, "column {name}: {} could have the day or the month first; add `date_order=dmy` or `date_order=mdy`", quoted(date));
+    }
+    if let (Kind::Number, None, Some(number)) = (survey.kind(), conventions.decimal, &seen.decimal.doubtful) {
+        let doubt = format!("column {name}: in {} the mark could separate thousands or decimals", quoted(number));
+        // Where commas separate fields the decimal mark is a point, and where semicolons do it often is not.
+        match (dialect.delimiter.as_deref(), number.contains(',')) {
+            (Some(","), true) if seen.decimal.only[1] == 0 => {
+                warnings.push(Warning::new("thousands_assumed", format!("{doubt}; it was read as thousands, and `decimal=comma` overrides this")));
+            }
+            (Some(";"), _) | (_, true) => bail!(AmbiguousFile, "{doubt}; add `decimal=point` or `decimal=comma`"),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Reads a whole file into memory.
+pub fn read_table(source: Source, options: &ReadOptions, limits: &Limits) -> Result<(Table, Description)> {
+    let (description, bytes) = ingest(&Reader::open(source, options, limits, None)?, || Ok(Vec::new()))?;
+    Ok((file::read(bytes.into(), description.columns.clone())?, description))
+}
+
+/// What a file shows of its own decimal mark and date order in the named columns. It reads no further than it must.
+pub fn conventions_of(reader: &Reader, numbers: &[&str], times: &[&str]) -> Result<Conventions> {
+    let given = reader.context.options.conventions();
+    let is_settled = |found: Conventions| (numbers.is_empty() || found.decimal.is_some()) && (times.is_empty() || found.date_order.is_some());
+    let wanted: hashbrown::HashSet<&str> = numbers.iter().chain(times).copied().collect();
+    let (mut surveys, mut found) = (hashbrown::HashMap::<usize, Survey>::new(), given);
+    let survey = |piece: Piece| {
+        let columns = piece.batch.columns.iter().enumerate().filter(|&(at, _)| wanted.contains(piece.names[at].as_str()));
+        Ok(columns.map(|(at, column)| (at, Plan::Numbers(Decimal::Point).convert(column, piece.batch.rows, &Reading::default()))).collect::<Vec<_>>())
+    };
+    if !is_settled(given) {
+        reader.read(survey, |columns| {
+            columns.iter().try_for_each(|(at, column)| surveys.entry(*at).or_default().add(column))?;
+            found = given.or(Conventions::shown_by(surveys.values()));
+            Ok(!is_settled(found))
+        })?;
+    }
+    Ok(found)
+}

@@ -1,0 +1,361 @@
+//! The design matrix: blocks side by side, then a column of ones if there is a bias.
+//!
+//! Weights and gradients are flat slices in which each block has the order that its kernels want.
+//! [`Design::position`] finds an entry; the biases come last.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2};
+
+use super::dense::Dense;
+use super::sparse::{self, Codes, Csr, Sparse, SparseRows};
+
+#[derive(Clone)]
+pub enum Block<'a> {
+    Dense(Dense<'a>),
+    Codes(Codes),
+    Sparse(Sparse<'a>),
+}
+
+impl Block<'_> {
+    fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::Dense(block) => (block.rows(), block.width()),
+            Self::Codes(block) => (block.rows(), block.width),
+            Self::Sparse(block) => (block.rows(), block.width),
+        }
+    }
+
+    /// A row's positions (none if it is dense), its values, and their scale.
+    #[inline(always)]
+    fn stored(&self, row: u32) -> (&[u32], &[f32], f32) {
+        let (indices, values) = match self {
+            Self::Dense(block) => return (&[], block.row(row), block.scale),
+            Self::Codes(block) => block.row(row),
+            Self::Sparse(block) => block.row(row),
+        };
+        (indices, values, 1.0)
+    }
+
+    #[inline(always)]
+    fn visit(&self, row: u32, mut visit: impl FnMut(usize, f32)) {
+        let ((indices, values), width) = match self {
+            Self::Dense(block) => {
+                return block.row(row).iter().enumerate().for_each(|(index, value)| visit(index, value * block.scale));
+            }
+            Self::Codes(block) => (block.row(row), block.width),
+            Self::Sparse(block) => (block.row(row), block.width),
+        };
+        for (&index, &value) in indices.iter().zip(values) {
+            if (index as usize) < width {
+                visit(index as usize, value);
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Design<'a> {
+    /// Each block with its features.
+    blocks: Vec<(Block<'a>, Range<usize>)>,
+    rows: usize,
+    features: usize,
+    bias: bool,
+}
+
+impl<'a> Design<'a> {
+    pub fn new(blocks: Vec<Block<'a>>, rows: usize, bias: bool) -> Self {
+        let mut features = 0;
+        let place = |block: Block<'a>| {
+            let (block_rows, width) = block.shape();
+            assert_eq!(block_rows, rows, "blocks must have the same rows");
+            features += width;
+            (block, features - width..features)
+        };
+        let blocks = blocks.into_iter().map(place).collect();
+        Self { blocks, rows, features, bias }
+    }
+
+    /// Borrows `x`, one example a row.
+    pub fn dense(x: ArrayView2<'a, f32>, bias: bool) -> Self {
+        Self::new(vec![Block::Dense(x.into())], x.nrows(), bias)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn features(&self) -> usize {
+        self.features
+    }
+
+    pub fn has_bias(&self) -> bool {
+        self.bias
+    }
+
+    /// The features and the bias.
+    pub fn columns(&self) -> usize {
+        self.features + usize::from(self.bias)
+    }
+
+    pub fn dense_columns(&self) -> impl Iterator<Item = usize> {
+        let dense = self.blocks.iter().filter(|(block, _)| matches!(block, Block::Dense(_)));
+        dense.flat_map(|(_, features)| features.clone())
+    }
+
+    /// How many values an average row holds in dense blocks, and in the others.
+    pub fn values_per_row(&self) -> (f64, f64) {
+        let rows = self.rows.max(1) as f64;
+        self.blocks.iter().fold((0.0, 0.0), |(dense, sparse), (block, _)| match block {
+            Block::Dense(block) => (dense + block.width() as f64, sparse),
+            Block::Codes(block) => (dense, sparse + block.stored() as f64 / rows),
+            Block::Sparse(block) => (dense, sparse + block.stored() as f64 / rows),
+        })
+    }
+
+    /// Where flat weights hold the entry of a column and an output.
+    pub fn position(&self, column: usize, output: usize, outputs: usize) -> usize {
+        match self.block_of(column) {
+            Some((Block::Dense(_), span)) => span.start * outputs + output * span.len() + column - span.start,
+            _ => column * outputs + output,
+        }
+    }
+
+    /// The column and the output of a position in flat weights.
+    pub fn coordinate(&self, position: usize, outputs: usize) -> (usize, usize) {
+        match self.block_of(position / outputs) {
+            Some((Block::Dense(_), span)) => {
+                let place = position - span.start * outputs;
+                (span.start + place % span.len(), place / span.len())
+            }
+            _ => (position / outputs, position % outputs),
+        }
+    }
+
+    fn block_of(&self, column: usize) -> Option<&(Block<'a>, Range<usize>)> {
+        self.blocks.get(self.blocks.partition_point(|(_, span)| span.end <= column))
+    }
+
+    /// Flat weights from a matrix of one row a column and one column an output.
+    pub fn flatten(&self, matrix: ArrayView2<f32>) -> Vec<f32> {
+        let mut flat = matrix.as_standard_layout().into_owned().into_raw_vec_and_offset().0;
+        self.transpose_dense(&mut flat, matrix.ncols(), |width, outputs| (width, outputs));
+        flat
+    }
+
+    /// The inverse of [`Self::flatten`].
+    pub fn unflatten(&self, mut flat: Vec<f32>, outputs: usize) -> Array2<f32> {
+        self.transpose_dense(&mut flat, outputs, |width, outputs| (outputs, width));
+        Array2::from_shape_vec((self.columns(), outputs), flat).expect("one weight a column and output")
+    }
+
+    fn transpose_dense(&self, flat: &mut [f32], outputs: usize, shape: fn(usize, usize) -> (usize, usize)) {
+        for (block, span) in &self.blocks {
+            if let Block::Dense(_) = block {
+                let part = &mut flat[scaled(span, outputs)];
+                let matrix = ArrayView2::from_shape(shape(span.len(), outputs), part).expect("the block's shape");
+                let transposed: Vec<f32> = matrix.t().iter().copied().collect();
+                part.copy_from_slice(&transposed);
+            }
+        }
+    }
+
+    /// Subtracts from each column's entries their mean over the outputs.
+    pub fn center_outputs(&self, flat: &mut [f32], outputs: usize) {
+        let center_each = |part: &mut [f32]| {
+            super::vectorised(#[inline(always)] || {
+                for entries in part.chunks_exact_mut(outputs) {
+                    let mean = super::math::total(entries) / outputs as f32;
+                    entries.iter_mut().for_each(|entry| *entry -= mean);
+                }
+            });
+        };
+        for (block, span) in &self.blocks {
+            let part = &mut flat[scaled(span, outputs)];
+            if let Block::Dense(_) = block {
+                let mut matrix = ndarray::ArrayViewMut2::from_shape((outputs, span.len()), part).expect("the block's shape");
+                matrix -= &(matrix.sum_axis(ndarray::Axis(0)) / outputs as f32);
+            } else {
+                center_each(part);
+            }
+        }
+        center_each(&mut flat[self.features * outputs..]);
+    }
+
+    /// Writes the scores that rows of zeros would have.
+    pub fn biases(&self, outputs: usize, weights: &[f32], scores: &mut [f32]) {
+        match &weights[self.features * outputs..] {
+            [] => scores.fill(0.0),
+            [bias] => scores.fill(*bias),
+            bias => scores.chunks_exact_mut(outputs).for_each(|row| row.copy_from_slice(bias)),
+        }
+    }
+
+    /// Writes `X W` for `rows` into `scores`, one row after another.
+    pub fn scores(&self, rows: &[u32], outputs: usize, weights: &[f32], scores: &mut [f32]) {
+        self.biases(outputs, weights, scores);
+        for (block, span) in &self.blocks {
+            let weights = &weights[scaled(span, outputs)];
+            match block {
+                Block::Dense(block) => block.add_scores(rows, weights, scores),
+                Block::Codes(block) => sparse::add_scores(block, rows, outputs, weights, scores),
+                Block::Sparse(block) => sparse::add_scores(block, rows, outputs, weights, scores),
+            }
+        }
+    }
+
+    /// Adds `Xᵀ slopes` for `rows` to `sums`. The `upcoming` rows are fetched into the cache meanwhile.
+    pub fn add_gradient(&self, rows: &[u32], outputs: usize, slopes: &[f32], sums: &mut [f32], upcoming: &[u32]) {
+        self.add_transposed::<false>(rows, outputs, slopes, sums, upcoming);
+    }
+
+    /// As [`Self::add_gradient`], with every value of `X` squared.
+    pub fn add_squares(&self, rows: &[u32], outputs: usize, factors: &[f32], sums: &mut [f32], upcoming: &[u32]) {
+        self.add_transposed::<true>(rows, outputs, factors, sums, upcoming);
+    }
+
+    fn add_transposed<const SQUARED: bool>(&self, rows: &[u32], outputs: usize, slopes: &[f32], sums: &mut [f32], upcoming: &[u32]) {
+        for (block, span) in &self.blocks {
+            let sums = &mut sums[scaled(span, outputs)];
+            match block {
+                Block::Dense(block) => block.add_transposed::<SQUARED>(rows, slopes, sums, upcoming),
+                Block::Codes(block) => sparse::add_transposed::<SQUARED>(block, rows, outputs, slopes, sums),
+                Block::Sparse(block) => sparse::add_transposed::<SQUARED>(block, rows, outputs, slopes, sums),
+            }
+        }
+        match &mut sums[self.features * outputs..] {
+            [] => {}
+            [bias] => *bias += super::math::total(slopes),
+            bias => {
+                for slopes in slopes.chunks_exact(outputs) {
+                    bias.iter_mut().zip(slopes).for_each(|(sum, slope)| *sum += slope);
+                }
+            }
+        }
+    }
+
+    /// Calls `visit(column, value)` for each value that `row` holds, the bias's 1 included.
+    #[inline(always)]
+    pub fn visit(&self, row: u32, mut visit: impl FnMut(usize, f32)) {
+        for (block, span) in &self.blocks {
+            block.visit(row, #[inline(always)] |index, value| visit(span.start + index, value));
+        }
+        if self.bias {
+            visit(self.features, 1.0);
+        }
+    }
+
+    /// Without the bias's 1.
+    pub fn squared_norm(&self, row: u32) -> f32 {
+        let norm = |(block, _): &(Block, _)| {
+            let (_, values, scale) = block.stored(row);
+            scale * scale * super::vector::dot(values, values) as f32
+        };
+        self.blocks.iter().map(norm).sum()
+    }
+
+    /// Starts fetching `row` into the cache.
+    pub fn prefetch(&self, row: u32) {
+        for (block, _) in &self.blocks {
+            let (indices, values, _) = block.stored(row);
+            super::prefetch(indices);
+            super::prefetch(values);
+        }
+    }
+
+    /// A copy of `rows` whose values have been through `change(place, column, value)`. It takes the same flat weights.
+    pub fn copy_rows(&self, rows: &[u32], mut change: impl FnMut(usize, usize, f32) -> f32) -> Design<'static> {
+        let copy = |(block, span): &(Block, Range<usize>)| {
+            if let Block::Dense(_) = block {
+                let mut values = vec![0.0; rows.len() * span.len()];
+                for (place, (&row, copy)) in rows.iter().zip(values.chunks_exact_mut(span.len())).enumerate() {
+                    block.visit(row, |index, value| copy[index] = change(place, span.start + index, value));
+                }
+                return Block::Dense(Dense::new(vec![values.into()], span.len(), 1.0));
+            }
+            let mut copy = Csr::default();
+            for (place, &row) in rows.iter().enumerate() {
+                block.visit(row, |index, value| copy.push(index as u32, change(place, span.start + index, value)));
+                copy.end_row();
+            }
+            Block::Sparse(Sparse::new(vec![copy], span.len()))
+        };
+        Design::new(self.blocks.iter().map(copy).collect(), rows.len(), self.bias)
+    }
+}
+
+fn scaled(span: &Range<usize>, outputs: usize) -> Range<usize> {
+    span.start * outputs..span.end * outputs
+}
+
+/// Some columns of a design, to be read row by row.
+pub struct Selection<'a> {
+    design: &'a Design<'a>,
+    columns: Vec<usize>,
+    /// For each column of the design, its place among `columns` or `ABSENT`.
+    places: Vec<u32>,
+    /// For each block, the places of its selected columns.
+    runs: Vec<Range<usize>>,
+}
+
+const ABSENT: u32 = u32::MAX;
+
+impl<'a> Selection<'a> {
+    pub fn new(design: &'a Design<'a>, mut columns: Vec<usize>) -> Self {
+        columns.sort_unstable();
+        columns.dedup();
+        let mut places = vec![ABSENT; design.columns()];
+        columns.iter().enumerate().for_each(|(place, &column)| places[column] = place as u32);
+        let before = |limit| columns.partition_point(|&column| column < limit);
+        let runs = design.blocks.iter().map(|(_, span)| before(span.start)..before(span.end)).collect();
+        Self { design, columns, places, runs }
+    }
+
+    /// In ascending order.
+    pub fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    pub fn place(&self, column: usize) -> usize {
+        self.places[column] as usize
+    }
+
+    /// Calls `visit(place, value)` for each selected value that `row` holds.
+    #[inline(always)]
+    pub fn visit(&self, row: u32, mut visit: impl FnMut(usize, f32)) {
+        for ((block, span), run) in self.design.blocks.iter().zip(&self.runs) {
+            match block {
+                _ if run.is_empty() => {}
+                Block::Dense(block) => {
+                    let values = block.row(row);
+                    for place in run.clone() {
+                        visit(place, block.scale * values[self.columns[place] - span.start]);
+                    }
+                }
+                _ => block.visit(row, #[inline(always)] |index, value| {
+                    let place = self.places[span.start + index];
+                    if place != ABSENT {
+                        visit(place as usize, value);
+                    }
+                }),
+            }
+        }
+        if self.columns.last() == Some(&self.design.features) {
+            visit(self.columns.len() - 1, 1.0);
+        }
+    }
+
+    /// Writes the selected values of `row`, times `factor`, densely into `out`.
+    pub fn read(&self, row: u32, factor: f32, out: &mut [f32]) {
+        if let ([(Block::Dense(block), span)], [run]) = (&self.design.blocks[..], &self.runs[..])
+            && run.len() == span.len()
+        {
+            // A whole vector is a plain copy.
+            let scale = factor * block.scale;
+            out.iter_mut().zip(block.row(row)).for_each(|(out, value)| *out = scale * value);
+            return out[span.len()..].fill(factor);
+        }
+        out.fill(0.0);
+        self.visit(row, |place, value| out[place] = factor * value);
+    }
+}

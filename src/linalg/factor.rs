@@ -1,0 +1,90 @@
+//! Symmetric positive matrices, of which only the lower triangle is ever read or written.
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::matmul::triangular::{BlockStructure, matmul};
+use faer::traits::RealField;
+use faer::traits::math_utils::{from_f64, one};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
+use ndarray::NdFloat;
+
+use super::vectorised;
+
+/// `sum += vectors · vectorsᵀ`.
+pub fn add_gram<T: RealField>(sum: MatMut<T>, vectors: MatRef<T>) {
+    use BlockStructure::{Rectangular, TriangularLower};
+    matmul(sum, TriangularLower, Accum::Add, vectors, Rectangular, vectors.transpose(), Rectangular, one::<T>(), Par::Seq);
+}
+
+/// A Cholesky factor. The matrix is scaled to a unit diagonal first, so the units of its columns do not matter.
+pub struct Cholesky<T> {
+    /// The columns of the triangle, one after another.
+    packed: Vec<T>,
+    scales: Vec<T>,
+}
+
+impl<T: RealField + NdFloat> Cholesky<T> {
+    /// Raises the diagonal by the share `jitter`, or by as much more as a singular matrix needs.
+    pub fn new(matrix: MatRef<T>, mut jitter: f64) -> Self {
+        let size = matrix.nrows();
+        let (zero, unit) = (from_f64::<T>(0.0), from_f64::<T>(1.0));
+        let scale = |i| Some(matrix[(i, i)]).filter(|&entry| entry > zero).map_or(zero, |entry| unit / entry.sqrt());
+        let scales: Vec<T> = (0..size).map(scale).collect();
+        let mut lower = Mat::<T>::zeros(size, size);
+        let mut memory = MemBuffer::new(cholesky_in_place_scratch::<T>(size, Par::Seq, Default::default()));
+        loop {
+            for (j, &scale) in scales.iter().enumerate() {
+                let source = matrix.col(j).try_as_col_major().expect("column-major").as_slice();
+                let column = &mut lower.col_as_slice_mut(j)[j..];
+                // Past all reason the matrix is not finite, and its diagonal has to do.
+                for ((entry, &source), &other) in column.iter_mut().zip(&source[j..]).zip(&scales[j..]) {
+                    *entry = if jitter < 1e3 { source * scale * other } else { zero };
+                }
+                column[0] = from_f64(1.0 + jitter);
+            }
+            let stack = MemStack::new(&mut memory);
+            if cholesky_in_place(lower.as_mut(), Default::default(), Par::Seq, stack, Default::default()).is_ok() {
+                break;
+            }
+            jitter *= 10.0;
+        }
+        let mut packed = Vec::with_capacity(size * (size + 1) / 2);
+        (0..size).for_each(|j| packed.extend_from_slice(&lower.col_as_slice(j)[j..]));
+        Self { packed, scales }
+    }
+
+    /// Replaces `x` by `matrix⁻¹ x`.
+    pub fn solve(&self, x: &mut [T]) {
+        let rescale = |x: &mut [T]| x.iter_mut().zip(&self.scales).for_each(|(x, &scale)| *x *= scale);
+        rescale(x);
+        vectorised(#[inline(always)] || {
+            let size = x.len();
+            let mut start = 0;
+            for j in 0..size {
+                let column = &self.packed[start..][..size - j];
+                x[j] /= column[0];
+                let solved = x[j];
+                x[j + 1..].iter_mut().zip(&column[1..]).for_each(|(x, &entry)| *x -= entry * solved);
+                start += size - j;
+            }
+            for j in (0..size).rev() {
+                start -= size - j;
+                let column = &self.packed[start..][..size - j];
+                x[j] = (x[j] - dot(&column[1..], &x[j + 1..])) / column[0];
+            }
+        });
+        rescale(x);
+    }
+}
+
+#[inline(always)]
+fn dot<T: NdFloat>(a: &[T], b: &[T]) -> T {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let mut lanes = [T::zero(); 16];
+    for (a, b) in a.iter().zip(b) {
+        (0..16).for_each(|lane| lanes[lane] += a[lane] * b[lane]);
+    }
+    lanes.iter_mut().zip(a_rest.iter().zip(b_rest)).for_each(|(lane, (&a, &b))| *lane += a * b);
+    let quarter: [T; 4] = std::array::from_fn(|i| (lanes[i] + lanes[i + 8]) + (lanes[i + 4] + lanes[i + 12]));
+    (quarter[0] + quarter[2]) + (quarter[1] + quarter[3])
+}

@@ -1,0 +1,114 @@
+//! Minimises `mean loss + penalty` over linear weights. Losses, penalties and solvers vary on their own.
+//!
+//! ```
+//! use linclass::linalg::Design;
+//! use linclass::solve::{Examples, LossKind, Penalty, Problem, Settings, solve};
+//! use ndarray::array;
+//!
+//! let x = array![[0.0, 1.0], [1.0, 1.0], [2.0, 0.0], [3.0, 1.0]];
+//! let problem = Problem {
+//!     design: &Design::dense(x.view(), true),
+//!     examples: &Examples::all(array![0, 0, 1, 1].view()),
+//!     loss: &*LossKind::Logistic.build(2, 1.0),
+//!     penalty: Penalty::new(0.1, 0.0),
+//! };
+//! let solution = solve(problem, &Settings::default(), None, &Default::default())?;
+//! assert!(solution.fit.converged && solution.weights[(0, 0)] > 0.0);
+//! # Ok::<(), linclass::Error>(())
+//! ```
+
+mod auto;
+mod bound;
+mod curvature;
+mod descent;
+mod dual_ascent;
+mod fit;
+mod gradient_descent;
+mod likelihood;
+pub mod loss;
+mod moments;
+mod multipliers;
+mod objective;
+mod penalty;
+mod problem;
+mod stochastic;
+
+use ndarray::{Array2, ArrayView2};
+
+use self::fit::Trace;
+pub use self::fit::{Fit, GapKind, Method, Stop};
+pub use self::gradient_descent::Gd;
+pub use self::likelihood::Likelihood;
+pub use self::loss::LossKind;
+pub use self::objective::{Objective, Point};
+pub use self::penalty::Penalty;
+pub use self::problem::{Examples, Problem};
+pub use self::stochastic::{Augment, Cutout, Sgd};
+use crate::control::Control;
+use crate::error::{Result, ensure};
+
+#[derive(Clone, Default)]
+pub enum Solver<'a> {
+    #[default]
+    Auto,
+    Gd(Gd),
+    Sgd(Sgd<'a>),
+}
+
+#[derive(Clone)]
+pub struct Settings<'a> {
+    pub solver: Solver<'a>,
+    /// How far above its minimum the cost may stay, as a share of the minimum.
+    pub tolerance: f64,
+    pub max_iterations: usize,
+}
+
+impl Default for Settings<'_> {
+    fn default() -> Self {
+        Self { solver: Solver::Auto, tolerance: 1e-5, max_iterations: 10_000 }
+    }
+}
+
+pub struct Solution {
+    /// One column an output; one row a feature, then a row of biases if the design has them.
+    pub weights: Array2<f32>,
+    pub fit: Fit,
+    /// Set when nothing penalises the weights and some could grow without end, because they separate classes.
+    pub separable: bool,
+}
+
+/// `start` has the shape of [`Solution::weights`].
+pub fn solve(problem: Problem, settings: &Settings, start: Option<ArrayView2<f32>>, control: &Control) -> Result<Solution> {
+    let (design, outputs) = (problem.design, problem.outputs());
+    let mut trace = Trace::new(control, settings.tolerance, settings.max_iterations);
+    let mut flat = start.map_or_else(|| vec![0.0; problem.parameters()], |start| design.flatten(start));
+    if start.is_some() && problem.loss.is_relative() && problem.penalty.l1 == 0.0 {
+        design.center_outputs(&mut flat, outputs);
+    }
+    let (method, outcome) = match &settings.solver {
+        Solver::Auto => auto::minimise(problem, &mut flat, start.is_some(), &mut trace)?,
+        Solver::Gd(gd) => (Method::Gd, gd.minimise(problem, &mut flat, &mut trace)?),
+        Solver::Sgd(sgd) => (Method::Sgd, sgd.minimise(problem, &mut flat, &mut trace)?),
+    };
+    let is_finite = outcome.cost.is_finite() && crate::linalg::vector::dot(&flat, &flat).is_finite();
+    ensure!(is_finite, Diverged, "the cost overflowed; leave `standardize` on, or rescale the largest columns");
+    let mut fit = trace.finish(method, outcome);
+    let mut separable = problem.penalty.is_none() && separates(problem, &flat, control)?;
+    let mut weights = design.unflatten(flat, outputs);
+    if let Some(likelihood) = Likelihood::of(problem).filter(|_| fit.converged && method == Method::QuasiNewton) {
+        separable |= !likelihood.polish(&mut weights, control)?;
+        let objective = Objective::new(problem, control);
+        fit.cost = objective.mean_loss(problem.loss, &objective.scores(&design.flatten(weights.view()))?);
+    }
+    Ok(Solution { weights, fit, separable })
+}
+
+/// Whether every example's own class has the top score, under a loss that would reward a wider lead.
+fn separates(problem: Problem, flat: &[f32], control: &Control) -> Result<bool> {
+    let scores = Objective::new(problem, control).scores(flat)?;
+    let leads = |(scores, &label): (&[f32], &u32)| match scores {
+        [score] => *score != 0.0 && (*score > 0.0) == (label == 1),
+        _ => scores.iter().filter(|&&score| score >= scores[label as usize]).count() == 1,
+    };
+    Ok(problem.loss.rewards_leads() && scores.chunks_exact(problem.outputs()).zip(&problem.examples.labels).all(leads))
+}

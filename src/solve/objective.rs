@@ -1,0 +1,157 @@
+//! A problem's cost and gradient, in one fused pass over its rows.
+
+use std::ops::Range;
+
+use super::loss::Loss;
+use super::problem::Problem;
+use crate::control::Control;
+use crate::error::Result;
+use crate::linalg::{Sweep, TILE_ROWS, vector, vectorised};
+
+/// Flat weights, with what a pass found there.
+#[derive(Clone, Default)]
+pub struct Point {
+    pub weights: Vec<f32>,
+    /// Of the loss and the L2 penalty.
+    pub gradient: Vec<f32>,
+    /// One example after another.
+    pub scores: Vec<f32>,
+    pub loss: f64,
+    pub penalty: f64,
+}
+
+impl Point {
+    pub fn at(weights: Vec<f32>) -> Self {
+        Self { weights, ..Self::default() }
+    }
+
+    pub fn cost(&self) -> f64 {
+        self.loss + self.penalty
+    }
+}
+
+pub struct Objective<'a> {
+    pub problem: Problem<'a>,
+    pub control: &'a Control,
+    pub(super) sweep: Sweep,
+}
+
+impl<'a> Objective<'a> {
+    pub fn new(problem: Problem<'a>, control: &'a Control) -> Self {
+        Self { problem, control, sweep: Sweep::new(problem.design, problem.examples.len(), problem.outputs()) }
+    }
+
+    /// Fills in `point` from its weights.
+    pub fn evaluate(&mut self, point: &mut Point) -> Result<()> {
+        let (problem @ Problem { design, examples, loss, penalty }, control) = (self.problem, self.control);
+        let (outputs, penalised) = (problem.outputs(), problem.penalised());
+        let Point { weights, gradient, scores, .. } = point;
+        let untrained = weights[..penalised].iter().all(|&weight| weight == 0.0);
+        sized(gradient, weights.len());
+        sized(scores, examples.len() * outputs);
+        let share = 1.0 / examples.total_weight();
+        let total = self.sweep.accumulate(scores, gradient, share, |places, scores, scratch, sums| {
+            if control.is_cancelled() {
+                return 0.0;
+            }
+            let rows = &examples.rows[places.clone()];
+            match untrained {
+                true => design.biases(outputs, weights, scores),
+                false => design.scores(rows, outputs, weights, scores),
+            }
+            let (total, slopes) = problem.weighted_slopes(loss, places.clone(), scores, scratch);
+            let mut sloped = [0; TILE_ROWS];
+            let (rows, slopes) = without_flat_rows(rows, slopes, &mut sloped);
+            design.add_gradient(rows, outputs, slopes, sums, examples.upcoming(&places));
+            total
+        });
+        if penalty.l2 > 0.0 && !untrained {
+            vector::add_scaled(&mut gradient[..penalised], penalty.l2, &weights[..penalised]);
+        }
+        point.loss = total * share;
+        point.penalty = penalty.value(&point.weights[..penalised]);
+        control.proceed()
+    }
+
+    /// The scores of every example at flat `weights`.
+    pub fn scores(&self, weights: &[f32]) -> Result<Vec<f32>> {
+        let Problem { design, examples, loss, .. } = self.problem;
+        let mut scores = vec![0.0; examples.len() * loss.outputs()];
+        self.sweep.map(&mut scores, |places, scores, _| {
+            if !self.control.is_cancelled() {
+                design.scores(&examples.rows[places], loss.outputs(), weights, scores);
+            }
+            0.0
+        });
+        self.control.proceed().map(|()| scores)
+    }
+
+    /// The mean of `loss` at the given scores.
+    pub fn mean_loss(&self, loss: &dyn Loss, scores: &[f32]) -> f64 {
+        self.mean(|places, scratch| {
+            let scores = &scores[self.problem.entries(&places)];
+            self.problem.weighted_slopes(loss, places, scores, scratch).0
+        })
+    }
+
+    /// Adds up `tile(places, scratch)` over all examples and divides by their weight.
+    pub(super) fn mean(&self, tile: impl Fn(Range<usize>, &mut Vec<f32>) -> f64 + Sync) -> f64 {
+        self.sweep.sum(tile) / self.problem.examples.total_weight()
+    }
+}
+
+/// A fresh zeroed allocation is far cheaper than growing one.
+pub(super) fn sized(buffer: &mut Vec<f32>, length: usize) {
+    if buffer.len() != length {
+        *buffer = vec![0.0; length];
+    }
+}
+
+impl Problem<'_> {
+    /// Where the examples at `places` lie in anything that has one entry an example and output.
+    pub(super) fn entries(&self, places: &Range<usize>) -> Range<usize> {
+        places.start * self.outputs()..places.end * self.outputs()
+    }
+
+    /// The weighted sum of `loss` over `places`, and its derivative by each of their `scores`.
+    pub(super) fn weighted_slopes<'s>(&self, loss: &dyn Loss, places: Range<usize>, scores: &[f32], scratch: &'s mut Vec<f32>) -> (f64, &'s mut [f32]) {
+        scratch.resize(places.len() + scores.len(), 0.0);
+        let (losses, slopes) = scratch.split_at_mut(places.len());
+        let weights = &self.examples.weights[places.clone()];
+        loss.evaluate(self.examples.tile(places, scores), losses, slopes);
+        let total = vectorised(#[inline(always)] || {
+            scale_rows(slopes, weights);
+            vector::sum_piece(losses, weights, |loss, weight| f64::from(loss) * f64::from(weight))
+        });
+        (total, slopes)
+    }
+}
+
+#[inline(always)]
+pub(super) fn scale_rows(entries: &mut [f32], factors: &[f32]) {
+    if entries.len() == factors.len() {
+        return entries.iter_mut().zip(factors).for_each(|(entry, factor)| *entry *= factor);
+    }
+    for (entries, &factor) in entries.chunks_exact_mut(entries.len() / factors.len()).zip(factors) {
+        if factor != 1.0 {
+            entries.iter_mut().for_each(|entry| *entry *= factor);
+        }
+    }
+}
+
+/// Drops the rows whose entries are all zero, as most are under a hinge.
+pub(super) fn without_flat_rows<'s>(rows: &'s [u32], entries: &'s mut [f32], kept: &'s mut [u32; TILE_ROWS]) -> (&'s [u32], &'s [f32]) {
+    if !entries.iter().fold(false, |any, &entry| any | (entry == 0.0)) {
+        return (rows, entries);
+    }
+    let (outputs, mut count) = (entries.len() / rows.len(), 0);
+    for (place, &row) in rows.iter().enumerate() {
+        let span = place * outputs..(place + 1) * outputs;
+        if entries[span.clone()].iter().any(|&entry| entry != 0.0) {
+            entries.copy_within(span, count * outputs);
+            kept[count] = row;
+            count += 1;
+        }
+    }
+    (&kept[..count], &entries[..count * outputs])
+}

@@ -1,0 +1,179 @@
+//! Which spellings are one level of a category.
+
+use std::borrow::Cow;
+
+use arrow_array::Array;
+use hashbrown::HashMap;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+
+use super::cell::{Cell, Reading};
+use super::{Table, number};
+
+/// What a usual spelling of a boolean means.
+pub fn truth(word: &str) -> Option<bool> {
+    let is_any = |words: [&str; 5]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
+    (is_any(["true", "yes", "t", "y", "1"]).then_some(true)).or(is_any(["false", "no", "f", "n", "0"]).then_some(false))
+}
+
+/// Equal for spellings that differ only in case, in how accents are encoded, or as `30`, `+30` and `30.0` do.
+fn key(spelling: &str, case_sensitive: bool) -> Cow<'_, str> {
+    let unsigned = spelling.strip_prefix('+').filter(|rest| rest.len() < 7).unwrap_or(spelling);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    if number::plain(whole).is_some() && fraction.bytes().all(|digit| digit == b'0') {
+        return whole.into();
+    }
+    let composed: Cow<str> = if spelling.is_ascii() { spelling.into() } else { spelling.nfc().collect::<String>().into() };
+    if case_sensitive || composed.chars().nth(1).is_none() { composed } else { composed.to_lowercase().into() }
+}
+
+/// The weight of each spelling in a column.
+#[derive(Default)]
+pub struct Tally(HashMap<String, f64>);
+
+/// Spellings that are one level, the commonest first.
+pub struct Group {
+    pub spellings: Vec<String>,
+    pub weight: f64,
+}
+
+impl Tally {
+    /// Of a table's column, with rows counted by their `weights` if there are any.
+    pub fn of(table: &Table, column: usize, weights: Option<&[f32]>) -> Self {
+        let (mut tally, mut start) = (Self::default(), 0);
+        let words: Vec<_> = table.batches.par_iter().map(|batch| batch.columns[column].words(batch.rows)).collect();
+        for (codes, names) in words {
+            let mut totals = vec![0.0; names.len()];
+            for (row, &code) in (start..).zip(&codes) {
+                totals[code as usize] += weights.map_or(1.0, |weights| weights[row].into());
+            }
+            let used = names.iter().flatten().zip(totals).filter(|&(name, total)| total > 0.0 && !name.trim().is_empty());
+            used.for_each(|(name, total)| tally.add(name, total));
+            start += codes.len();
+        }
+        tally
+    }
+
+    pub fn add(&mut self, spelling: &str, weight: f64) {
+        *self.0.entry_ref(spelling).or_default() += weight;
+    }
+
+    pub fn spellings(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The levels in order: by value if all are numbers, and otherwise by name.
+    pub fn groups(&self, reading: &Reading) -> Vec<Group> {
+        let mut spellings: Vec<(&str, f64)> = self.0.iter().map(|(spelling, &weight)| (spelling.as_str(), weight)).collect();
+        spellings.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.trim().cmp(b.0.trim())).then(a.0.cmp(b.0)));
+        // Single letters alone may be codes that merely look like booleans.
+        let is_boolean = !reading.case_sensitive
+            && spellings.iter().all(|(spelling, _)| truth(spelling.trim()).is_some())
+            && spellings.iter().any(|(spelling, _)| spelling.trim().len() > 1);
+        let mut groups: indexmap::IndexMap<Cow<str>, Group, foldhash::fast::RandomState> = Default::default();
+        for (spelling, weight) in spellings {
+            let key = match truth(spelling.trim()).filter(|_| is_boolean) {
+                Some(truth) => if truth { "true" } else { "false" }.into(),
+                None => key(spelling.trim(), reading.case_sensitive),
+            };
+            let group = groups.entry(key).or_insert(Group { spellings: Vec::new(), weight: 0.0 });
+            group.spellings.push(spelling.to_owned());
+            group.weight += weight;
+        }
+        let values: Option<Vec<f64>> = groups.values().map(|group| number::meanings(group.name()).under(reading.decimal)).collect();
+        let mut groups: Vec<_> = groups.into_iter().enumerate().map(|(at, (key, group))| (values.as_ref().map_or(0.0, |values| values[at]), key, group)).collect();
+        groups.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| if is_boolean { a.1.cmp(&b.1) } else { a.2.name().cmp(b.2.name()) }));
+        groups.into_iter().map(|(_, _, group)| group).collect()
+    }
+}
+
+impl Group {
+    pub fn name(&self) -> &str {
+        self.spellings[0].trim()
+    }
+}
+
+/// The levels of a category, found by any of their spellings.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
+pub struct Levels {
+    stored: Stored,
+    by_spelling: HashMap<Box<str>, u32>,
+    /// So that the number 1.5 finds the level `1.50`.
+    by_value: HashMap<u64, u32>,
+    /// The levels for false and true, if there are no others.
+    booleans: Option<[Option<u32>; 2]>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Stored {
+    names: Vec<String>,
+    case_sensitive: bool,
+}
+
+impl From<Stored> for Levels {
+    fn from(stored: Stored) -> Self {
+        let (mut by_spelling, mut by_value) = (HashMap::<Box<str>, u32>::new(), HashMap::new());
+        for (level, name) in (0..).zip(&stored.names) {
+            by_spelling.insert(key(name, stored.case_sensitive).into(), level);
+            by_spelling.insert(name.as_str().into(), level);
+            if let Some(value) = fraction(name) {
+                by_value.entry(value.to_bits()).or_insert(level);
+            }
+        }
+        let truths: Option<Vec<bool>> = stored.names.iter().map(|name| truth(name)).collect();
+        let pair = truths.filter(|truths| matches!(truths[..], [_] | [true, false] | [false, true]));
+        let booleans = pair.map(|truths| [false, true].map(|truth| truths.iter().position(|&t| t == truth).map(|level| level as u32)));
+        Self { stored, by_spelling, by_value, booleans }
+    }
+}
+
+impl From<Levels> for Stored {
+    fn from(levels: Levels) -> Self {
+        levels.stored
+    }
+}
+
+/// The value of a spelling such as `1.50` or `1,5`.
+fn fraction(spelling: &str) -> Option<f64> {
+    spelling.contains(['.', ',']).then(|| number::meanings(spelling).under(Default::default())).flatten()
+}
+
+impl Levels {
+    pub fn new(names: Vec<String>, case_sensitive: bool) -> Self {
+        Stored { names, case_sensitive }.into()
+    }
+
+    pub fn names(&self) -> &[String] {
+        &self.stored.names
+    }
+
+    pub fn len(&self) -> usize {
+        self.stored.names.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.stored.names.is_empty()
+    }
+
+    /// `spelling` must be trimmed.
+    #[inline]
+    pub fn find(&self, spelling: &str) -> Option<u32> {
+        self.by_spelling.get(spelling).copied().or_else(|| self.find_respelt(spelling))
+    }
+
+    fn find_respelt(&self, spelling: &str) -> Option<u32> {
+        let by_key = self.by_spelling.get(&*key(spelling, self.stored.case_sensitive));
+        let by_value = || self.by_value.get(&fraction(spelling).or_else(|| spelling.parse().ok())?.to_bits());
+        let by_truth = || self.booleans?[usize::from(truth(spelling)?)];
+        by_key.or_else(by_value).copied().or_else(by_truth)
+    }
+
+    /// Nothing if the cell is missing; otherwise its level, or its spelling if it has none.
+    #[inline]
+    pub fn read<'a>(&self, cell: Cell<'a>, reading: &Reading) -> Option<Result<u32, Cow<'a, str>>> {
+        let spelling = cell.spelling();
+        (!reading.is_missing(&spelling)).then(|| self.find(&spelling).ok_or(spelling))
+    }
+}

@@ -1,0 +1,74 @@
+//! Typed columns, the one parser of a cell, and the file that a table is kept in.
+
+mod cell;
+mod column;
+mod entries;
+pub mod file;
+mod levels;
+mod moments;
+pub mod number;
+mod profile;
+mod survey;
+pub mod time;
+
+pub use self::cell::{Cell, Kind, Reading, is_placeholder, is_unspaced};
+pub use self::column::{Column, ColumnBuilder, Strings};
+pub use self::entries::{parse_entries, sort_entries};
+pub use self::levels::{Group, Levels, Tally, truth};
+pub use self::moments::Moments;
+pub use self::profile::{ColumnInfo, Conventions, describe, settle};
+pub use self::survey::{Converted, Plan, Survey, Votes};
+use crate::error::{Code, Result, quoted, suggestion};
+
+/// Some rows of every column.
+#[derive(Clone, Default)]
+pub struct Batch {
+    pub rows: usize,
+    pub columns: Vec<Column>,
+}
+
+/// A whole dataset. The columns of each batch follow `columns`.
+pub struct Table {
+    pub columns: Vec<ColumnInfo>,
+    pub batches: Vec<Batch>,
+}
+
+impl Table {
+    pub fn rows(&self) -> usize {
+        self.batches.iter().map(|batch| batch.rows).sum()
+    }
+
+    /// The cells of one column, from top to bottom.
+    pub fn cells(&self, column: usize) -> impl Iterator<Item = Cell<'_>> {
+        self.batches.iter().flat_map(move |batch| (0..batch.rows).map(move |row| batch.columns[column].cell(row)))
+    }
+
+    /// The batch that holds `row`, and the row's place in it.
+    pub fn locate(&self, mut row: usize) -> Option<(&Batch, usize)> {
+        self.batches.iter().find_map(|batch| {
+            let place = row;
+            row = row.saturating_sub(batch.rows);
+            (place < batch.rows).then_some((batch, place))
+        })
+    }
+}
+
+/// Finds columns by name.
+pub struct ColumnIndex<'a> {
+    columns: &'a [ColumnInfo],
+    positions: hashbrown::HashMap<&'a str, usize>,
+}
+
+impl<'a> ColumnIndex<'a> {
+    pub fn new(columns: &'a [ColumnInfo]) -> Self {
+        Self { columns, positions: columns.iter().enumerate().map(|(at, column)| (column.name.as_str(), at)).collect() }
+    }
+
+    /// `field` is what asked for the column, for the message when there is none.
+    pub fn find(&self, name: &str, field: &str) -> Result<usize> {
+        self.positions.get(name).copied().ok_or_else(|| {
+            let nearest = suggestion(name, self.columns.iter().map(|column| column.name.as_str()));
+            Code::UnknownColumn.because(format!("`{field}`: the dataset has no column {}{nearest}", quoted(name)))
+        })
+    }
+}

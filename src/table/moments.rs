@@ -1,0 +1,51 @@
+//! The count, mean and spread of some numbers, in a form that merges without losing digits.
+
+#[derive(Clone, Copy)]
+pub struct Moments {
+    pub count: f64,
+    pub mean: f64,
+    pub squares: f64,
+    pub min: f64,
+    pub max: f64,
+}
+
+impl Default for Moments {
+    fn default() -> Self {
+        Self { count: 0.0, mean: 0.0, squares: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY }
+    }
+}
+
+impl Moments {
+    /// Of values with their weights. NaNs and weights of zero are skipped.
+    pub fn of(values: impl Iterator<Item = (f64, f64)>) -> Self {
+        let mut values = values.filter(|&(value, weight)| !value.is_nan() && weight > 0.0).peekable();
+        let Some(&(origin, _)) = values.peek() else { return Self::default() };
+        let (Self { mut count, mut squares, mut min, mut max, .. }, mut sum) = (Self::default(), 0.0);
+        for (value, weight) in values {
+            count += weight;
+            sum += weight * (value - origin);
+            squares += weight * (value - origin) * (value - origin);
+            min = if value < min { value } else { min };
+            max = if value > max { value } else { max };
+        }
+        Self { count, mean: origin + sum / count, squares: (squares - sum * sum / count).max(0.0), min, max }
+    }
+
+    pub fn merge(self, other: Self) -> Self {
+        if self.count == 0.0 || other.count == 0.0 {
+            return if self.count == 0.0 { other } else { self };
+        }
+        let (count, apart) = (self.count + other.count, other.mean - self.mean);
+        Self {
+            count,
+            mean: self.mean + apart * (other.count / count),
+            squares: self.squares + other.squares + apart * apart * (self.count * other.count / count),
+            min: self.min.min(other.min),
+            max: self.max.max(other.max),
+        }
+    }
+
+    pub fn deviation(self) -> f64 {
+        (self.squares / self.count).sqrt()
+    }
+}

@@ -1,0 +1,153 @@
+//! Numbers as people write them.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub enum Decimal {
+    #[default]
+    #[serde(rename = ".", alias = "point", alias = "dot")]
+    Point,
+    #[serde(rename = ",", alias = "comma")]
+    Comma,
+}
+
+/// What a text means under each decimal mark. `1,234` means something under both.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Meanings {
+    pub point: Option<f64>,
+    pub comma: Option<f64>,
+}
+
+impl Meanings {
+    /// `preferred` only settles a doubt.
+    pub fn under(self, preferred: Decimal) -> Option<f64> {
+        match preferred {
+            Decimal::Point => self.point.or(self.comma),
+            Decimal::Comma => self.comma.or(self.point),
+        }
+    }
+}
+
+/// A number of the commonest form: at most 15 digits, perhaps a minus and a point.
+pub struct Plain {
+    pub value: f64,
+    pub whole_digits: usize,
+    pub fraction_digits: usize,
+    pub leading_zero: bool,
+    /// Whether printing the value gives the text back.
+    pub canonical: bool,
+}
+
+#[inline(always)]
+pub fn plain(text: &str) -> Option<Plain> {
+    const POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    let negative = text.starts_with('-');
+    let digits = &text.as_bytes()[usize::from(negative)..];
+    if digits.len() > 15 {
+        return None;
+    }
+    let (mut mantissa, mut point) = (0i64, digits.len());
+    for (at, &byte) in digits.iter().enumerate() {
+        match byte.wrapping_sub(b'0') {
+            digit @ 0..=9 => mantissa = mantissa * 10 + i64::from(digit),
+            _ if byte == b'.' && point == digits.len() && at + 1 < digits.len() => point = at,
+            _ => return None,
+        }
+    }
+    if point == 0 {
+        return None;
+    }
+    let fraction_digits = digits.len().saturating_sub(point + 1);
+    // Both operands are exact, so the quotient is correctly rounded.
+    let size = mantissa as f64 / POWERS[fraction_digits];
+    let leading_zero = digits[0] == b'0';
+    let padded = (leading_zero & (point > 1)) | ((fraction_digits > 0) & (digits[digits.len() - 1] == b'0'));
+    Some(Plain { value: if negative { -size } else { size }, whole_digits: point, fraction_digits, leading_zero, canonical: !padded })
+}
+
+impl Plain {
+    /// Whether the point could be a thousands separator.
+    #[inline(always)]
+    pub fn could_be_grouped(&self) -> bool {
+        (self.fraction_digits == 3) & (self.whole_digits <= 3) & !self.leading_zero
+    }
+}
+
+const CURRENCY_SIGNS: [char; 12] = ['$', '€', '£', '¥', '₹', '₩', '₽', '₺', '₪', '₫', '฿', '￥'];
+const CURRENCY_NAMES: [&str; 19] = [
+    "US$", "R$", "A$", "C$", "USD", "EUR", "GBP", "CHF", "JPY", "CAD", "AUD", "INR", "CNY", "SEK", "NOK", "DKK", "PLN", "zł", "kr",
+];
+
+/// Reads trimmed text: with thousands separators, a currency, a percent sign, or an accountant's minus.
+pub fn meanings(text: &str) -> Meanings {
+    if text.len() > 400 || !text.bytes().take(12).any(|byte| byte.is_ascii_digit()) {
+        return Meanings::default();
+    }
+    if let Ok(value) = fast_float2::parse::<f64, _>(text) {
+        let point = Some(value).filter(|value| value.is_finite());
+        return Meanings { point, comma: if text.contains('.') { in_notation(text.trim_start_matches(['-', '+']), ',', 0).map(|size| size.copysign(value)) } else { point } };
+    }
+    let (mut core, mut sign, mut exponent) = (text, None, 0);
+    loop {
+        let without_currency = || {
+            let named = || CURRENCY_NAMES.iter().find_map(|name| core.strip_prefix(name).filter(|rest| name.ends_with('$') || rest.starts_with(' ')).or(core.strip_suffix(name)));
+            core.strip_prefix(CURRENCY_SIGNS).or(core.strip_suffix(CURRENCY_SIGNS)).or_else(named)
+        };
+        let without_minus = || core.strip_prefix(['-', '−', '–']).or(core.strip_suffix('-')).or_else(|| core.strip_prefix('(')?.strip_suffix(')'));
+        core = if let Some(rest) = without_minus().filter(|_| sign.is_none()) {
+            sign = Some(-1.0);
+            rest
+        } else if let Some(rest) = core.strip_prefix('+').filter(|_| sign.is_none()) {
+            sign = Some(1.0);
+            rest
+        } else if let Some(rest) = core.strip_suffix('%').filter(|_| exponent == 0) {
+            exponent = -2;
+            rest
+        } else if let Some(rest) = without_currency() {
+            rest
+        } else {
+            break;
+        }
+        .trim();
+    }
+    let read = |mark| in_notation(core, mark, exponent).map(|size| size * sign.unwrap_or(1.0));
+    Meanings { point: read('.'), comma: read(',') }
+}
+
+/// An unsigned number whose decimal mark is `mark`, times a power of ten.
+fn in_notation(text: &str, mark: char, shift: i32) -> Option<f64> {
+    let (mantissa, exponent) = match text.split_once(['e', 'E']) {
+        Some((mantissa, exponent)) => (mantissa, exponent.parse::<i16>().ok()?.into()),
+        None => (text, 0),
+    };
+    let (whole, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_grouped = || {
+        let separator = whole.chars().find(|c| matches!(c, '.' | ',' | ' ' | '\u{a0}' | '\u{202f}' | '\u{2009}' | '\'' | '’'))?;
+        let (first, rest) = whole.split_once(separator)?;
+        let (middle, last) = rest.rsplit_once(separator).unwrap_or(("000", rest));
+        // India groups by two above the first thousand.
+        let sized = |size| middle.split(separator).all(|group| group.len() == size && is_digits(group));
+        let starts_well = (1..=3).contains(&first.len()) && !first.starts_with('0') && is_digits(first);
+        Some(starts_well && last.len() == 3 && is_digits(last) && (sized(3) || (separator == ',' && sized(2))))
+    };
+    if !is_digits(fraction) || whole.len() + fraction.len() == 0 || !(is_digits(whole) || is_grouped()?) {
+        return None;
+    }
+    let mut digits = String::with_capacity(text.len() + 8);
+    digits.extend(whole.chars().filter(char::is_ascii_digit));
+    digits.extend([fraction, "e", itoa::Buffer::new().format(exponent + shift - fraction.len() as i32)]);
+    fast_float2::parse::<f64, _>(digits).ok().filter(|value| value.is_finite())
+}
+
+/// The shortest text that reads back as `value`, with no fraction if it is whole.
+pub fn spell(value: f64) -> String {
+    if value == 0.0 || (1e-15..1e16).contains(&value.abs()) { format!("{value}") } else { format!("{value:e}") }
+}
+
+/// A list of numbers that was saved as text: `[0.1, 0.2]`, `{0.1,0.2}` or `0.1 0.2`.
+pub fn vector(text: &str) -> Option<Vec<f32>> {
+    let items = text.split(['[', ']', '{', '}', ',', ' ', '\n']).filter(|item| !item.is_empty());
+    items.map(|item| fast_float2::parse(item).ok()).collect::<Option<Vec<f32>>>().filter(|vector| !vector.is_empty())
+}
