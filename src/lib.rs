@@ -1,9 +1,14 @@
 pub mod control;
 pub mod error;
+pub mod export;
 pub mod features;
 pub mod formats;
 pub mod limits;
 pub mod linalg;
 pub mod table;
+pub mod train;
+pub mod metrics;
+pub mod model;
 pub mod solve;
+pub mod spec;
 pub use error::{Code, Error, Result, Warning};

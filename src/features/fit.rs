@@ -18,10 +18,7 @@ pub fn describe_input(table: &Table, column: usize, kind: Kind, weights: &[f32])
     let mut input = Input { name: info.name.clone(), kind, reading: info.reading.clone(), levels: Levels::default(), width: info.width.unwrap_or(0) };
     let mut warning = None;
     match kind {
-        Kind::Boolean | Kind::Category => {
-            let names = Tally::of(table, column, Some(weights)).groups(&input.reading).iter().map(|group| group.name().to_owned()).collect();
-            input.levels = Levels::new(names, input.reading.case_sensitive);
-        }
+        Kind::Boolean | Kind::Category => input.levels = Levels::of(&Tally::of(table, column, Some(weights)), &input.reading),
         Kind::Number | Kind::Datetime if kind != info.kind => {
             let groups = Tally::of(table, column, Some(weights)).groups(&input.reading);
             let is_stray = |word: &&String| input.read(Cell::Text(word), &input.reading).is_err();

@@ -43,8 +43,10 @@ pub enum Held<'a> {
     Unseen(Cow<'a, str>),
     Text(Cow<'a, str>),
     Vector(Cow<'a, [f32]>),
-    Sparse(Box<(Cow<'a, [u32]>, Cow<'a, [f32]>)>),
+    Sparse(Box<Entries<'a>>),
 }
+
+type Entries<'a> = (Cow<'a, [u32]>, Cow<'a, [f32]>);
 
 impl Held<'_> {
     #[inline(always)]

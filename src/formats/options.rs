@@ -30,6 +30,11 @@ impl Format {
         matches!(self, Self::Csv | Self::Tsv | Self::Json | Self::Jsonl | Self::Libsvm)
     }
 
+    /// Whether its numbers and dates may be spelt by local conventions.
+    pub fn has_spelt_cells(self) -> bool {
+        matches!(self, Self::Csv | Self::Tsv | Self::Xlsx)
+    }
+
     pub fn is_json(self) -> bool {
         matches!(self, Self::Json | Self::Jsonl)
     }

@@ -58,7 +58,13 @@ pub fn largest(values: &[f32]) -> f32 {
 }
 
 /// Turns scores into probabilities, in full precision.
+#[inline(always)]
 pub fn softmax(scores: &mut [f64]) {
+    if let [first, second] = scores {
+        let odds = (-(*second - *first).abs()).exp();
+        let (likely, unlikely) = (1.0 / (1.0 + odds), odds / (1.0 + odds));
+        return (*first, *second) = if second > first { (unlikely, likely) } else { (likely, unlikely) };
+    }
     let largest = scores.iter().fold(f64::NEG_INFINITY, |a, &b| a.max(b));
     scores.iter_mut().for_each(|score| *score = (*score - largest).exp());
     let total: f64 = scores.iter().sum();

@@ -9,39 +9,37 @@ use super::problem::Problem;
 use crate::control::Control;
 use crate::error::Result;
 
-/// Minimises from `weights`, which are zero unless `warm`.
-pub fn minimise(problem: Problem, weights: &mut Vec<f32>, mut warm: bool, trace: &mut Trace) -> Result<(Method, Outcome)> {
-    let mut duals = None;
-    let mut method = None;
+/// Minimises from `point`'s weights, which are zero unless `warm`. Its scores are left either right or empty.
+pub fn minimise(problem: Problem, point: &mut Point, mut warm: bool, trace: &mut Trace) -> Result<(Method, Outcome)> {
+    let (mut duals, mut method) = (None, None);
     if let Some(dual) = problem.loss.dual().filter(|_| suits_dual_ascent(&problem, warm) && !trace.is_exhausted()) {
         let mut ascent = DualAscent::new(Objective::new(problem, trace.control), dual);
         let (cost, gap) = ascent.run(trace)?;
-        (*weights, duals, warm) = (ascent.weights, Some(ascent.duals), true);
+        (point.weights, duals, warm) = (ascent.weights, Some(ascent.duals), true);
         if let Some(gap) = gap.filter(|gap| gap.size <= trace.allowed(cost)) {
+            point.scores = ascent.scores;
             return Ok((Method::DualAscent, Outcome { cost, gap, stop: Stop::Tolerance }));
         }
         method = Some(Method::DualAscent);
     }
     if let Some(kinked) = problem.loss.kinked() {
         let duals = duals.unwrap_or_else(|| vec![0.0; problem.design.rows() * problem.outputs()]);
-        let outcome = multipliers::minimise(problem, kinked, weights, duals, trace)?;
+        let outcome = multipliers::minimise(problem, kinked, &mut point.weights, duals, trace)?;
         return Ok((method.unwrap_or(Method::Multipliers), outcome));
     }
-    let mut point = Point::at(std::mem::take(weights));
     if !warm && !trace.is_exhausted() {
-        start_on_sample(problem, &mut point, trace.control)?;
+        start_on_sample(problem, point, trace.control)?;
     }
     let mut objective = Objective::new(problem, trace.control);
-    objective.evaluate(&mut point)?;
-    let outcome = Descent::new(&problem).minimise(&mut objective, &mut point, trace)?;
-    *weights = point.weights;
+    objective.evaluate(point)?;
+    let outcome = Descent::new(&problem).minimise(&mut objective, point, trace)?;
     Ok((method.unwrap_or(if problem.penalty.l1 > 0.0 { Method::ProximalNewton } else { Method::QuasiNewton }), outcome))
 }
 
 /// The cost at `weights` and its gap, for solvers that have no measure of their own.
 pub fn assess(problem: Problem, weights: &[f32], trace: &Trace) -> Result<(f64, Gap)> {
-    let mut standing_still = Trace::new(trace.control, trace.tolerance(), 0);
-    let (_, outcome) = minimise(problem, &mut weights.to_vec(), true, &mut standing_still)?;
+    let mut standing_still = Trace::new(trace.control, trace.tolerance(), 0, false);
+    let (_, outcome) = minimise(problem, &mut Point::at(weights.to_vec()), true, &mut standing_still)?;
     Ok((outcome.cost, outcome.gap))
 }
 

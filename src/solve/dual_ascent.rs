@@ -21,6 +21,8 @@ pub struct DualAscent<'a> {
     pub weights: Vec<f32>,
     /// For every row of the design.
     pub duals: Vec<f32>,
+    /// As of the last review.
+    pub scores: Vec<f32>,
     /// Each example's squared norm, found when it is first visited.
     norms: Vec<f32>,
     /// The bias acts as a feature of this squared size, whose penalty is re-centred after every epoch.
@@ -39,6 +41,7 @@ impl<'a> DualAscent<'a> {
             dual,
             weights: vec![0.0; problem.parameters()],
             duals: vec![0.0; design.rows() * problem.outputs()],
+            scores: Vec::new(),
             norms: vec![f32::NAN; examples.len()],
             bias_norm: if design.has_bias() { tune("BN", 0.02) as f32 * typical.max(1e-6) } else { 0.0 },
             bias_pull: vec![0.0; problem.parameters() - problem.penalised()],
@@ -122,7 +125,7 @@ impl<'a> DualAscent<'a> {
     }
 
     /// Scores every example, wakes those whose duals are off, and returns the cost and the mean mismatch.
-    fn review(&self, active: &mut Vec<(u32, u8)>) -> Result<(f64, f64)> {
+    fn review(&mut self, active: &mut Vec<(u32, u8)>) -> Result<(f64, f64)> {
         let problem @ Problem { examples, .. } = self.objective.problem;
         let outputs = problem.outputs();
         let scores = self.objective.scores(&self.weights)?;
@@ -138,6 +141,7 @@ impl<'a> DualAscent<'a> {
             }
         }
         let cost = self.objective.mean_loss(problem.loss, &scores) + problem.penalty.value(&self.weights[..problem.penalised()]);
+        self.scores = scores;
         Ok((cost, total / examples.total_weight()))
     }
 }

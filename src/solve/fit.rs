@@ -94,12 +94,14 @@ pub struct Trace<'a> {
     pub control: &'a Control,
     tolerance: f64,
     limit: usize,
+    /// Whether an estimate within the tolerance will do.
+    pub rough: bool,
     history: Vec<f64>,
 }
 
 impl<'a> Trace<'a> {
-    pub fn new(control: &'a Control, tolerance: f64, limit: usize) -> Self {
-        Self { control, tolerance, limit, history: Vec::new() }
+    pub fn new(control: &'a Control, tolerance: f64, limit: usize, rough: bool) -> Self {
+        Self { control, tolerance, limit, rough, history: Vec::new() }
     }
 
     pub fn tolerance(&self) -> f64 {

@@ -67,7 +67,8 @@ impl<'a> Likelihood<'a> {
         (0..size).all(|i| (0.5..1e9).contains(&inflation(i))).then_some(covariance)
     }
 
-    fn free_weights(&self, weights: &Array2<f32>) -> Array2<f64> {
+    /// One row a class after the first.
+    pub fn free_weights(&self, weights: &Array2<f32>) -> Array2<f64> {
         let first = weights.ncols() - self.free_classes;
         Array2::from_shape_fn((self.free_classes, weights.nrows()), |(class, column)| {
             f64::from(weights[(column, first + class)]) - if first == 1 { f64::from(weights[(column, 0)]) } else { 0.0 }

@@ -61,17 +61,21 @@ pub struct Settings<'a> {
     /// How far above its minimum the cost may stay, as a share of the minimum.
     pub tolerance: f64,
     pub max_iterations: usize,
+    /// Whether to stop as soon as an estimate meets the tolerance, with no proof.
+    pub rough: bool,
 }
 
 impl Default for Settings<'_> {
     fn default() -> Self {
-        Self { solver: Solver::Auto, tolerance: 1e-5, max_iterations: 10_000 }
+        Self { solver: Solver::Auto, tolerance: 1e-5, max_iterations: 10_000, rough: false }
     }
 }
 
 pub struct Solution {
     /// One column an output; one row a feature, then a row of biases if the design has them.
     pub weights: Array2<f32>,
+    /// At those weights, one example after another.
+    pub scores: Vec<f32>,
     pub fit: Fit,
     /// Set when nothing penalises the weights and some could grow without end, because they separate classes.
     pub separable: bool,
@@ -80,35 +84,36 @@ pub struct Solution {
 /// `start` has the shape of [`Solution::weights`].
 pub fn solve(problem: Problem, settings: &Settings, start: Option<ArrayView2<f32>>, control: &Control) -> Result<Solution> {
     let (design, outputs) = (problem.design, problem.outputs());
-    let mut trace = Trace::new(control, settings.tolerance, settings.max_iterations);
-    let mut flat = start.map_or_else(|| vec![0.0; problem.parameters()], |start| design.flatten(start));
+    let mut trace = Trace::new(control, settings.tolerance, settings.max_iterations, settings.rough);
+    let mut point = Point::at(start.map_or_else(|| vec![0.0; problem.parameters()], |start| design.flatten(start)));
     if start.is_some() && problem.loss.is_relative() && problem.penalty.l1 == 0.0 {
-        design.center_outputs(&mut flat, outputs);
+        design.center_outputs(&mut point.weights, outputs);
     }
     let (method, outcome) = match &settings.solver {
-        Solver::Auto => auto::minimise(problem, &mut flat, start.is_some(), &mut trace)?,
-        Solver::Gd(gd) => (Method::Gd, gd.minimise(problem, &mut flat, &mut trace)?),
-        Solver::Sgd(sgd) => (Method::Sgd, sgd.minimise(problem, &mut flat, &mut trace)?),
+        Solver::Auto => auto::minimise(problem, &mut point, start.is_some(), &mut trace)?,
+        Solver::Gd(gd) => (Method::Gd, gd.minimise(problem, &mut point.weights, &mut trace)?),
+        Solver::Sgd(sgd) => (Method::Sgd, sgd.minimise(problem, &mut point.weights, &mut trace)?),
     };
-    let is_finite = outcome.cost.is_finite() && crate::linalg::vector::dot(&flat, &flat).is_finite();
+    let is_finite = outcome.cost.is_finite() && crate::linalg::vector::dot(&point.weights, &point.weights).is_finite();
     ensure!(is_finite, Diverged, "the cost overflowed; leave `standardize` on, or rescale the largest columns");
+    let objective = Objective::new(problem, control);
+    let mut scores = if point.scores.is_empty() { objective.scores(&point.weights)? } else { point.scores };
     let mut fit = trace.finish(method, outcome);
-    let mut separable = problem.penalty.is_none() && separates(problem, &flat, control)?;
-    let mut weights = design.unflatten(flat, outputs);
-    if let Some(likelihood) = Likelihood::of(problem).filter(|_| fit.converged && method == Method::QuasiNewton) {
+    let mut separable = problem.penalty.is_none() && separates(problem, &scores);
+    let mut weights = design.unflatten(point.weights, outputs);
+    if let Some(likelihood) = Likelihood::of(problem).filter(|_| fit.converged && method == Method::QuasiNewton && !settings.rough) {
         separable |= !likelihood.polish(&mut weights, control)?;
-        let objective = Objective::new(problem, control);
-        fit.cost = objective.mean_loss(problem.loss, &objective.scores(&design.flatten(weights.view()))?);
+        scores = objective.scores(&design.flatten(weights.view()))?;
+        fit.cost = objective.mean_loss(problem.loss, &scores);
     }
-    Ok(Solution { weights, fit, separable })
+    Ok(Solution { weights, scores, fit, separable })
 }
 
 /// Whether every example's own class has the top score, under a loss that would reward a wider lead.
-fn separates(problem: Problem, flat: &[f32], control: &Control) -> Result<bool> {
-    let scores = Objective::new(problem, control).scores(flat)?;
+fn separates(problem: Problem, scores: &[f32]) -> bool {
     let leads = |(scores, &label): (&[f32], &u32)| match scores {
         [score] => *score != 0.0 && (*score > 0.0) == (label == 1),
         _ => scores.iter().filter(|&&score| score >= scores[label as usize]).count() == 1,
     };
-    Ok(problem.loss.rewards_leads() && scores.chunks_exact(problem.outputs()).zip(&problem.examples.labels).all(leads))
+    problem.loss.rewards_leads() && scores.chunks_exact(problem.outputs()).zip(&problem.examples.labels).all(leads)
 }

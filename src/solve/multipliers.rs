@@ -47,6 +47,9 @@ pub fn minimise(problem: Problem, kinked: &dyn Kinked, weights: &mut [f32], mut 
             let estimate = descent.plan(&mut objective, &point)?;
             if tune("V", 0.0) > 0.0 { eprintln!("w {width:.3} cost {cost:.6} mismatch {mismatch:.2e} est {estimate:.2e} promise {:.2e} bound {:?}", descent.promise(), lower_bound(&smooth, &point, loss - mismatch, 0.0)); }
             let settled = Outcome { gap: best.gap.or_estimate(2.0 * mismatch + estimate), ..best };
+            if trace.rough && mismatch + descent.promise().abs() <= allowed {
+                return Ok(best);
+            }
             if estimate <= (BEYOND_PROOF * cost).max(1e-4 * allowed) && settled.gap.size <= allowed {
                 return Ok(settled);
             }

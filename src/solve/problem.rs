@@ -96,7 +96,7 @@ impl Problem<'_> {
     }
 
     /// The rough price of an iteration, in the operations that a matrix product would do meanwhile.
-    pub(super) fn pass_price(&self) -> f64 {
+    pub fn pass_price(&self) -> f64 {
         let ((dense, sparse), outputs) = (self.design.values_per_row(), self.outputs() as f64);
         let row = dense * (4.0 * outputs).max(16.0) + sparse * (100.0 + 12.0 * outputs) + 150.0 * outputs;
         self.examples.len() as f64 * row + 300.0 * self.parameters() as f64

@@ -44,7 +44,7 @@ impl<W: Write> TableWriter<W> {
     }
 }
 
-fn write_error(error: ArrowError) -> Error {
+pub fn write_error(error: ArrowError) -> Error {
     match error {
         ArrowError::IoError(_, error) => error.into(),
         other => Code::Internal.because(other.to_string()),

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use arrow_array::Array;
 use hashbrown::HashMap;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
@@ -42,8 +41,7 @@ impl Tally {
     /// Of a table's column, with rows counted by their `weights` if there are any.
     pub fn of(table: &Table, column: usize, weights: Option<&[f32]>) -> Self {
         let (mut tally, mut start) = (Self::default(), 0);
-        let words: Vec<_> = table.batches.par_iter().map(|batch| batch.columns[column].words(batch.rows)).collect();
-        for (codes, names) in words {
+        for (codes, names) in table.words(column) {
             let mut totals = vec![0.0; names.len()];
             for (row, &code) in (start..).zip(&codes) {
                 totals[code as usize] += weights.map_or(1.0, |weights| weights[row].into());
@@ -57,6 +55,10 @@ impl Tally {
 
     pub fn add(&mut self, spelling: &str, weight: f64) {
         *self.0.entry_ref(spelling).or_default() += weight;
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+        self.0.retain(|spelling, _| keep(spelling.trim()));
     }
 
     pub fn spellings(&self) -> usize {
@@ -143,6 +145,10 @@ fn fraction(spelling: &str) -> Option<f64> {
 impl Levels {
     pub fn new(names: Vec<String>, case_sensitive: bool) -> Self {
         Stored { names, case_sensitive }.into()
+    }
+
+    pub fn of(tally: &Tally, reading: &Reading) -> Self {
+        Self::new(tally.groups(reading).iter().map(|group| group.name().to_owned()).collect(), reading.case_sensitive)
     }
 
     pub fn names(&self) -> &[String] {

@@ -11,6 +11,10 @@ mod profile;
 mod survey;
 pub mod time;
 
+use arrow_array::StringArray;
+use arrow_buffer::ScalarBuffer;
+use rayon::prelude::*;
+
 pub use self::cell::{Cell, Kind, Reading, is_placeholder, is_unspaced};
 pub use self::column::{Column, ColumnBuilder, Strings};
 pub use self::entries::{parse_entries, sort_entries};
@@ -41,6 +45,20 @@ impl Table {
     /// The cells of one column, from top to bottom.
     pub fn cells(&self, column: usize) -> impl Iterator<Item = Cell<'_>> {
         self.batches.iter().flat_map(move |batch| (0..batch.rows).map(move |row| batch.columns[column].cell(row)))
+    }
+
+    /// `value(spelling)` for each row, called about once for each distinct trimmed spelling. An empty one is missing.
+    pub fn map_spellings<T: Copy>(&self, column: usize, mut value: impl FnMut(&str) -> T) -> Vec<T> {
+        let mut values = Vec::with_capacity(self.rows());
+        for (codes, names) in self.words(column) {
+            let of_code: Vec<T> = names.iter().map(|name| value(name.unwrap_or_default().trim())).collect();
+            values.extend(codes.iter().map(|&code| of_code[code as usize]));
+        }
+        values
+    }
+
+    fn words(&self, column: usize) -> Vec<(ScalarBuffer<u32>, StringArray)> {
+        self.batches.par_iter().map(|batch| batch.columns[column].words(batch.rows)).collect()
     }
 
     /// The batch that holds `row`, and the row's place in it.

@@ -126,8 +126,9 @@ impl Descent {
                 };
             }
             let estimate = self.plan(objective, point)?;
+            let estimate = if trace.rough { self.promise.abs() } else { estimate };
             let gap = proven.or_estimate(estimate);
-            if estimate <= allowed && (problem.penalty.is_none() || estimate <= BEYOND_PROOF * cost) {
+            if estimate <= allowed && (trace.rough || problem.penalty.is_none() || estimate <= BEYOND_PROOF * cost) {
                 return ended(gap, Stop::Tolerance);
             }
             if trace.is_exhausted() {

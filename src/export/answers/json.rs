@@ -1,0 +1,103 @@
+//! Predictions as JSON, written straight from the scores.
+
+use std::io::Write;
+
+use super::{Answers, Layout};
+use crate::error::{Result, Warning};
+use crate::model::{Model, Rows, Scored, Scorer};
+
+/// A model's labels and keys as JSON, worked out once.
+pub struct Spellings {
+    labels: Vec<String>,
+    /// Each with its colon.
+    keys: Vec<String>,
+}
+
+fn key(name: &str) -> String {
+    format!("{}:", serde_json::Value::from(name))
+}
+
+impl Spellings {
+    pub fn new(model: &Model) -> Self {
+        Self { labels: model.classes.labels.iter().map(ToString::to_string).collect(), keys: model.classes.keys.names().iter().map(|name| key(name)).collect() }
+    }
+
+    #[inline(always)]
+    fn object(&self, entries: impl Iterator<Item = (usize, f64)>, out: &mut Vec<u8>) {
+        let mut digits = zmij::Buffer::new();
+        for (place, (class, value)) in entries.enumerate() {
+            out.push(if place == 0 { b'{' } else { b',' });
+            out.extend_from_slice(self.keys[class].as_bytes());
+            out.extend_from_slice(digits.format_finite(value).as_bytes());
+        }
+        out.push(b'}');
+    }
+}
+
+fn push(value: &impl serde::Serialize, out: &mut Vec<u8>) {
+    serde_json::to_writer(out, value).expect("plain data serialises into memory");
+}
+
+pub fn write(answers: &Answers, reference: &str, scorer: Scorer, rows: Rows, out: &mut impl Write) -> Result<Vec<Warning>> {
+    let is_document = answers.request.layout == Layout::Json;
+    let kept: Vec<String> = answers.kept_names().iter().map(|name| key(name)).collect();
+    if is_document {
+        // A reference has nothing that needs escaping.
+        ["{\"model\":\"", reference, "\",\"predictions\":["].iter().try_for_each(|part| out.write_all(part.as_bytes()))?;
+    }
+    let mut is_first = is_document;
+    let unseen = scorer.run(rows, |scored| Ok(stretch(answers, &kept, &scored)), |bytes| {
+        let leading_comma = usize::from(!bytes.is_empty() && std::mem::take(&mut is_first));
+        Ok(out.write_all(&bytes[leading_comma..])?)
+    })?;
+    let warnings = unseen.warnings(answers.model);
+    if is_document {
+        out.write_all(b"],\"warnings\":")?;
+        serde_json::to_writer(&mut *out, &warnings).map_err(std::io::Error::from)?;
+        out.write_all(b"}")?;
+    }
+    Ok(warnings)
+}
+
+/// Each prediction after a comma, or on a line of its own.
+fn stretch(answers: &Answers, kept: &[String], scored: &Scored) -> Vec<u8> {
+    let Answers { model, spellings, request } = answers;
+    let is_document = request.layout == Layout::Json;
+    let (mut chances, mut shown) = (vec![0.0; model.classes.len()], Vec::new());
+    let mut out = Vec::with_capacity(scored.rows * (48 + 32 * request.top_k.unwrap_or(usize::MAX).min(chances.len())));
+    for (row, scores) in scored.scores.chunks_exact(model.outputs()).enumerate() {
+        let verdict = answers.decide(scores, &mut chances, &mut shown);
+        out.extend_from_slice(if is_document { b",{" } else { b"{" });
+        for (key, value) in kept.iter().zip(&scored.kept[row * kept.len()..]) {
+            out.extend_from_slice(key.as_bytes());
+            push(value, &mut out);
+            out.push(b',');
+        }
+        out.extend_from_slice(b"\"label\":");
+        out.extend_from_slice(if verdict.abstains { "null" } else { &spellings.labels[verdict.class] }.as_bytes());
+        if model.head.has_probabilities() {
+            out.extend_from_slice(b",\"probabilities\":");
+            spellings.object(shown.iter().map(|&class| (class, chances[class])), &mut out);
+        }
+        if request.scores {
+            out.extend_from_slice(b",\"scores\":");
+            match scores {
+                [score] => spellings.object([(model.class_of(0), *score)].into_iter(), &mut out),
+                _ => spellings.object(shown.iter().map(|&class| (class, scores[class])), &mut out),
+            }
+            out.extend_from_slice(b",\"distance\":");
+            push(&model.distance(scores), &mut out);
+        }
+        match scored.explanations.get(row) {
+            // Its fields join the prediction's own.
+            Some(explanation) => {
+                let brace = out.len();
+                push(explanation, &mut out);
+                out[brace] = b',';
+            }
+            None => out.push(b'}'),
+        }
+        out.extend((!is_document).then_some(b'\n'));
+    }
+    out
+}

@@ -1,0 +1,97 @@
+//! Predictions as JSON, JSON Lines, CSV or an Arrow stream.
+
+mod json;
+mod tabular;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+pub use self::json::Spellings;
+use crate::error::{Result, Warning};
+use crate::model::{Explanation, Model, Rows, Scorer, Verdict, Wish};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Layout {
+    #[default]
+    Json,
+    Jsonl,
+    Csv,
+    Arrow,
+}
+
+#[derive(Clone, Default)]
+pub struct Request {
+    pub wish: Wish,
+    pub layout: Layout,
+    /// Only the most probable classes, in that order.
+    pub top_k: Option<usize>,
+    /// Whether to add the scores and the distance.
+    pub scores: bool,
+}
+
+/// The JSON reply. It is written straight from the scores, so this type only describes it.
+#[derive(Serialize, ToSchema)]
+pub struct Predictions {
+    /// The version that answered.
+    pub model: String,
+    pub predictions: Vec<Prediction>,
+    pub warnings: Vec<Warning>,
+}
+
+/// Kept columns come first, under their own names. One that has the name of a field here gets `input_` before it.
+#[derive(Serialize, ToSchema)]
+pub struct Prediction {
+    /// Null when the model abstains.
+    pub label: Value,
+    /// Left out if the model has none.
+    pub probabilities: Option<BTreeMap<String, f64>>,
+    /// The positive class's, or one a class.
+    pub scores: Option<BTreeMap<String, f64>>,
+    pub distance: Option<f64>,
+    #[serde(flatten)]
+    pub explanation: Option<Explanation>,
+}
+
+pub struct Answers<'a> {
+    pub model: &'a Model,
+    pub spellings: &'a Spellings,
+    pub request: &'a Request,
+}
+
+impl Answers<'_> {
+    /// Scores `rows` into `out`. `reference` names the model in a JSON reply.
+    pub fn write(&self, reference: &str, rows: Rows, out: &mut impl Write) -> Result<Vec<Warning>> {
+        let scorer = Scorer::new(self.model, &self.request.wish);
+        match self.request.layout {
+            Layout::Json | Layout::Jsonl => json::write(self, reference, scorer, rows, out),
+            Layout::Csv => tabular::write_csv(self, scorer, rows, out),
+            Layout::Arrow => tabular::write_arrow(self, scorer, rows, out),
+        }
+    }
+
+    /// Leaves the row's probabilities in `chances`, and in `shown` the classes to list.
+    #[inline(always)]
+    fn decide(&self, scores: &[f64], chances: &mut [f64], shown: &mut Vec<usize>) -> Verdict {
+        let verdict = self.model.head.decide(scores.iter().copied(), chances);
+        shown.clear();
+        shown.extend(0..chances.len());
+        if let Some(count) = self.request.top_k {
+            let order = |a: &usize, b: &usize| chances[*b].total_cmp(&chances[*a]).then(a.cmp(b));
+            if count < shown.len() {
+                shown.select_nth_unstable_by(count, order);
+                shown.truncate(count);
+            }
+            shown.sort_unstable_by(order);
+        }
+        verdict
+    }
+
+    fn kept_names(&self) -> Vec<String> {
+        const TAKEN: [&str; 8] = ["label", "probabilities", "scores", "distance", "score", "base", "contributions", "remainder"];
+        self.request.wish.keep.iter().map(|name| if TAKEN.contains(&name.as_str()) { format!("input_{name}") } else { name.clone() }).collect()
+    }
+}

@@ -1,0 +1,9 @@
+//! What leaves a model: its predictions, its three viewpoints, and the model itself in other forms.
+
+pub mod answers;
+pub mod boundary;
+pub mod onnx;
+pub mod portable;
+pub mod sql;
+pub mod templates;
+pub mod weights;

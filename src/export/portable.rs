@@ -1,0 +1,51 @@
+//! The whole model as one JSON document, which another linclass imports unchanged.
+
+use std::borrow::Cow;
+use std::io::Write;
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Code, Result, ensure};
+use crate::limits::{Limits, within};
+use crate::model::{Definition, Model};
+
+const FORMAT: &str = "linclass-model";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Document<'a> {
+    format: Cow<'a, str>,
+    format_version: u32,
+    /// What it was called where it came from.
+    name: Option<String>,
+    model: Cow<'a, Definition>,
+    /// One row an output: a weight for each encoded feature, and last the bias.
+    weights: Vec<Vec<f32>>,
+}
+
+pub fn write(model: &Model, name: &str, out: &mut impl Write) -> Result<()> {
+    let weights = model.weights().columns().into_iter().map(|weights| weights.to_vec()).collect();
+    let document = Document { format: FORMAT.into(), format_version: VERSION, name: Some(name.to_owned()), model: Cow::Borrowed(model), weights };
+    Ok(serde_json::to_writer(out, &document).map_err(std::io::Error::from)?)
+}
+
+/// Also returns the name that it had.
+pub fn read(json: &[u8], limits: &Limits) -> Result<(Model, Option<String>)> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        format: String,
+        format_version: u32,
+    }
+    let invalid = |error: &dyn std::fmt::Display| Code::InvalidFile.because(format!("this is not a model from `export?format=json`: {error}"));
+    let Envelope { format, format_version } = serde_json::from_slice(json).map_err(|error| invalid(&error))?;
+    ensure!(format == FORMAT, InvalidFile, "`format` must be `{FORMAT}`");
+    ensure!(format_version == VERSION, Unsupported, "the model has format version {format_version}, and this linclass reads {VERSION}; upgrade linclass");
+    let Document { name, model, weights, .. } = serde_json::from_slice(json).map_err(|error| invalid(&error))?;
+    within!(limits, max_width, model.features.inputs.iter().map(|input| input.width).max().unwrap_or(0), "positions");
+    within!(limits, max_classes, model.classes.len(), "classes");
+    let columns = weights.first().map_or(0, Vec::len);
+    ensure!(weights.iter().all(|row| row.len() == columns), InvalidFile, "the rows of `weights` differ in length");
+    let weights = Array2::from_shape_fn((columns, weights.len()), |(feature, output)| weights[output][feature]);
+    Ok((Model::new(model.into_owned(), weights)?, name))
+}

@@ -1,0 +1,132 @@
+//! How good some predictions are. The definitions are scikit-learn's, weights and ties included.
+
+mod confusion;
+mod curves;
+mod headline;
+mod outcomes;
+mod ranking;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+pub use self::confusion::Averages;
+use self::confusion::Confusion;
+pub use self::curves::{CalibrationBin, Curves};
+pub use self::headline::{Estimate, Headline, estimate};
+pub use self::outcomes::{Judged, Outcomes};
+pub use self::ranking::Ranking;
+use crate::spec::Metric;
+
+/// With more classes than this the confusion matrix is left out.
+const MATRIX_CLASSES: usize = 500;
+/// Spreads are worked out from at most this many rows.
+const SPREAD_CELLS: usize = 40_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Metrics {
+    pub rows: usize,
+    #[serde(flatten)]
+    pub headline: Headline,
+    /// Of the positive class when there are two, and otherwise the mean over classes, as `f1` is.
+    pub precision: f64,
+    pub recall: f64,
+    /// The standard error of each headline figure.
+    pub spread: Headline,
+    /// What always answering with the commonest class, at the classes' own frequencies, would score.
+    pub baseline: Headline,
+    #[serde(rename = "macro")]
+    pub macro_average: Averages,
+    /// Averaged by each class's support.
+    pub weighted: Averages,
+    /// How often the true class is among the `k` with the highest scores.
+    pub top_k: Vec<TopK>,
+    pub per_class: Vec<ClassMetrics>,
+    /// One row a true class and one column a predicted one, in the order of the model's classes.
+    pub confusion_matrix: Option<Vec<Vec<f64>>>,
+    pub curves: Curves,
+    /// For a model that abstains. The other figures count its best guess.
+    pub abstention: Option<Abstention>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct TopK {
+    pub k: usize,
+    pub accuracy: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ClassMetrics {
+    pub label: Value,
+    /// The weight of its rows.
+    pub support: f64,
+    #[serde(flatten)]
+    pub figures: Averages,
+    pub roc_auc: Option<f64>,
+    pub average_precision: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Abstention {
+    /// The share of rows that get a label.
+    pub coverage: f64,
+    /// The share of those labels that are right.
+    pub precision: Option<f64>,
+}
+
+impl Metrics {
+    /// `outcomes` must have a row.
+    pub fn new(outcomes: &Outcomes, labels: &[Value]) -> Self {
+        let rank = |class: usize| {
+            let ranking = Ranking::new(outcomes, class, false)?;
+            Some((class, ranking.roc_auc(), ranking.average_precision(), curves::thinned(&ranking, outcomes)))
+        };
+        let (ranked, (confusion, spread)): (Vec<_>, _) =
+            rayon::join(|| outcomes.ranked_classes().into_par_iter().filter_map(rank).collect(), || (Confusion::new(outcomes), spread(outcomes)));
+        let mean = |figure: &dyn Fn(usize) -> f64| (!ranked.is_empty()).then(|| (0..ranked.len()).map(figure).sum::<f64>() / ranked.len() as f64);
+        let main = outcomes.positive.map_or_else(|| confusion.macro_average(), |positive| confusion.of_class(positive));
+        let headline = Headline {
+            accuracy: Some(confusion.accuracy()),
+            balanced_accuracy: Some(confusion.balanced_accuracy()),
+            log_loss: outcomes.has_probabilities.then(|| outcomes.mean(|row| row.log_loss.into())),
+            brier: outcomes.has_probabilities.then(|| outcomes.mean(|row| row.brier.into())),
+            roc_auc: mean(&|at| ranked[at].1),
+            average_precision: mean(&|at| ranked[at].2),
+            f1: Some(main.f1),
+        };
+        let of_class = |(class, label): (usize, &Value)| {
+            let ranking = ranked.binary_search_by_key(&class, |ranked| ranked.0).ok().map(|at| &ranked[at]);
+            let (roc_auc, average_precision) = (ranking.map(|ranked| ranked.1), ranking.map(|ranked| ranked.2));
+            ClassMetrics { label: label.clone(), support: confusion.actual[class], figures: confusion.of_class(class), roc_auc, average_precision }
+        };
+        let top_k = [2, 3, 5, 10].into_iter().filter(|&k| k < outcomes.classes);
+        Self {
+            rows: outcomes.rows.len(),
+            headline,
+            precision: main.precision,
+            recall: main.recall,
+            spread,
+            baseline: confusion.baseline(outcomes.positive),
+            macro_average: confusion.macro_average(),
+            weighted: confusion.weighted_average(),
+            top_k: top_k.map(|k| TopK { k, accuracy: outcomes.mean(|row| f64::from(u8::from(usize::from(row.rank) < k))) }).collect(),
+            per_class: labels.iter().enumerate().map(of_class).collect(),
+            confusion_matrix: (outcomes.classes <= MATRIX_CLASSES).then(|| confusion::matrix(outcomes)),
+            curves: Curves::new(ranked.into_iter().map(|ranked| ranked.3).collect(), outcomes),
+            abstention: outcomes.may_abstain.then(|| outcomes.abstention()),
+        }
+    }
+}
+
+fn spread(outcomes: &Outcomes) -> Headline {
+    // Every class should keep some dozens of rows.
+    let wanted = (SPREAD_CELLS / outcomes.ranked_classes().len()).max(30 * outcomes.classes);
+    let step = (outcomes.rows.len() / wanted) | 1;
+    let sample = (step > 1).then(|| outcomes.every(step));
+    Headline::from_fn(|metric: Metric| {
+        let error = |outcomes| estimate(outcomes, metric).map(|estimate| estimate.standard_error()).filter(|&error| error > 0.0);
+        let sampled = sample.as_ref().and_then(error).map(|error| error / (step as f64).sqrt());
+        sampled.or_else(|| estimate(outcomes, metric).map(|estimate| estimate.standard_error()))
+    })
+}

@@ -1,0 +1,74 @@
+//! What metrics need to know of each prediction.
+
+use rayon::prelude::*;
+
+use super::Abstention;
+
+#[derive(Clone, Copy, Default)]
+pub struct Judged {
+    pub truth: u32,
+    pub predicted: u32,
+    pub weight: f32,
+    pub log_loss: f32,
+    pub brier: f32,
+    /// The probability of the predicted class.
+    pub confidence: f32,
+    /// How many classes came before the true one.
+    pub rank: u16,
+    pub abstains: bool,
+}
+
+impl Judged {
+    pub fn is_right(&self) -> bool {
+        self.truth == self.predicted
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Outcomes {
+    pub classes: usize,
+    /// Set when there are two classes.
+    pub positive: Option<usize>,
+    pub has_probabilities: bool,
+    pub may_abstain: bool,
+    pub rows: Vec<Judged>,
+    /// For each row, the odds of each ranked class, or its score if there are no probabilities.
+    /// Unlike probabilities, odds keep their digits near certainty.
+    pub strengths: Vec<f32>,
+}
+
+impl Outcomes {
+    /// The positive class, or all.
+    pub fn ranked_classes(&self) -> std::ops::Range<usize> {
+        self.positive.map_or(0..self.classes, |positive| positive..positive + 1)
+    }
+
+    pub fn append(&mut self, mut other: Self) {
+        self.rows.append(&mut other.rows);
+        self.strengths.append(&mut other.strengths);
+    }
+
+    /// The weighted mean of a figure.
+    pub fn mean(&self, figure: impl Fn(&Judged) -> f64 + Sync) -> f64 {
+        let add = |sums: (f64, f64), row: &Judged| (sums.0 + f64::from(row.weight) * figure(row), sums.1 + f64::from(row.weight));
+        let parts: Vec<_> = self.rows.par_chunks(1 << 16).map(|rows| rows.iter().fold((0.0, 0.0), add)).collect();
+        parts.iter().map(|part| part.0).sum::<f64>() / parts.iter().map(|part| part.1).sum::<f64>()
+    }
+
+    /// One row from each run of `step`.
+    pub fn every(&self, step: usize) -> Self {
+        let strengths = self.strengths.chunks_exact(self.ranked_classes().len()).step_by(step).flatten().copied().collect();
+        Self { rows: self.rows.iter().step_by(step).copied().collect(), strengths, ..*self }
+    }
+
+    /// A strength as users see it: a probability, or a score.
+    pub fn shown(&self, strength: f32) -> f64 {
+        if self.has_probabilities { 1.0 / (1.0 + 1.0 / f64::from(strength)) } else { strength.into() }
+    }
+
+    pub fn abstention(&self) -> Abstention {
+        let coverage = self.mean(|row| f64::from(u8::from(!row.abstains)));
+        let right = self.mean(|row| f64::from(u8::from(!row.abstains && row.is_right())));
+        Abstention { coverage, precision: (coverage > 0.0).then(|| right / coverage) }
+    }
+}

@@ -1,0 +1,111 @@
+//! Scores JSON records as they are parsed.
+
+use hashbrown::HashMap;
+use serde_json::Value;
+
+use super::scoring::{Scored, Scorer, Unseen, cell_value};
+use crate::error::Result;
+use crate::features::Held;
+use crate::formats::json::{Fields, Wanted};
+use crate::table::Cell;
+
+/// Scores that are gathered before they are passed on.
+const STRETCH_SCORES: usize = 8192;
+
+/// `a.b.c` may come as `{"a": {"b": {"c": …}}}`.
+pub fn add_parents(name: &str, keys: &mut HashMap<Box<str>, Wanted>) {
+    for (dot, _) in name.match_indices('.') {
+        keys.entry(name[..dot].into()).or_insert(Wanted::Within);
+    }
+}
+
+/// Slots are the model's inputs, then the kept columns.
+pub struct Records<'a> {
+    scorer: &'a Scorer<'a>,
+    pass_on: &'a mut dyn FnMut(Scored, Unseen) -> Result<()>,
+    kept_keys: HashMap<Box<str>, Wanted>,
+    held: Vec<Held<'static>>,
+    kept: Vec<Value>,
+    is_set: Vec<bool>,
+    /// The row's keys that nothing wanted, one a line. One of them may be a misspelling.
+    ignored: String,
+    scored: Scored,
+    unseen: Unseen,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(scorer: &'a Scorer<'a>, pass_on: &'a mut dyn FnMut(Scored, Unseen) -> Result<()>) -> Self {
+        let (inputs, keep) = (scorer.model.features.inputs.len(), &scorer.wish.keep);
+        let mut kept_keys = HashMap::new();
+        for (slot, name) in (inputs..).zip(keep) {
+            add_parents(name, &mut kept_keys);
+            kept_keys.insert(name.as_str().into(), Wanted::Cell(slot));
+        }
+        let (held, kept, is_set) = (vec![Held::Missing; inputs], vec![Value::Null; keep.len()], vec![false; inputs + keep.len()]);
+        Self { scorer, pass_on, kept_keys, held, kept, is_set, ignored: String::new(), scored: Scored::default(), unseen: Unseen::default() }
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        (self.pass_on)(std::mem::take(&mut self.scored), std::mem::take(&mut self.unseen))
+    }
+
+    fn name(&self, slot: usize) -> &'a str {
+        let inputs = &self.scorer.model.features.inputs;
+        inputs.get(slot).map_or_else(|| &self.scorer.wish.keep[slot - inputs.len()], |input| &input.name)
+    }
+}
+
+impl Fields for Records<'_> {
+    #[inline(always)]
+    fn wants(&mut self, name: &str) -> Result<Wanted> {
+        Ok(match self.scorer.model.keys.get(name) {
+            Some(&wanted @ (Wanted::Cell(_) | Wanted::Sparse(_))) => wanted,
+            parent => self.kept_keys.get(name).or(parent).copied().unwrap_or_else(|| {
+                if self.ignored.len() < 4096 {
+                    self.ignored.extend([name, "\n"]);
+                }
+                Wanted::No
+            }),
+        })
+    }
+
+    #[inline(always)]
+    fn set(&mut self, slot: usize, cell: Cell, is_string: bool) -> Result<()> {
+        self.is_set[slot] = true;
+        if slot < self.held.len() {
+            self.held[slot] = self.scorer.read(slot, cell)?.into_owned();
+        }
+        for kept in 0..self.kept.len() {
+            if self.name(self.held.len() + kept) == self.name(slot) {
+                self.is_set[self.held.len() + kept] = true;
+                self.kept[kept] = if let (Cell::Text(word), false) = (cell, is_string) { (word == "true").into() } else { cell_value(cell) };
+            }
+        }
+        Ok(())
+    }
+
+    fn set_all_missing(&mut self, parent: &str) {
+        for slot in 0..self.is_set.len() {
+            if self.name(slot).strip_prefix(parent).is_some_and(|rest| rest.starts_with('.')) {
+                self.is_set[slot] = true;
+                self.held.get_mut(slot).map(std::mem::take);
+            }
+        }
+    }
+
+    #[inline]
+    fn end_record(&mut self) -> Result<bool> {
+        if self.is_set.contains(&false) {
+            self.scorer.check_present(|slot| !self.is_set[slot], self.ignored.lines())?;
+            self.held.iter_mut().zip(&self.is_set).filter(|(_, is_set)| !**is_set).for_each(|(held, _)| *held = Held::Missing);
+        }
+        self.scorer.add_row(&self.held, &mut self.scored, &mut self.unseen);
+        self.scored.kept.extend(self.kept.iter_mut().map(std::mem::take));
+        self.is_set.fill(false);
+        self.ignored.clear();
+        if self.scored.scores.len() >= STRETCH_SCORES {
+            self.flush()?;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,205 @@
+//! Scores rows from wherever they come, a stretch at a time and in their order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rayon::prelude::*;
+use serde_json::Value;
+
+use super::records::Records;
+use super::{Explanation, Model, number_value};
+use crate::error::{Code, Error, Result, Warning, listed, quoted, suggestion};
+use crate::features::Held;
+use crate::formats::{Reader, conventions_of, json};
+use crate::limits::Limits;
+use crate::table::{Batch, Cell, Conventions, Kind, Reading, Table};
+
+/// Unseen levels that are remembered for each column.
+const NAMED_LEVELS: usize = 8;
+
+/// What is wanted besides scores.
+#[derive(Clone, Default)]
+pub struct Wish {
+    /// Whether a column that is not there counts as missing.
+    pub absent_is_missing: bool,
+    /// Columns to echo.
+    pub keep: Vec<String>,
+    /// How many of the last of them may be absent.
+    pub optional: usize,
+    /// How many contributions to list.
+    pub explain: usize,
+}
+
+pub enum Rows<'a> {
+    /// An array of records or `{"rows": […]}`.
+    Json(&'a str, &'a Limits),
+    File(&'a Reader<'a>),
+    Table(&'a Table),
+    /// Named columns.
+    Batch(&'a [String], &'a Batch),
+}
+
+/// Some rows' results, each field one row after another.
+#[derive(Default)]
+pub struct Scored {
+    pub rows: usize,
+    pub scores: Vec<f64>,
+    pub kept: Vec<Value>,
+    pub explanations: Vec<Explanation>,
+}
+
+/// For each input, how many rows had a level that training never saw, and the first few.
+#[derive(Default)]
+pub struct Unseen(BTreeMap<usize, (usize, BTreeSet<String>)>);
+
+impl Unseen {
+    fn add(&mut self, input: usize, rows: usize, levels: impl IntoIterator<Item = String>) {
+        let (count, named) = self.0.entry(input).or_default();
+        *count += rows;
+        named.extend(levels.into_iter().take(NAMED_LEVELS.saturating_sub(named.len())));
+    }
+
+    pub fn warnings(&self, model: &Model) -> Vec<Warning> {
+        let warn = |(&input, (rows, levels)): (&usize, &(usize, BTreeSet<String>))| {
+            let column = quoted(&model.features.inputs[input].name);
+            Warning::new("unseen_level", format!("column {column}: {} did not occur in training (rows affected: {rows})", listed(levels)))
+        };
+        self.0.iter().map(warn).collect()
+    }
+}
+
+pub struct Scorer<'a> {
+    pub(super) model: &'a Model,
+    pub(super) wish: &'a Wish,
+    /// Replace the inputs' own when a file has other conventions.
+    readings: Vec<Reading>,
+}
+
+/// A failed stretch says which of its rows was at fault.
+type Stretch<T> = std::result::Result<(usize, T, Unseen), (Option<usize>, Error)>;
+
+impl<'a> Scorer<'a> {
+    pub fn new(model: &'a Model, wish: &'a Wish) -> Self {
+        Self { model, wish, readings: Vec::new() }
+    }
+
+    /// `work` runs on each stretch, perhaps in parallel, and `take` gets its results in order.
+    pub fn run<T: Send>(mut self, rows: Rows, work: impl Fn(Scored) -> Result<T> + Sync, mut take: impl FnMut(T) -> Result<()>) -> Result<Unseen> {
+        if let Rows::File(reader) = rows {
+            self.adopt_conventions(reader)?;
+        }
+        let (mut unseen, mut done) = (Unseen::default(), 0);
+        let mut gather = |stretch: Stretch<T>| {
+            let (rows, result, more) = stretch.map_err(|(row, error)| row.map_or(error.clone(), |row| error.at(format_args!("row {}", done + row + 1))))?;
+            more.0.into_iter().for_each(|(input, (rows, levels))| unseen.add(input, rows, levels));
+            done += rows;
+            take(result)
+        };
+        let stretch = |names: &[String], batch: &Batch| {
+            let (scored, unseen) = self.score_batch(names, batch)?;
+            Ok((batch.rows, work(scored).map_err(|error| (None, error))?, unseen))
+        };
+        let mut records = |read: &dyn Fn(&mut Records) -> Result<()>| {
+            let mut flush = |scored: Scored, unseen| gather(Ok((0, work(scored)?, unseen)));
+            let mut records = Records::new(&self, &mut flush);
+            read(&mut records).and_then(|()| records.flush())
+        };
+        match rows {
+            Rows::Json(text, limits) => records(&|records| json::read_document(text, limits, records))?,
+            Rows::File(reader) if reader.dialect.format.is_json() => records(&|records| json::read_file(&reader.context, reader.dialect.format, records))?,
+            Rows::File(reader) => reader.read(|piece| Ok(stretch(&piece.names, &piece.batch)), |result| gather(result).map(|()| true))?,
+            Rows::Batch(names, batch) => gather(stretch(names, batch))?,
+            Rows::Table(table) => {
+                let names: Vec<String> = table.columns.iter().map(|column| column.name.clone()).collect();
+                for batches in table.batches.chunks(2 * rayon::current_num_threads()) {
+                    let results: Vec<_> = batches.par_iter().map(|batch| stretch(&names, batch)).collect();
+                    results.into_iter().try_for_each(&mut gather)?;
+                }
+            }
+        }
+        Ok(unseen)
+    }
+
+    /// What the request says comes first, then what the file shows, and then the training file's conventions.
+    fn adopt_conventions(&mut self, reader: &Reader) -> Result<()> {
+        let (inputs, options) = (&self.model.features.inputs, reader.context.options);
+        let named = |kind| inputs.iter().filter(|input| input.kind == kind).map(|input| input.name.as_str()).collect::<Vec<_>>();
+        let Conventions { decimal, date_order } = match reader.dialect.format.has_spelt_cells() {
+            true => conventions_of(reader, &named(Kind::Number), &named(Kind::Datetime))?,
+            false => options.conventions(),
+        };
+        let more_missing = options.reading().missing;
+        let adopt = |own: &Reading| Reading {
+            decimal: decimal.unwrap_or(own.decimal),
+            date_order: date_order.or(own.date_order),
+            missing: [&own.missing[..], &more_missing].concat(),
+            ..own.clone()
+        };
+        self.readings = inputs.iter().map(|input| adopt(&input.reading)).collect();
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn read<'c>(&self, input: usize, cell: Cell<'c>) -> Result<Held<'c>> {
+        let own = &self.model.features.inputs[input];
+        own.read(cell, self.readings.get(input).unwrap_or(&own.reading))
+    }
+
+    #[inline]
+    pub(super) fn add_row(&self, row: &[Held], scored: &mut Scored, unseen: &mut Unseen) {
+        let start = scored.scores.len();
+        scored.scores.resize(start + self.model.outputs(), 0.0);
+        self.model.score(|input| row[input].value(), &mut scored.scores[start..]);
+        if self.wish.explain > 0 {
+            scored.explanations.push(self.model.explain(|input| row[input].value(), &scored.scores[start..], self.wish.explain));
+        }
+        for (input, held) in row.iter().enumerate() {
+            if let Held::Unseen(level) = held {
+                unseen.add(input, 1, [level.to_string()]);
+            }
+        }
+        scored.rows += 1;
+    }
+
+    /// Refuses the inputs and kept columns that are absent, unless they may be. `present` is what there is instead.
+    pub(super) fn check_present<'n>(&self, is_absent: impl Fn(usize) -> bool, present: impl IntoIterator<Item = &'n str>) -> Result<()> {
+        let (inputs, keep) = (&self.model.features.inputs, &self.wish.keep);
+        let absent: Vec<_> = (0..inputs.len()).filter(|&input| !self.wish.absent_is_missing && is_absent(input)).map(|input| &inputs[input].name).collect();
+        let absent_kept = (0..keep.len() - self.wish.optional).find(|&kept| is_absent(inputs.len() + kept));
+        Err(Code::InvalidRow.because(match (absent.first(), absent_kept) {
+            (Some(first), _) => format!("the model needs {}{}. Send null for a missing value, or add `absent=missing`", listed(&absent), suggestion(first, present)),
+            (None, Some(kept)) => format!("there is no column {}{}", quoted(&keep[kept]), suggestion(&keep[kept], present)),
+            (None, None) => return Ok(()),
+        }))
+    }
+
+    fn score_batch(&self, names: &[String], batch: &Batch) -> std::result::Result<(Scored, Unseen), (Option<usize>, Error)> {
+        let inputs = &self.model.features.inputs;
+        let places: hashbrown::HashMap<&str, usize> = names.iter().enumerate().map(|(place, name)| (name.as_str(), place)).collect();
+        let wanted = inputs.iter().map(|input| &input.name).chain(&self.wish.keep);
+        let columns: Vec<_> = wanted.map(|name| places.get(name.as_str()).map(|&place| &batch.columns[place])).collect();
+        let others = names.iter().map(String::as_str).filter(|name| !self.model.keys.contains_key(*name));
+        self.check_present(|slot| columns[slot].is_none(), others).map_err(|error| (None, error))?;
+        let (mut scored, mut unseen, mut held) = (Scored::default(), Unseen::default(), vec![Held::Missing; inputs.len()]);
+        for row in 0..batch.rows {
+            let cell = |slot: usize| columns[slot].map_or(Cell::Missing, |column| column.cell(row));
+            for (input, held) in held.iter_mut().enumerate() {
+                *held = self.read(input, cell(input)).map_err(|error| (Some(row), error.at(format_args!("column {}", quoted(&inputs[input].name)))))?;
+            }
+            self.add_row(&held, &mut scored, &mut unseen);
+            scored.kept.extend((inputs.len()..columns.len()).map(|slot| cell_value(cell(slot))));
+        }
+        Ok((scored, unseen))
+    }
+}
+
+/// A cell as JSON. A number that was spelt in some special way stays as it was spelt.
+pub fn cell_value(cell: Cell) -> Value {
+    let floats = |values: &[f32]| values.iter().map(|value| value.to_string().parse::<f64>().unwrap_or_default()).collect::<Value>();
+    match cell {
+        Cell::Missing => Value::Null,
+        Cell::Number(value, spelling) if spelling.is_empty() || value.abs() >= 9e15 => Some(number_value(value, spelling)).filter(|number| spelling.is_empty() || !number.is_f64()).unwrap_or_else(|| spelling.into()),
+        Cell::Number(_, text) | Cell::Text(text) => text.into(),
+        Cell::Vector(values) => floats(values),
+        Cell::Sparse(indices, values) => serde_json::json!({"indices": indices, "values": floats(values)}),
+    }
+}
