@@ -13,6 +13,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Code {
     MalformedRequest,
     InvalidQuery,
+    Unauthorized,
+    Forbidden,
     NotFound,
     MethodNotAllowed,
     Conflict,
@@ -31,6 +33,7 @@ pub enum Code {
     StorageFull,
     UnknownFormatVersion,
     DamagedData,
+    Unavailable,
     Internal,
 }
 

@@ -1,14 +1,40 @@
+//! Trains and serves linear classifiers.
+//!
+//! Modules import only from those listed after them. From [`export`] on they are synchronous and free of
+//! tokio, axum and sqlx, and work as a library: see [`train`] for tables and [`solve`] for matrices.
+#![deny(unsafe_code)]
+
+pub mod http;
+
+pub mod worker;
+
+pub mod service;
+
+pub mod store;
+
+pub mod export;
+
+pub mod train;
+
+pub mod model;
+
+pub mod formats;
+
+pub mod features;
+
+pub mod metrics;
+
+pub mod spec;
+
+pub mod solve;
+
+pub mod table;
+
+pub mod linalg;
+
 pub mod control;
 pub mod error;
-pub mod export;
-pub mod features;
-pub mod formats;
 pub mod limits;
-pub mod linalg;
-pub mod table;
-pub mod train;
-pub mod metrics;
-pub mod model;
-pub mod solve;
-pub mod spec;
+pub mod problem;
+
 pub use error::{Code, Error, Result, Warning};

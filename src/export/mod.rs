@@ -4,6 +4,7 @@ pub mod answers;
 pub mod boundary;
 pub mod onnx;
 pub mod portable;
+mod spellings;
 pub mod sql;
 pub mod templates;
 pub mod weights;

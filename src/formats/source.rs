@@ -70,7 +70,7 @@ impl Source {
         })
     }
 
-    pub(super) fn bytes(&self) -> Result<Bytes> {
+    pub fn bytes(&self) -> Result<Bytes> {
         self.location().cloned().or_else(map_file)
     }
 

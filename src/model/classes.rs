@@ -14,7 +14,25 @@ pub struct Classes {
     pub keys: Levels,
 }
 
+/// The type that all of a model's labels have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LabelType {
+    Boolean,
+    Integer,
+    Number,
+    Text,
+}
+
 impl Classes {
+    pub fn label_type(&self) -> LabelType {
+        match () {
+            () if self.labels.iter().all(Value::is_boolean) => LabelType::Boolean,
+            () if self.labels.iter().all(Value::is_i64) => LabelType::Integer,
+            () if self.labels.iter().all(|label| label.is_f64() || label.is_i64()) => LabelType::Number,
+            () => LabelType::Text,
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.labels.len()
     }

@@ -17,7 +17,7 @@ use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
 
 pub use self::card::{Card, Coefficient, DecisionReport, Importance, InputInfo, ModelMetrics, Trial};
-pub use self::classes::{Classes, number_value, spell};
+pub use self::classes::{Classes, LabelType, number_value, spell};
 pub use self::explain::{Contribution, Explanation};
 pub use self::head::{Calibration, Head, Rule, Verdict};
 pub use self::raw::RawWeights;
@@ -98,6 +98,11 @@ impl Model {
     /// The class that an output scores.
     pub fn class_of(&self, output: usize) -> usize {
         if self.outputs() == 1 { self.head.positive.unwrap_or(1) } else { output }
+    }
+
+    /// A tensor has no null, so a model that abstains answers in text, and with an empty one.
+    pub fn tensor_label_type(&self) -> LabelType {
+        if self.head.min_confidence.is_some() { LabelType::Text } else { self.classes.label_type() }
     }
 
     pub fn input_names(&self) -> Vec<String> {

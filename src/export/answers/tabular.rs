@@ -8,22 +8,21 @@ use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, UInt32Array};
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::DataType;
-use serde_json::Value;
 
 use super::Answers;
 use crate::error::{Result, Warning};
-use crate::model::{Model, Rows, Scored, Scorer, spell};
+use crate::model::{LabelType, Model, Rows, Scored, Scorer, spell};
 use crate::table::file::write_error;
 
 /// The label of each class, in the type that they share.
 fn labels(model: &Model, classes: &UInt32Array) -> ArrayRef {
     let all = &model.classes.labels;
     let picked = || classes.iter().map(|class| class.map(|class| &all[class as usize]));
-    match () {
-        () if all.iter().all(Value::is_boolean) => Arc::new(picked().map(|label| label?.as_bool()).collect::<BooleanArray>()),
-        () if all.iter().all(Value::is_i64) => Arc::new(picked().map(|label| label?.as_i64()).collect::<Int64Array>()),
-        () if all.iter().all(|label| label.is_f64() || label.is_i64()) => Arc::new(picked().map(|label| label?.as_f64()).collect::<Float64Array>()),
-        () => Arc::new(classes.iter().map(|class| Some(model.classes.key(class? as usize))).collect::<StringArray>()),
+    match model.classes.label_type() {
+        LabelType::Boolean => Arc::new(picked().map(|label| label?.as_bool()).collect::<BooleanArray>()),
+        LabelType::Integer => Arc::new(picked().map(|label| label?.as_i64()).collect::<Int64Array>()),
+        LabelType::Number => Arc::new(picked().map(|label| label?.as_f64()).collect::<Float64Array>()),
+        LabelType::Text => Arc::new(classes.iter().map(|class| Some(model.classes.key(class? as usize))).collect::<StringArray>()),
     }
 }
 

@@ -1,0 +1,209 @@
+//! `linclass train` and `linclass predict`: the service's own library code, on local files.
+
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use linclass::control::{Control, Progress};
+use linclass::export::answers::{Answers, Layout, Request, Spellings};
+use linclass::export::portable;
+use linclass::formats::{ReadOptions, Reader, Source, ingest, map_file};
+use linclass::limits::Limits;
+use linclass::model::{Model, Rows, Wish};
+use linclass::spec::{Spec, from_json};
+use linclass::table::{Table, file};
+use linclass::train::{Job, Task};
+use linclass::{Code, Error, Result, Warning};
+use serde_json::{Map, Value};
+use tempfile::NamedTempFile;
+
+#[derive(clap::Args)]
+pub struct Data {
+    /// How to read the file, as in the API's query: --read delimiter=tab --read date_order=dmy
+    #[arg(long, value_name = "OPTION=VALUE")]
+    read: Vec<String>,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Data {
+    fn options(&self) -> Result<ReadOptions> {
+        let pairs = self.read.iter().map(|pair| pair.split_once('=').unwrap_or((pair, ""))).map(|(name, value)| (name.to_owned(), value.to_owned()));
+        linclass::http::parse_query::<ReadOptions, linclass::http::Nothing>(pairs).map(|(options, _)| options)
+    }
+
+    /// The table lies in a temporary file, so memory need not hold it.
+    fn table(&self, path: &Path) -> Result<Table> {
+        let options = self.options()?;
+        let read = || {
+            let (description, stored) = ingest(&Reader::open(source(path)?, &options, &self.limits, None)?, || Ok(BufWriter::new(NamedTempFile::new()?)))?;
+            warn(&description.warnings);
+            file::read(map_file(stored.into_inner().map_err(|error| error.into_error())?.path())?, description.columns)
+        };
+        read().map_err(|error| error.at(path.display()))
+    }
+
+    fn model(&self, path: &Path) -> Result<Model> {
+        let read = || Ok(portable::read(&std::fs::read(path)?, &self.limits)?.0);
+        read().map_err(|error: Error| error.at(path.display()))
+    }
+}
+
+/// A pipe is copied first, since a file is read more than once.
+fn source(path: &Path) -> Result<Source> {
+    let (scratch, is_stdin) = (std::env::temp_dir().into(), path == Path::new("-"));
+    if !is_stdin && path.metadata()?.is_file() {
+        return Ok(Source::file(path, scratch));
+    }
+    let mut copy = NamedTempFile::new()?;
+    if is_stdin { std::io::copy(&mut std::io::stdin(), &mut copy) } else { std::io::copy(&mut std::fs::File::open(path)?, &mut copy) }?;
+    Ok(Source::temporary(copy.into_temp_path(), scratch))
+}
+
+/// Users' text must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+fn warn(warnings: &[Warning]) {
+    warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(&warning.detail)));
+}
+
+/// The file appears whole or not at all.
+fn write_file<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    let at_path = |error: std::io::Error| Error::from(error).at(path.display());
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return write(&mut std::fs::File::create(path).map_err(at_path)?);
+    }
+    let mut draft = BufWriter::new(NamedTempFile::new_in(path.parent().unwrap_or(Path::new("."))).map_err(at_path)?);
+    let result = write(&mut draft)?;
+    draft.into_inner().map_err(|error| at_path(error.into_error()))?.persist(path).map_err(|error| at_path(error.error))?;
+    Ok(result)
+}
+
+#[derive(clap::Args)]
+pub struct Train {
+    /// The data, in any supported format, or - for standard input
+    file: PathBuf,
+    /// The column to predict
+    #[arg(long, required_unless_present = "spec")]
+    target: Option<String>,
+    /// A job's spec, as JSON or @FILE. Its `validation.id` and `warm_start` are paths
+    #[arg(long)]
+    spec: Option<String>,
+    /// Where to write the model, in the form that /models/import takes
+    #[arg(long, short, default_value = "model.json")]
+    output: PathBuf,
+    #[command(flatten)]
+    data: Data,
+}
+
+impl Train {
+    fn spec(&self) -> Result<Spec> {
+        let given = self.spec.as_deref().unwrap_or("{}");
+        let json = given.strip_prefix('@').map_or(Ok(given.into()), |path| std::fs::read(path).map_err(|error| Error::from(error).at(path)))?;
+        let mut fields: Map<String, Value> = from_json(&json, Code::InvalidSpec)?;
+        fields.extend(self.target.clone().map(|target| ("target".to_owned(), target.into())));
+        Spec::from_json(Value::from(fields).to_string().as_bytes())
+    }
+
+    pub fn run(self) -> Result<()> {
+        let (started, spec) = (Instant::now(), self.spec()?);
+        let table = self.data.table(&self.file)?;
+        let validation = spec.validation.as_ref().and_then(|validation| validation.id.as_ref()).map(|path| self.data.table(path.as_ref())).transpose()?;
+        let old = spec.warm_start.as_ref().map(|path| self.data.model(path.as_ref())).transpose()?;
+        let job = Job { spec: &spec, table: &table, validation_table: validation.as_ref(), warm_start: old.as_ref(), limits: &self.data.limits };
+        let is_terminal = std::io::stderr().is_terminal();
+        let model = Task::new(job)?.train(&if is_terminal { progress_bar(spec.tolerance.unwrap_or(1e-5)) } else { Control::default() });
+        eprint!("{}", if is_terminal { "\r\x1b[K" } else { "" });
+        let model = model?;
+        write_file(&self.output, |mut out| portable::write(&model, spec.model.as_deref().unwrap_or("model"), &mut out))?;
+        warn(&model.card.warnings);
+        Ok(writeln!(std::io::stdout(), "{}\nWrote {} in {:.2} s.", summary(&model), self.output.display(), started.elapsed().as_secs_f64())?)
+    }
+}
+
+/// The bar shows how many of the digits down to the tolerance the present fit has gained.
+fn progress_bar(tolerance: f64) -> Control {
+    const WIDTH: usize = 24;
+    let state = Mutex::new((Progress::default(), None::<Instant>));
+    Control::observed(move |change| {
+        let Ok(mut state) = state.lock() else { return };
+        change(&mut state.0);
+        if state.1.is_none_or(|drawn| drawn.elapsed() > Duration::from_millis(50)) {
+            let Progress { stage, iteration, cost, gap } = state.0;
+            let filled = ((gap.unwrap_or(1.0).ln() / tolerance.ln() * WIDTH as f64) as usize).min(WIDTH);
+            let cost = cost.map_or_else(String::new, |cost| format!("iteration {iteration}, cost {cost:.5}"));
+            eprint!("\r\x1b[K{:<10} [{:<WIDTH$}] {cost}", format!("{stage:?}"), "#".repeat(filled));
+            state.1 = Some(Instant::now());
+        }
+    })
+}
+
+fn summary(model: &Model) -> String {
+    let (card, spec) = (&model.card, &model.card.spec);
+    let (kind, metrics) = card.metrics.validation.as_ref().map_or(("training", &card.metrics.training), |metrics| ("validation", metrics));
+    let (loss, strength) = (serde_json::json!(spec.losses()[0]), spec.strengths().map_or(0.0, |strengths| strengths[0]));
+    let mut lines = vec![
+        format!("{}: {} classes, {} rows, {} columns as {} features", spec.target, card.classes.len(), card.rows, card.inputs.len(), card.features),
+        format!("{} loss, strength {strength:.2e}, {}", loss.as_str().unwrap_or_default(), if card.fit.converged { "converged" } else { "not converged" }),
+        format!("{:10}{kind:>16}{:>10}", "", "baseline"),
+    ];
+    let figures = |of: &linclass::metrics::Headline| [of.accuracy, of.log_loss, of.roc_auc, of.f1];
+    for (at, name) in ["accuracy", "log loss", "ROC AUC", "F1"].into_iter().enumerate() {
+        if let [Some(value), Some(spread), Some(baseline)] = [&metrics.headline, &metrics.spread, &metrics.baseline].map(|of| figures(of)[at]) {
+            lines.push(format!("{name:10}{value:8.3} ± {spread:.3}{baseline:10.3}"));
+        }
+    }
+    let columns: Vec<String> = card.importance.iter().take(5).map(|share| format!("{} {:.0}%", share.column, 100.0 * share.importance)).collect();
+    lines.push(format!("Most important: {}", columns.join(", ")));
+    lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
+}
+
+#[derive(clap::Args)]
+pub struct Predict {
+    /// The model's JSON file
+    model: PathBuf,
+    /// The rows, in any supported format, or - for standard input
+    file: PathBuf,
+    /// Where to write the predictions [default: standard output]
+    #[arg(long, short)]
+    output: Option<PathBuf>,
+    #[arg(long, value_enum, default_value = "csv")]
+    format: Layout,
+    /// Columns to echo
+    #[arg(long, value_delimiter = ',')]
+    keep: Vec<String>,
+    /// List only the most probable classes
+    #[arg(long)]
+    top_k: Option<std::num::NonZero<usize>>,
+    /// Add the scores and the distance from the boundary
+    #[arg(long)]
+    scores: bool,
+    /// Add this many of the largest contributions
+    #[arg(long, default_value_t = 0)]
+    explain: usize,
+    /// Take a column that the file lacks as missing
+    #[arg(long)]
+    absent_is_missing: bool,
+    #[command(flatten)]
+    data: Data,
+}
+
+impl Predict {
+    pub fn run(self) -> Result<()> {
+        let (model, options) = (self.data.model(&self.model)?, self.data.options()?);
+        let names = [model.input_names(), self.keep.clone()].concat();
+        let wish = Wish { absent_is_missing: self.absent_is_missing, keep: self.keep, optional: 0, explain: self.explain };
+        let request = Request { wish, layout: self.format, top_k: self.top_k.map(Into::into), scores: self.scores };
+        let open = || Reader::open(source(&self.file)?, &options, &self.data.limits, Some(&names));
+        let reader = open().map_err(|error| error.at(self.file.display()))?;
+        let write = |mut out: &mut dyn Write| Answers { model: &model, spellings: &Spellings::new(&model), request: &request }.write("local", Rows::File(&reader), &mut out);
+        let warnings = match &self.output {
+            Some(path) => write_file(path, write),
+            None => write(&mut std::io::stdout().lock()),
+        };
+        warnings.map(|warnings| warn(&warnings))
+    }
+}

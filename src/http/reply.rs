@@ -1,0 +1,68 @@
+//! Replies: errors as problem details, and bodies of any size.
+
+use std::io::{BufWriter, Seek, Write};
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use tempfile::{SpooledData, SpooledTempFile};
+use tokio_util::io::ReaderStream;
+
+use crate::error::{Code, Error, Result};
+use crate::problem::Problem;
+use crate::service::Service;
+
+pub const JSON: &str = "application/json";
+pub const PROBLEM: &str = "application/problem+json";
+
+/// A larger reply waits in a file.
+const IN_MEMORY: usize = 4 << 20;
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let problem = Problem::from(&self);
+        let status = StatusCode::from_u16(problem.status).expect("a valid status");
+        if status.is_server_error() {
+            tracing::error!(code = ?self.code, detail = self.detail, "a request failed");
+        }
+        let mut response = (status, [(header::CONTENT_TYPE, PROBLEM)], axum::Json(problem)).into_response();
+        if self.code == Code::Unauthorized {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}
+
+pub fn typed(content_type: &'static str, body: impl Into<Body>) -> Response {
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+pub type Spool = BufWriter<SpooledTempFile>;
+
+/// Writes a whole reply off the async threads before any of it is sent. So a failure is always a proper error,
+/// a transfer that breaks off falls short of its Content-Length, and a slow reader holds no thread.
+pub async fn spooled<T: Send + 'static>(
+    service: &Arc<Service>,
+    content_type: &'static str,
+    write: impl FnOnce(&Service, &mut Spool) -> Result<T> + Send + 'static,
+) -> Result<(Response, T)> {
+    let write = move |service: &Service| {
+        let mut spool = BufWriter::with_capacity(1 << 15, tempfile::spooled_tempfile_in(IN_MEMORY, &service.store.blobs.scratch));
+        let result = write(service, &mut spool)?;
+        spool.flush()?;
+        let mut spooled = spool.into_parts().0;
+        let length = spooled.stream_position()?;
+        spooled.rewind()?;
+        Ok((spooled.into_inner(), length, result))
+    };
+    let (data, length, result) = service.blocking(write).await?;
+    let mut response = match data {
+        SpooledData::InMemory(bytes) => typed(content_type, bytes.into_inner()),
+        SpooledData::OnDisk(file) => typed(content_type, Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from(file), 1 << 20))),
+    };
+    response.headers_mut().insert(header::CONTENT_LENGTH, length.into());
+    Ok((response, result))
+}

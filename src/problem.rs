@@ -1,0 +1,50 @@
+//! An error as clients see it: RFC 9457's problem details.
+
+use serde::{Serialize, Serializer};
+use utoipa::ToSchema;
+
+use crate::error::{Code, Error};
+
+#[derive(Serialize, ToSchema)]
+pub struct Problem<'a> {
+    /// Always `about:blank`; `code` tells problems apart.
+    #[serde(rename = "type")]
+    kind: &'static str,
+    title: &'static str,
+    pub status: u16,
+    code: Code,
+    /// What to change.
+    detail: &'a str,
+}
+
+impl<'a> From<&'a Error> for Problem<'a> {
+    fn from(error: &'a Error) -> Self {
+        let (status, title) = match error.code {
+            Code::MalformedRequest => (400, "Bad Request"),
+            Code::Unauthorized => (401, "Unauthorized"),
+            Code::Forbidden => (403, "Forbidden"),
+            Code::NotFound => (404, "Not Found"),
+            Code::MethodNotAllowed => (405, "Method Not Allowed"),
+            Code::Conflict | Code::Cancelled => (409, "Conflict"),
+            Code::LimitExceeded => (413, "Content Too Large"),
+            Code::InvalidQuery
+            | Code::InvalidFile
+            | Code::AmbiguousFile
+            | Code::InvalidSpec
+            | Code::UnknownColumn
+            | Code::InvalidTarget
+            | Code::InvalidColumn
+            | Code::InvalidRow
+            | Code::Unsupported
+            | Code::Diverged => (422, "Unprocessable Content"),
+            Code::TooManyAttempts | Code::UnknownFormatVersion | Code::DamagedData | Code::Internal => (500, "Internal Server Error"),
+            Code::Unavailable => (503, "Service Unavailable"),
+            Code::StorageFull => (507, "Insufficient Storage"),
+        };
+        Self { kind: "about:blank", title, status, code: error.code, detail: &error.detail }
+    }
+}
+
+pub fn serialize_optional<S: Serializer>(error: &Option<Error>, json: S) -> Result<S::Ok, S::Error> {
+    error.as_ref().map(Problem::from).serialize(json)
+}

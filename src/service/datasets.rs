@@ -1,0 +1,136 @@
+//! Uploading, reading and deleting datasets.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::{Page, Service, from_stored, to_json};
+use crate::error::{Result, bail, ensure};
+use crate::formats::{Description, ReadOptions, Reader, Source, ingest};
+use crate::model::{cell_value, number_value};
+use crate::store::{DatasetRow, Draft, Shelf, Window, now};
+use crate::table::{Cell, ColumnInfo, Kind, Table, file, time, truth};
+
+#[derive(Serialize, ToSchema)]
+pub struct Dataset {
+    pub id: String,
+    pub name: Option<String>,
+    pub created_at: String,
+    /// As stored.
+    pub bytes: i64,
+    #[serde(flatten)]
+    pub description: Description,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct DatasetSummary {
+    pub id: String,
+    pub name: Option<String>,
+    pub created_at: String,
+    pub bytes: i64,
+    pub rows: i64,
+    pub column_count: i64,
+}
+
+pub struct Upload {
+    pub source: Source,
+    pub options: ReadOptions,
+    pub name: Option<String>,
+}
+
+/// An upload that has been read but is not yet a dataset.
+pub(super) struct Staged {
+    draft: Draft,
+    name: Option<String>,
+    description: Description,
+    pub table: Arc<Table>,
+}
+
+impl Service {
+    pub(super) fn stage(&self, Upload { source, options, name }: Upload) -> Result<Staged> {
+        ensure!(name.as_ref().is_none_or(|name| name.len() <= 1000 && !name.contains('\0')), InvalidQuery, "`name` must be text of at most 1000 bytes");
+        let (description, mut draft) = ingest(&Reader::open(source, &options, &self.limits, None)?, || self.store.blobs.draft())?;
+        let table = Arc::new(file::read(draft.map()?, description.columns.clone())?);
+        Ok(Staged { draft, name, description, table })
+    }
+
+    /// Makes the file durable. If its row cannot be committed, it must be discarded.
+    pub(super) fn keep(&self, Staged { draft, name, description, table }: Staged) -> Result<(DatasetRow, Description)> {
+        let blob = self.store.blobs.keep(Shelf::Datasets, draft)?;
+        let (rows, columns) = (description.rows as i64, description.columns.len() as i64);
+        let row = DatasetRow { id: blob.id, name, created_at: now(), rows, columns, bytes: blob.bytes, checksum: blob.checksum, description: to_json(&description) };
+        self.tables.insert(row.id.clone(), table);
+        Ok((row, description))
+    }
+
+    pub(super) fn discard(&self, id: &str) {
+        self.tables.remove(id);
+        self.store.blobs.remove(Shelf::Datasets, id);
+    }
+
+    pub async fn upload(self: &Arc<Self>, upload: Upload) -> Result<Dataset> {
+        let staged = self.blocking(|service| service.stage(upload)).await?;
+        self.whole(|service| async move {
+            let (row, description) = service.blocking(|service| service.keep(staged)).await?;
+            service.store.insert_dataset(&row).await.inspect_err(|_| service.discard(&row.id))?;
+            Ok(Dataset { id: row.id, name: row.name, created_at: row.created_at, bytes: row.bytes, description })
+        })
+        .await
+    }
+
+    pub async fn dataset(&self, id: &str) -> Result<Dataset> {
+        let row = self.store.dataset(id).await?;
+        Ok(Dataset { description: from_stored(&row.description)?, id: row.id, name: row.name, created_at: row.created_at, bytes: row.bytes })
+    }
+
+    pub async fn datasets(&self, window: &Window) -> Result<Page<DatasetSummary>> {
+        let summarise = |DatasetRow { id, name, created_at, rows, columns, bytes, .. }| DatasetSummary { id, name, created_at, bytes, rows, column_count: columns };
+        Ok(Page::new(self.store.datasets(window).await?.into_iter().map(summarise).collect(), window, |dataset| dataset.id.clone()))
+    }
+
+    pub async fn delete_dataset(self: &Arc<Self>, id: String) -> Result<()> {
+        self.whole(|service| async move { service.store.delete_dataset(&id).await.map(|()| drop(service.tables.remove(&id))) }).await
+    }
+
+    pub async fn table(self: &Arc<Self>, id: &str) -> Result<Arc<Table>> {
+        let load = async {
+            let row = self.store.dataset(id).await?;
+            let open = move |service: &Self| {
+                let description: Description = from_stored(&row.description)?;
+                file::read(service.store.blobs.read(Shelf::Datasets, &row.id, row.checksum)?, description.columns).map(Arc::new)
+            };
+            self.blocking(open).await
+        };
+        self.tables.get_or_insert_async(id, load).await
+    }
+
+    /// Rows as their columns' types read them. The cursor is the number of rows that have been seen.
+    pub async fn preview(self: &Arc<Self>, id: &str, window: Window) -> Result<Page<Map<String, Value>>> {
+        let Ok(start) = window.after.as_deref().map_or(Ok(0), str::parse::<u32>) else { bail!(InvalidQuery, "`after` must be a number of rows") };
+        let table = self.table(id).await?;
+        self.blocking(move |_| {
+            let (start, cells) = (start as usize, table.columns.iter().map(|column| if column.kind == Kind::Vector { column.width.unwrap_or(1) } else { 1 }));
+            // A page of very wide rows is shorter than was asked for.
+            let end = table.rows().min(start + window.limit.min(1_000_000 / cells.sum::<usize>()).max(1));
+            let record = |row| {
+                let (batch, place) = table.locate(row)?;
+                Some(table.columns.iter().zip(&batch.columns).map(|(info, column)| (info.name.clone(), typed_value(info, column.cell(place)))).collect())
+            };
+            Ok(Page { items: (start..end).filter_map(record).collect(), next: (end < table.rows()).then(|| end.to_string()) })
+        })
+        .await
+    }
+}
+
+fn typed_value(info: &ColumnInfo, cell: Cell) -> Value {
+    match (info.kind, cell) {
+        (_, Cell::Number(value, _)) if value.is_nan() => Value::Null,
+        (Kind::Datetime, Cell::Number(seconds, _)) => time::spell(seconds).into(),
+        (_, Cell::Number(value, spelling)) => number_value(value, spelling),
+        (Kind::Boolean, Cell::Text(word)) => truth(word.trim()).into(),
+        (_, Cell::Text(text)) => text.trim().into(),
+        _ => cell_value(cell),
+    }
+}
