@@ -77,7 +77,7 @@ impl Access {
         let bearer = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let offered = bearer.map(|(_, secret)| secret.trim()).or(text("x-api-key")).unwrap_or_default();
         let matching = self.keys.iter().filter(|key| key.secret.as_bytes().ct_eq(offered.as_bytes()).into());
-        let Some(scope) = matching.last().map(|key| key.scope) else { bail!(Unauthorized, "send a valid API key as `Authorization: Bearer KEY`") };
+        let Some(scope) = matching.fold(None, |_, key| Some(key.scope)) else { bail!(Unauthorized, "send a valid API key as `Authorization: Bearer KEY`") };
         request.extensions_mut().insert(scope);
         scope.permit(needed)
     }

@@ -1,0 +1,130 @@
+//! Text files as people save and type them.
+
+use serde_json::{Value, json};
+
+use crate::server::{Server, each, text, warning};
+
+fn rows(server: &Server, query: &str, file: impl AsRef<[u8]>) -> Value {
+    let reply = server.post(&format!("datasets{query}"), &file);
+    assert_eq!(reply.status, 201, "{}\n{}", reply.text(), String::from_utf8_lossy(file.as_ref()));
+    server.get(&format!("datasets/{}/rows", text(&reply.expect(201)["id"]))).expect(200)["items"].clone()
+}
+
+const CLEAN: &str = "price,share,city,day\n1234.5,0.25,Köln,2025-03-14\n-20,0.5,Oslo,2025-04-01\n7.25,0.125,Köln,2025-12-02\n";
+
+#[test]
+fn every_way_of_saving_a_table_gives_the_same_rows() {
+    let server = Server::start();
+    let expected = rows(&server, "", CLEAN);
+    assert_eq!(expected[0], json!({"price": 1234.5, "share": 0.25, "city": "Köln", "day": "2025-03-14T00:00:00Z"}));
+    let with_dates = |dates: [&str; 3]| CLEAN.replace(',', ";").replace("2025-03-14", dates[0]).replace("2025-04-01", dates[1]).replace("2025-12-02", dates[2]);
+    let texts = [
+        CLEAN.replace(',', ";"),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', "|"),
+        CLEAN.replace(',', " "),
+        CLEAN.replace(',', "   ").replace('\n', " \n  "),
+        CLEAN.replace(',', " , "),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace('\n', ",\n"),
+        CLEAN.replace('\n', "\n\n,,,\n"),
+        CLEAN.trim_end().to_owned(),
+        CLEAN.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\", \""))).collect(),
+        format!("\u{feff}{CLEAN}"),
+        format!("Sales report\n\n{CLEAN}"),
+        format!("Sales report,,,\nExported 2025-01-05, by the shop,,\n,,,\n{CLEAN}"),
+        format!("# one, two, three, four\n{CLEAN}"),
+        format!("sep=;\n{}", CLEAN.replace(',', ";")),
+        CLEAN.replace("7.25", "price,share,city,day\n7.25"),
+        CLEAN.replace(',', ";").replace('.', ","),
+        CLEAN.replace(',', ";").replace('.', ",").replace("1234,5", "1.234,50 €"),
+        CLEAN.replace(',', ";").replace('.', ",").replace("1234,5", "1\u{a0}234,5"),
+        CLEAN.replace("1234.5", "\"$1,234.50\"").replace("-20", "($20.00)").replace("7.25", "+7.25E0"),
+        CLEAN.replace("0.25", "25%").replace("0.5", "50 %").replace("0.125", "12.5%"),
+        with_dates(["14/03/2025", "01/04/2025", "02/12/2025"]),
+        with_dates(["3/14/25", "4/1/25", "12/2/25"]),
+        with_dates(["14.03.2025", "1.4.2025", "02.12.2025"]),
+        with_dates(["March 14, 2025", "1 Apr 2025", "02-Dec-25"]),
+        with_dates(["2025-03-14T02:00:00+02:00", "2025/04/01 12:00 AM", "Tue, 02 Dec 2025 00:00:00 GMT"]),
+    ];
+    let utf_16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{CLEAN}").encode_utf16().flat_map(unit).collect::<Vec<u8>>();
+    let encoded = [utf_16(u16::to_le_bytes), utf_16(u16::to_be_bytes), CLEAN.chars().map(|c| c as u8).collect()];
+    for file in texts.into_iter().map(String::into_bytes).chain(encoded) {
+        assert_eq!(rows(&server, "", &file), expected, "{}", String::from_utf8_lossy(&file));
+    }
+}
+
+#[test]
+fn the_dialect_is_reported() {
+    let dataset = Server::start().upload("Report\nx;day\n1,5;13/01/2025\n2,5;01/02/2025\n");
+    let expected = json!({"format": "csv", "compression": null, "encoding": "utf-8", "delimiter": ";", "header": true, "skip_rows": 1, "sheet": null, "decimal": ",", "date_order": "dmy"});
+    assert_eq!(dataset["dialect"], expected);
+    assert!(warning(&dataset, "rows_skipped").unwrap().contains("Report"));
+}
+
+#[test]
+fn a_file_that_reads_two_ways_names_the_option() {
+    let server = Server::start();
+    let (dates, numbers) = ("day,y\n03/04/2025,a\n05/06/2025,b\n", "x;y\n1.234;a\n5.678;b\n");
+    assert_eq!(server.post("datasets", dates).problem(422, &["`day`", "03/04/2025", "date_order"]), "ambiguous_file");
+    assert_eq!(rows(&server, "?date_order=mdy", dates)[0]["day"], "2025-03-04T00:00:00Z");
+    assert_eq!(rows(&server, "?date_order=dmy", dates)[0]["day"], "2025-04-03T00:00:00Z");
+    server.post("datasets", numbers).problem(422, &["`x`", "1.234", "decimal"]);
+    assert_eq!(rows(&server, "?decimal=comma", numbers)[0]["x"], 1234);
+    assert_eq!(rows(&server, "?decimal=.", numbers)[0]["x"], 1.234);
+    // Another column can settle it.
+    assert_eq!(rows(&server, "", "x;z\n1.234;0,5\n5.678;2,25\n")[0]["x"], 1234);
+}
+
+#[test]
+fn headers_are_found_or_made_up() {
+    let server = Server::start();
+    let names = |file: &str| each(&server.upload(file)["columns"], "name");
+    assert_eq!(names("a,,a,a_2\n1,2,3,4\n"), json!(["a", "column_2", "a_3", "a_2"]));
+    assert_eq!(names("1.5,red\n2.5,blue\n3,red\n"), json!(["column_1", "column_2"]));
+    assert_eq!(names("name,2023,2024\nAna,5,7\nBo,6,9\n"), json!(["name", "2023", "2024"]));
+    assert_eq!(names("colour,size\nred,big\nblue,small\nred,small\n"), json!(["colour", "size"]));
+    assert_eq!(server.upload("p,x,s\ne,x,y\ne,b,s\np,x,y\n")["rows"], 4);
+    assert_eq!(rows(&server, "", "\"mpg\" \"cyl\"\n\"Mazda RX4\" 21 6\n\"Valiant\" 18.1 6\n")[1], json!({"row_name": "Valiant", "mpg": 18.1, "cyl": 6}));
+    assert_eq!(rows(&server, "", "label,text,,\nham,hi there,,\nspam,win,a,prize\nham,bye,,\n")[1], json!({"label": "spam", "text": "win", "column_3": "a", "column_4": "prize"}));
+    assert_eq!(rows(&server, "?header=false", "a,b\nc,d\n")[0], json!({"column_1": "a", "column_2": "b"}));
+}
+
+#[test]
+fn a_stray_quote_swallows_no_rows() {
+    let server = Server::start();
+    let found = rows(&server, "", "label\ttext\nham\t\"he said hi\nspam\twin now\nham\tthe pipe is 5\"\nspam\t\"all\" of it\n");
+    assert_eq!(each(&found, "text"), json!(["\"he said hi", "win now", "the pipe is 5\"", "\"all\" of it"]));
+    let found = rows(&server, "", "n,text\n1,\"open\n2,a 5\" pipe\n3,\"two\nlines, \"\"quoted\"\"\"\n");
+    assert_eq!(each(&found, "text"), json!(["\"open", "a 5\" pipe", "two\nlines, \"quoted\""]));
+}
+
+#[test]
+fn rows_of_the_wrong_length_are_reported() {
+    let server = Server::start();
+    server.post("datasets", "a,b\n1,2\n3,4,5\n6,7\n").problem(422, &["line 3", "3 fields", "2 columns"]);
+    server.post("datasets", "a,b\n3,4,5\n").problem(422, &["line 2", "3 fields", "2 columns"]);
+    let dataset = server.upload("a,b,c\n1,2,3\n4,5\n6,7,8\n");
+    assert!(warning(&dataset, "short_rows").unwrap().contains("line 3") && dataset["columns"][2]["missing"] == 1);
+}
+
+#[test]
+fn what_is_no_table_is_refused() {
+    let server = Server::start();
+    let files: [(&[u8], _); 8] = [
+        (b"", "empty"),
+        (b"\n \n", "no rows"),
+        (b"a,b\n", "no rows"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0", "not text"),
+        (b"\x1f\x8b\x08\0\0\0\0\0", "gzip"),
+        (b"[{\"a\": 1}, {\"a\": ", "line 1"),
+        (b"{\"a\": [1, 2]}\n{\"a\": [1, 2, 3]}\n", "row 2"),
+        (b"1 1:0.5\n0 2:x\n", "line 2"),
+    ];
+    for (file, phrase) in files {
+        assert_eq!(server.post("datasets", file).problem(422, &[phrase]), "invalid_file");
+    }
+    server.post("datasets?encoding=utf-8", b"a,b\n1,caf\xe9\n").problem(422, &["line 2", "`encoding`"]);
+    assert!(server.files().is_empty());
+}

@@ -1,0 +1,182 @@
+//! A table survives each format, and no bytes make a reader panic. These go through the library, for speed.
+
+use std::io::{Cursor, Write};
+use std::sync::Arc;
+
+use arrow_array::types::Float32Type;
+use arrow_array::{ArrayRef, BooleanArray, FixedSizeListArray, Float64Array, RecordBatch, StringArray};
+use linclass::formats::{Source, read_table};
+use linclass::limits::Limits;
+use linclass::model::cell_value;
+use linclass::table::{Cell, Kind};
+use linclass::{Code, Result};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+type Row = (Option<f64>, String, bool);
+
+fn read(bytes: Vec<u8>) -> Result<Vec<(String, Kind, Vec<Value>)>> {
+    let (table, _) = read_table(Source::memory(bytes, std::env::temp_dir().into()), &Default::default(), &Limits::default())?;
+    let value = |cell| if let Cell::Number(number, _) = cell { json!(number) } else { cell_value(cell) };
+    Ok(table.columns.iter().enumerate().map(|(at, column)| (column.name.clone(), column.kind, table.cells(at).map(value).collect())).collect())
+}
+
+fn zipped(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, bytes) in members {
+        archive.start_file(*name, zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored)).unwrap();
+        archive.write_all(bytes).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+fn npy(kind: &str, rows: usize, data: impl Iterator<Item = u8>) -> Vec<u8> {
+    let header = format!("{:117}\n", format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': ({rows},), }}"));
+    b"\x93NUMPY\x01\x00\x76\x00".iter().copied().chain(header.bytes()).chain(data).collect()
+}
+
+fn xlsx(rows: &[Row]) -> Vec<u8> {
+    let word = |text: &str| format!("<c t=\"inlineStr\"><is><t xml:space=\"preserve\">{}</t></is></c>", text.replace('&', "&amp;").replace('<', "&lt;"));
+    let row = |(x, text, flag): &Row| format!("<row>{}{}<c t=\"b\"><v>{}</v></c></row>", x.map_or("<c/>".to_owned(), |x| format!("<c><v>{x:e}</v></c>")), word(text), u8::from(*flag));
+    let sheet = format!("<worksheet><sheetData><row>{}</row>{}</sheetData></worksheet>", ["x", "word", "flag"].map(word).concat(), rows.iter().map(row).collect::<String>());
+    let schema = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    let link = |kind: &str, target: &str| format!("<Relationships><Relationship Id=\"r\" Type=\"{schema}/{kind}\" Target=\"{target}\"/></Relationships>").into_bytes();
+    zipped(&[
+        ("_rels/.rels", link("officeDocument", "xl/workbook.xml")),
+        ("xl/workbook.xml", format!("<workbook xmlns:r=\"{schema}\"><sheets><sheet name=\"s\" sheetId=\"1\" r:id=\"r\"/></sheets></workbook>").into_bytes()),
+        ("xl/_rels/workbook.xml.rels", link("worksheet", "worksheets/s.xml")),
+        ("xl/worksheets/s.xml", sheet.into_bytes()),
+    ])
+}
+
+/// As Parquet, an Arrow stream, and a compressed Arrow file.
+fn columnar(columns: Vec<(&str, ArrayRef)>) -> [Vec<u8>; 3] {
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut parquet = parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    let mut stream = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), batch.schema_ref()).unwrap();
+    let options = arrow_ipc::writer::IpcWriteOptions::default().try_with_compression(Some(arrow_ipc::CompressionType::LZ4_FRAME)).unwrap();
+    let mut file = arrow_ipc::writer::FileWriter::try_new_with_options(Vec::new(), batch.schema_ref(), options).unwrap();
+    for half in [batch.slice(0, 1), batch.slice(1, batch.num_rows() - 1)] {
+        parquet.write(&half).unwrap();
+        stream.write(&half).unwrap();
+        file.write(&half).unwrap();
+    }
+    [parquet.into_inner().unwrap(), stream.into_inner().unwrap(), file.into_inner().unwrap()]
+}
+
+fn every_format(rows: &[Row]) -> Vec<Vec<u8>> {
+    let records: Vec<Value> = rows.iter().map(|(x, word, flag)| json!({"x": x, "word": word, "flag": flag})).collect();
+    let delimited = |delimiter: &str| {
+        let line = |(x, word, flag): &Row| [x.map_or(String::new(), |x| format!("{x:e}")), format!("\"{}\"", word.replace('"', "\"\"")), flag.to_string()].join(delimiter) + "\n";
+        (["x", "word", "flag"].join(delimiter) + "\n" + &rows.iter().map(line).collect::<String>()).into_bytes()
+    };
+    let wide = |word: &String| word.chars().chain(std::iter::repeat('\0')).take(12).flat_map(|c| u32::from(c).to_le_bytes()).collect::<Vec<_>>();
+    let npz = zipped(&[
+        ("x.npy", npy("<f8", rows.len(), rows.iter().flat_map(|row| row.0.unwrap_or(f64::NAN).to_le_bytes()))),
+        ("word.npy", npy("<U12", rows.len(), rows.iter().flat_map(|row| wide(&row.1)))),
+        ("flag.npy", npy("|b1", rows.len(), rows.iter().map(|row| u8::from(row.2)))),
+    ]);
+    let mut files = vec![delimited(","), delimited("\t"), xlsx(rows), npz, json!(records).to_string().into(), format!("{:#}", json!({"note": 1, "rows": records})).into()];
+    files.push(records.iter().map(|record| format!("{record}\n")).collect::<String>().into());
+    files.extend(columnar(vec![
+        ("x", Arc::new(rows.iter().map(|row| row.0).collect::<Float64Array>())),
+        ("word", Arc::new(rows.iter().map(|row| Some(&row.1)).collect::<StringArray>())),
+        ("flag", Arc::new(rows.iter().map(|row| Some(row.2)).collect::<BooleanArray>())),
+    ]));
+    files
+}
+
+fn gzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn tables() -> impl Strategy<Value = Vec<Row>> {
+    let number = prop_oneof![-1e6..1e6f64, (-999..999i32).prop_map(f64::from), prop::num::f64::NORMAL];
+    let rows = prop::collection::vec((prop::option::weighted(0.9, number), "w[a-zé漢,;|\"'<& \n]{0,9}x", any::<bool>()), 2..30);
+    rows.prop_map(|rows| [vec![(Some(0.5), "wx".to_owned(), true)], rows].concat())
+}
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn a_table_survives_each_format(rows in tables()) {
+        let expected = [
+            ("x", rows.iter().map(|row| json!(row.0)).collect::<Vec<_>>()),
+            ("word", rows.iter().map(|row| json!(row.1)).collect()),
+            ("flag", rows.iter().map(|row| json!(row.2.to_string())).collect()),
+        ];
+        for (format, file) in every_format(&rows).into_iter().enumerate() {
+            for bytes in [gzipped(&file), zstd::encode_all(&file[..], 1).unwrap(), file] {
+                let columns = read(bytes).map_err(|error| TestCaseError::fail(format!("format {format}: {error}")))?;
+                prop_assert_eq!(columns.iter().map(|(name, _, cells)| (name.as_str(), cells.clone())).collect::<Vec<_>>(), &expected, "format {}", format);
+                prop_assert_eq!([columns[0].1, columns[2].1], [Kind::Number, Kind::Boolean]);
+            }
+        }
+    }
+
+    #[test]
+    fn vectors_survive(rows in prop::collection::vec(prop::option::weighted(0.8, prop::array::uniform3(-1e3..1e3f32)), 1..20)) {
+        let rows = [vec![Some([0.5; 3])], rows].concat();
+        let array = FixedSizeListArray::from_iter_primitive::<Float32Type, _, _>(rows.iter().map(|row| row.map(|row| row.map(Some))), 3);
+        let lines = |line: &dyn Fn(Value) -> String| rows.iter().map(|row| line(json!(row))).collect::<String>();
+        let texts = [lines(&|row| format!("{{\"v\": {row}}}\n")), "v,n\n".to_owned() + &lines(&|row| format!("\"{}\",1\n", row.to_string().replace("null", "")))];
+        let expected: Vec<Value> = rows.iter().map(|row| row.as_ref().map_or(Value::Null, |row| cell_value(Cell::Vector(row)))).collect();
+        for file in columnar(vec![("v", Arc::new(array))]).into_iter().chain(texts.map(String::into_bytes)) {
+            prop_assert_eq!(read(file).unwrap().remove(0), ("v".to_owned(), Kind::Vector, expected.clone()));
+        }
+    }
+
+    #[test]
+    fn sparse_rows_survive(rows in prop::collection::vec(prop::collection::btree_map(0..5000u32, -9.0..9.0f32, 1..8), 1..20)) {
+        let file: String = rows.iter().map(|row| row.iter().rev().fold("+1 qid:3".to_owned(), |line, (index, value)| format!("{line} {index}:{value}")) + " # note\n").collect();
+        let expected = rows.iter().map(|row| cell_value(Cell::Sparse(&row.keys().copied().collect::<Vec<_>>(), &row.values().copied().collect::<Vec<_>>())));
+        prop_assert_eq!(read(file.into_bytes()).unwrap().remove(1), ("features".to_owned(), Kind::Sparse, expected.collect()));
+    }
+}
+
+fn is_users_fault(result: Result<impl Sized>) -> bool {
+    result.err().is_none_or(|error| matches!(error.code, Code::InvalidFile | Code::AmbiguousFile | Code::LimitExceeded))
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
+
+    #[test]
+    fn damaged_files_are_read_or_refused(rows in tables(), edits in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![any::<u8>(), Just(255), Just(127)]), 1..5), cut: bool) {
+        for mut file in every_format(&rows).into_iter().chain([b"1 1:0.5 7:2\n-1 3:1e-3\n".to_vec()]) {
+            let length = file.len();
+            edits.iter().for_each(|(place, byte)| file[place.index(length)] = *byte);
+            file.truncate(if cut { edits[0].0.index(length) } else { length });
+            prop_assert!(is_users_fault(read(file)));
+        }
+    }
+
+    #[test]
+    fn any_text_is_read_or_refused(texts in prop::collection::vec("([\",;\t \n\r{}\\[\\]:#.%$/é€-]|[0-9]{1,4}|a|e|Mar|\"rows\"|null|\n){0,40}", 20)) {
+        for text in texts {
+            prop_assert!(is_users_fault(read(text.clone().into_bytes())), "{:?}", text);
+        }
+    }
+}
+
+#[test]
+fn nested_objects_become_dotted_names_and_keys_may_come_late() {
+    let columns = read(br#"{"user": {"age": 30, "home": {"city": "Oslo"}}, "tags": ["a", "b"]}
+{"user": null, "late": 9007199254740993}"#.to_vec()).unwrap();
+    let expected = [("user.age", json!([30.0, null])), ("user.home.city", json!(["Oslo", null])), ("tags", json!(["a, b", null])), ("late", json!([null, 9007199254740992.0]))];
+    assert_eq!(columns.iter().map(|(name, _, cells)| (name.as_str(), json!(cells))).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_declared_size_is_not_believed() {
+    let error = read(npy("<f8", 1 << 50, [0; 8].into_iter())).unwrap_err();
+    assert!(error.detail.contains("larger than its data"), "{error}");
+}

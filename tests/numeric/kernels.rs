@@ -1,0 +1,83 @@
+//! The vectorised kernels against plain loops.
+
+use linclass::linalg::factor::Cholesky;
+use linclass::linalg::math::{exp_negative, ln_1p};
+use linclass::linalg::{Design, vector};
+use ndarray::{Array2, Axis, array};
+use proptest::prelude::*;
+
+use crate::data::{Data, Draws, Shape};
+use crate::{assert_close, cases};
+
+fn check_products(shape: Shape, outputs: usize, bias: bool) {
+    let (data, mut draws) = (Data::new(shape, 3), Draws(1));
+    let design = data.design(bias);
+    let rows: Vec<u32> = (0..shape.rows).map(|_| draws.below(shape.rows) as u32).collect();
+    let picked = rows.iter().map(|&row| row as usize).collect::<Vec<_>>();
+    let ones = Array2::ones((shape.rows, usize::from(bias)));
+    let x = ndarray::concatenate![Axis(1), data.x.select(Axis(0), &picked), ones];
+    let weights = Array2::from_shape_simple_fn((design.columns(), outputs), || draws.signed());
+    let slopes = Array2::from_shape_simple_fn((rows.len(), outputs), || draws.signed());
+    let compare = |found: &[f32], expected: Array2<f64>| found.iter().zip(&expected).for_each(|(&found, &expected)| assert_close(found.into(), expected, 1e-4));
+
+    let mut scores = vec![f32::NAN; rows.len() * outputs];
+    design.scores(&rows, outputs, &design.flatten(weights.mapv(|w| w as f32).view()), &mut scores);
+    compare(&scores, x.dot(&weights));
+    for (add, x) in [Design::add_gradient, Design::add_squares].into_iter().zip([x.clone(), &x * &x]) {
+        let (mut sums, factors) = (vec![1.0; weights.len()], slopes.iter().map(|&slope| slope as f32).collect::<Vec<_>>());
+        add(&design, &rows, outputs, &factors, &mut sums, &rows);
+        compare(design.unflatten(sums, outputs).as_slice().unwrap(), x.t().dot(&slopes) + 1.0);
+    }
+}
+
+#[test]
+fn dense_products_agree_at_every_width_and_number_of_outputs() {
+    for (dense, outputs) in (1..=135).flat_map(|dense| (1..=7).map(move |outputs| (dense, outputs))) {
+        check_products(Shape { rows: 3 + dense % 41, dense, levels: &[], sparse_width: 0, sparse_values: 0 }, outputs, dense % 2 == 0);
+    }
+}
+
+proptest! {
+    #![proptest_config(cases(200))]
+
+    #[test]
+    fn mixed_products_agree(rows in 1..90usize, dense in 0..40usize, levels in prop::collection::vec(1..9usize, 0..6), values in 1..14usize, outputs in 1..40usize, bias: bool) {
+        check_products(Shape { rows, dense, levels: &levels, sparse_width: 3 * values + 1, sparse_values: values }, outputs, bias);
+    }
+
+    #[test]
+    fn vector_operations_agree(length in prop_oneof![0..70usize, 32_760..32_780usize, 99_999..100_000usize]) {
+        let (a, b) = (Draws(1).floats(length), Draws(2).floats(length));
+        assert_close(vector::dot(&a, &b), a.iter().zip(&b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum(), 1e-12);
+        let mut sum = a.clone();
+        vector::add_scaled(&mut sum, 0.5, &b);
+        prop_assert_eq!(sum, a.iter().zip(&b).map(|(a, b)| a + 0.5 * b).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn cholesky_solves_whatever_the_units(size in 1..70usize) {
+        let mut draws = Draws(size as u64);
+        let units: Vec<f64> = (0..size).map(|_| 10f64.powf(8.0 * draws.signed())).collect();
+        let x = Array2::from_shape_fn((2 * size + 3, size), |(_, column)| draws.signed() * units[column]);
+        let (matrix, truth) = (x.t().dot(&x), ndarray::Array1::from_shape_fn(size, |column| draws.signed() / units[column]));
+        let mut solved = matrix.dot(&truth).to_vec();
+        Cholesky::new(faer::Mat::from_fn(size, size, |i, j| matrix[(i, j)]).as_ref(), 1e-14).solve(&mut solved);
+        (0..size).for_each(|column| assert_close(solved[column] * units[column], truth[column] * units[column], 1e-9));
+    }
+}
+
+#[test]
+fn exp_and_ln_are_within_a_few_roundings() {
+    for step in 0..40_000 {
+        let (power, size) = (-step as f32 / 1000.0, 1.001f32.powi(step - 30_000));
+        assert_close(f64::from(exp_negative(power)) / f64::from(power).exp(), 1.0, 2e-7);
+        assert_close(f64::from(ln_1p(size)) / f64::from(size).ln_1p(), 1.0, 2e-7);
+    }
+}
+
+#[test]
+fn a_score_is_a_dot_product() {
+    let (x, mut score) = (array![[1.0, 3.0, -5.0]], [0.0]);
+    Design::dense(x.view(), false).scores(&[0], 1, &[4.0, -2.0, -1.0], &mut score);
+    assert_eq!(score, [3.0]);
+}
