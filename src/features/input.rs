@@ -77,8 +77,18 @@ impl Held<'_> {
 }
 
 impl Input {
-    /// `reading` is the input's own, unless a file has shown other conventions.
+    /// What [`Self::read`] gives for the commonest cells, which need no parsing and cannot fail.
     #[inline(always)]
+    pub fn read_plain(&self, cell: Cell, reading: &Reading) -> Option<Held<'static>> {
+        match cell {
+            _ if !reading.missing.is_empty() => None,
+            Cell::Text(text) if self.kind.has_levels() => self.levels.find_exactly(text).map(Held::Level),
+            Cell::Number(number, "") if self.kind == Kind::Number => Some(Held::Number(number)),
+            _ => None,
+        }
+    }
+
+    /// `reading` is the input's own, unless a file has shown other conventions.
     pub fn read<'a>(&self, cell: Cell<'a>, reading: &Reading) -> Result<Held<'a>> {
         let number = |number: Option<f64>| match number {
             Some(number) if number.is_nan() => Ok(Held::Missing),

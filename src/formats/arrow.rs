@@ -13,7 +13,7 @@ use arrow_schema::{ArrowError, DataType};
 
 use super::header::distinct_names;
 use super::pipeline::Emit;
-use super::{BATCH_BYTES, Context, Format, Piece, Pieces, damaged};
+use super::{Context, Format, Piece, Pieces, batch_bytes, damaged};
 use crate::error::{Result, ensure, quoted};
 use crate::limits::{Limits, within};
 use crate::table::{Cell, Column, ColumnBuilder, Strings};
@@ -94,7 +94,7 @@ fn checked_message(bytes: &[u8], room: &mut u64) -> Result<usize> {
 /// Hands over a record batch, in slices if it is large.
 pub fn emit_batch(batch: RecordBatch, limits: &Limits, emit: &mut Emit) -> Result<bool> {
     let bytes: usize = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0).max(8 * array.len())).sum();
-    let wanted = (batch.num_columns() * 8192).clamp(4 * BATCH_BYTES, 16 * BATCH_BYTES);
+    let wanted = 4 * batch_bytes(batch.num_columns() / 4);
     let step = batch.num_rows().div_ceil(bytes / wanted + 1).max(1);
     for start in (0..batch.num_rows().max(1)).step_by(step) {
         let (slice, limits) = (batch.slice(start, step.min(batch.num_rows() - start)), limits.clone());

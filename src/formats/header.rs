@@ -141,7 +141,7 @@ fn looks_like_header(first: &Row, body: &[Row]) -> Option<Verdict> {
     }
     let is_likely = match values.len() {
         0 => recurring <= novel && !(is_all_letters && novel < first.len()),
-        count => is_counting && recurring == 0 && (novel > 0 || count >= 4),
+        count => is_counting && recurring == 0 && (novel > 0 || count >= 4 || values[0].is_some_and(|year| (1900..2100).contains(&year))),
     };
     is_likely.then_some(Verdict::LikelyHeader)
 }

@@ -28,6 +28,11 @@ use crate::table::Batch;
 /// About how many bytes of a file make one batch.
 const BATCH_BYTES: usize = 1 << 20;
 
+/// A batch of a wide table is larger, so that each column still has some rows.
+fn batch_bytes(columns: usize) -> usize {
+    (columns * 8192).clamp(BATCH_BYTES, 64 * BATCH_BYTES)
+}
+
 /// A batch as a format gives it.
 #[derive(Default)]
 pub struct Piece {

@@ -7,7 +7,7 @@ use parquet::file::reader::ChunkReader;
 
 use super::arrow::emit_batch;
 use super::pipeline::Emit;
-use super::{BATCH_BYTES, Context, Format, Pieces, damaged};
+use super::{Context, Format, Pieces, batch_bytes, damaged};
 use crate::error::{Result, ensure};
 use crate::limits::within;
 
@@ -32,7 +32,7 @@ fn read(file: impl ChunkReader + 'static, context: &Context, emit: &mut Emit) ->
     let (bytes, limit) = (sizes.fold(0, u64::saturating_add), context.limits.unpacked_bytes(context.source.len()?));
     ensure!(bytes <= limit, LimitExceeded, "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)");
     let row_bytes = (bytes / builder.metadata().file_metadata().num_rows().max(1) as u64) as usize + 8 * columns;
-    let batch_rows = ((columns * 8192).clamp(2 * BATCH_BYTES, 16 * BATCH_BYTES) / row_bytes.max(1)).clamp(1, 32_768);
+    let batch_rows = (2 * batch_bytes(columns / 2) / row_bytes.max(1)).clamp(1, 32_768);
     for batch in builder.with_batch_size(batch_rows).build().map_err(damaged(Format::Parquet))? {
         if !emit_batch(batch.map_err(damaged(Format::Parquet))?, context.limits, emit)? {
             break;

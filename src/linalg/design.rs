@@ -193,13 +193,18 @@ impl<'a> Design<'a> {
 
     /// Writes `X W` for `rows` into `scores`, one row after another.
     pub fn scores(&self, rows: &[u32], outputs: usize, weights: &[f32], scores: &mut [f32]) {
+        self.scores_ahead(rows, outputs, weights, scores, &[]);
+    }
+
+    /// As [`Self::scores`], for rows in no order. The `upcoming` ones are fetched into the cache meanwhile.
+    pub fn scores_ahead(&self, rows: &[u32], outputs: usize, weights: &[f32], scores: &mut [f32], upcoming: &[u32]) {
         self.biases(outputs, weights, scores);
         for (block, span) in &self.blocks {
             let weights = &weights[scaled(span, outputs)];
             match block {
                 Block::Dense(block) => block.add_scores(rows, weights, scores),
-                Block::Codes(block) => sparse::add_scores(block, rows, outputs, weights, scores),
-                Block::Sparse(block) => sparse::add_scores(block, rows, outputs, weights, scores),
+                Block::Codes(block) => sparse::add_scores(block, rows, outputs, weights, scores, upcoming),
+                Block::Sparse(block) => sparse::add_scores(block, rows, outputs, weights, scores, upcoming),
             }
         }
     }

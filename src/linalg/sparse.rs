@@ -1,10 +1,13 @@
 //! Blocks of sparse rows. Their weights lie one feature after another, so a value updates all outputs at once.
 
+use std::array::from_fn;
 use std::borrow::Cow;
+use std::ops::Range;
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Arch, Scalar, Simd, WithSimd};
 
 use super::parts::Parts;
+use super::prefetch;
 
 /// Rows as positions and values. A position past the block's width is skipped.
 pub(super) trait SparseRows {
@@ -104,91 +107,133 @@ impl SparseRows for Codes {
     }
 }
 
-pub(super) fn add_scores(block: &impl SparseRows, rows: &[u32], outputs: usize, weights: &[f32], scores: &mut [f32]) {
+/// The `upcoming` rows are fetched into the cache meanwhile.
+pub(super) fn add_scores(block: &impl SparseRows, rows: &[u32], outputs: usize, weights: &[f32], scores: &mut [f32], upcoming: &[u32]) {
     if outputs > 1 {
-        return Arch::new().dispatch(Scores { block, rows, outputs, weights, scores });
+        return Arch::new().dispatch(Product { block, rows, outputs, direction: Direction::Scores { weights, scores } });
     }
-    for (&row, score) in rows.iter().zip(scores) {
-        let (indices, values) = block.row(row);
-        *score += gathered_dot(indices, values, weights);
+    for (place, (&row, score)) in rows.iter().zip(scores).enumerate() {
+        *score += gathered_dot(block.row(row), weights, upcoming.get(place).map_or((&[], &[]), |&next| block.row(next)));
     }
 }
 
 #[inline(always)]
-fn gathered_dot(indices: &[u32], values: &[f32], weights: &[f32]) -> f32 {
+fn gathered_dot((indices, values): (&[u32], &[f32]), weights: &[f32], mut next: (&[u32], &[f32])) -> f32 {
     // Separate sums, so that no addition waits for the one before.
     let mut sums = [0.0; 4];
     let mut add = |indices: &[u32], values: &[f32]| {
-        for ((sum, &index), value) in sums.iter_mut().zip(indices).zip(values) {
+        for (lane, (&index, value)) in indices.iter().zip(values).enumerate() {
             if let Some(weight) = weights.get(index as usize) {
-                *sum += weight * value;
+                sums[lane % 4] += weight * value;
             }
         }
     };
-    let ((indices, last_indices), (values, last_values)) = (indices.as_chunks::<4>(), values.as_chunks::<4>());
+    let ((indices, last_indices), (values, last_values)) = (indices.as_chunks::<16>(), values.as_chunks::<16>());
+    for (indices, values) in indices.iter().zip(values) {
+        // A line at a time, since asking for a whole row at once would stall.
+        if let (Some(line), Some(values)) = (next.0.split_off(..16), next.1.split_off(..16)) {
+            prefetch(line);
+            prefetch(values);
+        }
+        add(indices, values);
+    }
+    prefetch(next.0);
+    prefetch(next.1);
+    let ((indices, last_indices), (values, last_values)) = (last_indices.as_chunks::<4>(), last_values.as_chunks::<4>());
     indices.iter().zip(values).for_each(|(indices, values)| add(indices, values));
-    add(last_indices, last_values);
-    (sums[0] + sums[1]) + (sums[2] + sums[3])
+    let last = last_indices.iter().zip(last_values).filter_map(|(&index, value)| Some(weights.get(index as usize)? * value));
+    (sums[0] + sums[1]) + (sums[2] + sums[3]) + last.sum::<f32>()
 }
 
 pub(super) fn add_transposed<const SQUARED: bool>(block: &impl SparseRows, rows: &[u32], outputs: usize, slopes: &[f32], sums: &mut [f32]) {
     if outputs > 1 {
-        return Arch::new().dispatch(Transposed::<_, SQUARED> { block, rows, outputs, slopes, sums });
+        return Arch::new().dispatch(Product { block, rows, outputs, direction: Direction::Transposed { slopes, sums, squared: SQUARED } });
     }
-    for (&row, slope) in rows.iter().zip(slopes) {
-        let (indices, values) = block.row(row);
-        for (&index, &value) in indices.iter().zip(values) {
-            if let Some(sum) = sums.get_mut(index as usize) {
-                *sum += slope * if SQUARED { value * value } else { value };
+    for (&row, &slope) in rows.iter().zip(slopes) {
+        let mut add = |indices: &[u32], values: &[f32]| {
+            for (&index, &value) in indices.iter().zip(values) {
+                if let Some(sum) = sums.get_mut(index as usize) {
+                    *sum += slope * if SQUARED { value * value } else { value };
+                }
             }
-        }
+        };
+        let (indices, values) = block.row(row);
+        let ((indices, last_indices), (values, last_values)) = (indices.as_chunks::<4>(), values.as_chunks::<4>());
+        indices.iter().zip(values).for_each(|(indices, values)| add(indices, values));
+        add(last_indices, last_values);
     }
 }
 
-struct Scores<'a, B> {
-    block: &'a B,
+/// Either product for several outputs. A span of a row's outputs stays in registers while its values go by.
+struct Product<'a> {
+    block: &'a dyn SparseRows,
     rows: &'a [u32],
     outputs: usize,
-    weights: &'a [f32],
-    scores: &'a mut [f32],
+    direction: Direction<'a>,
 }
 
-impl<B: SparseRows> WithSimd for Scores<'_, B> {
+enum Direction<'a> {
+    Scores { weights: &'a [f32], scores: &'a mut [f32] },
+    Transposed { slopes: &'a [f32], sums: &'a mut [f32], squared: bool },
+}
+
+impl WithSimd for Product<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        for (&row, scores) in self.rows.iter().zip(self.scores.chunks_exact_mut(self.outputs)) {
-            let (indices, values) = self.block.row(row);
-            for (&index, &value) in indices.iter().zip(values) {
-                let start = index as usize * self.outputs;
-                if let Some(weights) = self.weights.get(start..start + self.outputs) {
-                    add_scaled(simd, scores, value, weights);
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        if self.outputs < S::F32_LANES { self.by_spans(Scalar) } else { self.by_spans(simd) }
+    }
+}
+
+impl Product<'_> {
+    #[inline(always)]
+    fn by_spans<S: Simd>(&mut self, simd: S) {
+        let spans = self.outputs.div_ceil(5 * S::F32_LANES);
+        for place in 0..self.rows.len() {
+            let row = self.block.row(self.rows[place]);
+            for span in 0..spans {
+                let span = span * self.outputs / spans..(span + 1) * self.outputs / spans;
+                match span.len().div_ceil(S::F32_LANES) {
+                    1 => self.span::<S, 1>(simd, place, row, span),
+                    2 => self.span::<S, 2>(simd, place, row, span),
+                    3 => self.span::<S, 3>(simd, place, row, span),
+                    4 => self.span::<S, 4>(simd, place, row, span),
+                    _ => self.span::<S, 5>(simd, place, row, span),
                 }
             }
         }
     }
-}
 
-struct Transposed<'a, B, const SQUARED: bool> {
-    block: &'a B,
-    rows: &'a [u32],
-    outputs: usize,
-    slopes: &'a [f32],
-    sums: &'a mut [f32],
-}
-
-impl<B: SparseRows, const SQUARED: bool> WithSimd for Transposed<'_, B, SQUARED> {
-    type Output = ();
-
+    /// The last vector overlaps the one before it. All are loaded before any is stored, so both write the same there.
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        for (&row, slopes) in self.rows.iter().zip(self.slopes.chunks_exact(self.outputs)) {
-            let (indices, values) = self.block.row(row);
-            for (&index, &value) in indices.iter().zip(values) {
-                let start = index as usize * self.outputs;
-                if let Some(sums) = self.sums.get_mut(start..start + self.outputs) {
-                    add_scaled(simd, sums, if SQUARED { value * value } else { value }, slopes);
+    fn span<S: Simd, const VECTORS: usize>(&mut self, simd: S, place: usize, (indices, values): (&[u32], &[f32]), span: Range<usize>) {
+        assert!(span.len() >= S::F32_LANES && span.len() > (VECTORS - 1) * S::F32_LANES);
+        let within = |vector: usize| if vector + 1 < VECTORS { vector * S::F32_LANES } else { span.len() - S::F32_LANES };
+        let load = |from: &[f32]| from_fn::<_, VECTORS, _>(#[inline(always)] |vector| S::as_simd_f32s(&from[within(vector)..][..S::F32_LANES]).0[0]);
+        let store = |to: &mut [f32], vectors: [S::f32s; VECTORS]| {
+            for (vector, values) in vectors.into_iter().enumerate() {
+                S::as_mut_simd_f32s(&mut to[within(vector)..][..S::F32_LANES]).0[0] = values;
+            }
+        };
+        let of = |line: usize| line * self.outputs + span.start;
+        match &mut self.direction {
+            Direction::Scores { weights, scores } => {
+                let scores = &mut scores[of(place)..][..span.len()];
+                let mut sums = load(scores);
+                for (&index, &value) in indices.iter().zip(values) {
+                    if let Some(weights) = weights.get(of(index as usize)..).and_then(|weights| weights.get(..span.len())) {
+                        sums = multiply_add(simd, value, load(weights), sums);
+                    }
+                }
+                store(scores, sums);
+            }
+            Direction::Transposed { slopes, sums, squared } => {
+                let slopes = load(&slopes[of(place)..][..span.len()]);
+                for (&index, &value) in indices.iter().zip(values) {
+                    if let Some(sums) = sums.get_mut(of(index as usize)..).and_then(|sums| sums.get_mut(..span.len())) {
+                        store(sums, multiply_add(simd, if *squared { value * value } else { value }, slopes, load(sums)));
+                    }
                 }
             }
         }
@@ -196,13 +241,6 @@ impl<B: SparseRows, const SQUARED: bool> WithSimd for Transposed<'_, B, SQUARED>
 }
 
 #[inline(always)]
-fn add_scaled<S: Simd>(simd: S, target: &mut [f32], factor: f32, source: &[f32]) {
-    let (source, source_end) = S::as_simd_f32s(&source[..target.len()]);
-    let (target, target_end) = S::as_mut_simd_f32s(target);
-    for (target, &source) in target.iter_mut().zip(source) {
-        *target = simd.mul_add_e_f32s(simd.splat_f32s(factor), source, *target);
-    }
-    for (target, source) in target_end.iter_mut().zip(source_end) {
-        *target += factor * source;
-    }
+fn multiply_add<S: Simd, const VECTORS: usize>(simd: S, factor: f32, vectors: [S::f32s; VECTORS], sums: [S::f32s; VECTORS]) -> [S::f32s; VECTORS] {
+    from_fn(#[inline(always)] |vector| simd.mul_add_e_f32s(simd.splat_f32s(factor), vectors[vector], sums[vector]))
 }

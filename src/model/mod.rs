@@ -45,7 +45,7 @@ pub struct Model {
     /// The first feature of each encoder.
     starts: Vec<usize>,
     /// What each key of a JSON row is for.
-    keys: HashMap<Box<str>, Wanted>,
+    keys: records::Keys,
     /// The distances between outputs' weights that have been asked for.
     norms: Mutex<HashMap<(usize, usize), f64>>,
 }
@@ -75,12 +75,10 @@ impl Model {
         };
         ensure!(pixels.is_none() || pixels.as_ref().zip(card.spec.image_shape.as_ref()).is_some_and(is_image), InvalidFile, "the model's pixels do not fit its `image_shape`");
 
-        let mut keys = HashMap::new();
-        for (slot, input) in features.inputs.iter().enumerate() {
-            records::add_parents(&input.name, &mut keys);
-            let known = keys.insert(input.name.as_str().into(), if input.kind == Kind::Sparse { Wanted::Sparse(slot) } else { Wanted::Cell(slot) });
-            ensure!(matches!(known, None | Some(Wanted::Within)), InvalidFile, "two of the model's inputs have the same name");
-        }
+        let names = features.inputs.iter().map(|input| &input.name).collect::<hashbrown::HashSet<_>>().len();
+        ensure!(names == features.inputs.len(), InvalidFile, "two of the model's inputs have the same name");
+        let wanted = |slot, kind| if kind == Kind::Sparse { Wanted::Sparse(slot) } else { Wanted::Cell(slot) };
+        let keys = records::keys(features.inputs.iter().enumerate().map(|(slot, input)| (input.name.as_str(), wanted(slot, input.kind))));
         let starts = features.spans().map(|(_, start)| start).collect();
         let weights = if weights.is_standard_layout() { weights } else { weights.as_standard_layout().into_owned() };
         Ok(Self { definition, weights, starts, keys, norms: Mutex::default() })

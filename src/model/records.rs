@@ -1,29 +1,33 @@
 //! Scores JSON records as they are parsed.
 
-use hashbrown::HashMap;
 use serde_json::Value;
 
 use super::scoring::{Scored, Scorer, Unseen, cell_value};
 use crate::error::Result;
 use crate::features::Held;
 use crate::formats::json::{Fields, Wanted};
-use crate::table::Cell;
+use crate::table::{Cell, NameMap};
 
 /// Scores that are gathered before they are passed on.
 const STRETCH_SCORES: usize = 8192;
 
-/// `a.b.c` may come as `{"a": {"b": {"c": …}}}`.
-pub fn add_parents(name: &str, keys: &mut HashMap<Box<str>, Wanted>) {
-    for (dot, _) in name.match_indices('.') {
-        keys.entry(name[..dot].into()).or_insert(Wanted::Within);
+pub type Keys = NameMap<Box<str>, Wanted>;
+
+/// `a.b.c` may come as `{"a": {"b": {"c": …}}}`, so its parents are wanted too.
+pub fn keys<'a>(cells: impl Iterator<Item = (&'a str, Wanted)> + Clone) -> Keys {
+    let parents = cells.clone().flat_map(|(name, _)| name.match_indices('.').map(|(dot, _)| (&name[..dot], Wanted::Within)));
+    let mut keys = Keys::default();
+    for (name, wanted) in cells.chain(parents) {
+        keys.get_or_insert(name.into(), || wanted);
     }
+    keys
 }
 
 /// Slots are the model's inputs, then the kept columns.
 pub struct Records<'a> {
     scorer: &'a Scorer<'a>,
     pass_on: &'a mut dyn FnMut(Scored, Unseen) -> Result<()>,
-    kept_keys: HashMap<Box<str>, Wanted>,
+    kept_keys: Keys,
     held: Vec<Held<'static>>,
     kept: Vec<Value>,
     is_set: Vec<bool>,
@@ -36,11 +40,7 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     pub fn new(scorer: &'a Scorer<'a>, pass_on: &'a mut dyn FnMut(Scored, Unseen) -> Result<()>) -> Self {
         let (inputs, keep) = (scorer.model.features.inputs.len(), &scorer.wish.keep);
-        let mut kept_keys = HashMap::new();
-        for (slot, name) in (inputs..).zip(keep) {
-            add_parents(name, &mut kept_keys);
-            kept_keys.insert(name.as_str().into(), Wanted::Cell(slot));
-        }
+        let kept_keys = keys(keep.iter().zip(inputs..).map(|(name, slot)| (name.as_str(), Wanted::Cell(slot))));
         let (held, kept, is_set) = (vec![Held::Missing; inputs], vec![Value::Null; keep.len()], vec![false; inputs + keep.len()]);
         Self { scorer, pass_on, kept_keys, held, kept, is_set, ignored: String::new(), scored: Scored::default(), unseen: Unseen::default() }
     }
@@ -59,8 +59,8 @@ impl Fields for Records<'_> {
     #[inline(always)]
     fn wants(&mut self, name: &str) -> Result<Wanted> {
         Ok(match self.scorer.model.keys.get(name) {
-            Some(&wanted @ (Wanted::Cell(_) | Wanted::Sparse(_))) => wanted,
-            parent => self.kept_keys.get(name).or(parent).copied().unwrap_or_else(|| {
+            Some(wanted @ (Wanted::Cell(_) | Wanted::Sparse(_))) => wanted,
+            parent => self.kept_keys.get(name).or(parent).unwrap_or_else(|| {
                 if self.ignored.len() < 4096 {
                     self.ignored.extend([name, "\n"]);
                 }
@@ -73,7 +73,7 @@ impl Fields for Records<'_> {
     fn set(&mut self, slot: usize, cell: Cell, is_string: bool) -> Result<()> {
         self.is_set[slot] = true;
         if slot < self.held.len() {
-            self.held[slot] = self.scorer.read(slot, cell)?.into_owned();
+            self.scorer.read(slot, cell, &mut self.held[slot], Held::into_owned)?;
         }
         for kept in 0..self.kept.len() {
             if self.name(self.held.len() + kept) == self.name(slot) {

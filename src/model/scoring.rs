@@ -139,9 +139,14 @@ impl<'a> Scorer<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn read<'c>(&self, input: usize, cell: Cell<'c>) -> Result<Held<'c>> {
+    pub(super) fn read<'c, 'h>(&self, input: usize, cell: Cell<'c>, held: &mut Held<'h>, keep: impl Fn(Held<'c>) -> Held<'h>) -> Result<()> {
         let own = &self.model.features.inputs[input];
-        own.read(cell, self.readings.get(input).unwrap_or(&own.reading))
+        let reading = self.readings.get(input).unwrap_or(&own.reading);
+        match own.read_plain(cell, reading) {
+            Some(plain) => *held = plain,
+            None => *held = keep(own.read(cell, reading)?),
+        }
+        Ok(())
     }
 
     #[inline]
@@ -177,13 +182,13 @@ impl<'a> Scorer<'a> {
         let places: hashbrown::HashMap<&str, usize> = names.iter().enumerate().map(|(place, name)| (name.as_str(), place)).collect();
         let wanted = inputs.iter().map(|input| &input.name).chain(&self.wish.keep);
         let columns: Vec<_> = wanted.map(|name| places.get(name.as_str()).map(|&place| &batch.columns[place])).collect();
-        let others = names.iter().map(String::as_str).filter(|name| !self.model.keys.contains_key(*name));
+        let others = names.iter().map(String::as_str).filter(|name| self.model.keys.get(name).is_none());
         self.check_present(|slot| columns[slot].is_none(), others).map_err(|error| (None, error))?;
         let (mut scored, mut unseen, mut held) = (Scored::default(), Unseen::default(), vec![Held::Missing; inputs.len()]);
         for row in 0..batch.rows {
             let cell = |slot: usize| columns[slot].map_or(Cell::Missing, |column| column.cell(row));
             for (input, held) in held.iter_mut().enumerate() {
-                *held = self.read(input, cell(input)).map_err(|error| (Some(row), error.at(format_args!("column {}", quoted(&inputs[input].name)))))?;
+                self.read(input, cell(input), held, |held| held).map_err(|error| (Some(row), error.at(format_args!("column {}", quoted(&inputs[input].name)))))?;
             }
             self.add_row(&held, &mut scored, &mut unseen);
             scored.kept.extend((inputs.len()..columns.len()).map(|slot| cell_value(cell(slot))));

@@ -45,28 +45,30 @@ pub(super) struct Staged {
     draft: Draft,
     name: Option<String>,
     description: Description,
-    pub table: Arc<Table>,
+}
+
+impl Staged {
+    pub fn table(&mut self) -> Result<Arc<Table>> {
+        file::read(self.draft.map()?, self.description.columns.clone()).map(Arc::new)
+    }
 }
 
 impl Service {
     pub(super) fn stage(&self, Upload { source, options, name }: Upload) -> Result<Staged> {
         ensure!(name.as_ref().is_none_or(|name| name.len() <= 1000 && !name.contains('\0')), InvalidQuery, "`name` must be text of at most 1000 bytes");
-        let (description, mut draft) = ingest(&Reader::open(source, &options, &self.limits, None)?, || self.store.blobs.draft())?;
-        let table = Arc::new(file::read(draft.map()?, description.columns.clone())?);
-        Ok(Staged { draft, name, description, table })
+        let (description, draft) = ingest(&Reader::open(source, &options, &self.limits, None)?, || self.store.blobs.draft())?;
+        Ok(Staged { draft, name, description })
     }
 
     /// Makes the file durable. If its row cannot be committed, it must be discarded.
-    pub(super) fn keep(&self, Staged { draft, name, description, table }: Staged) -> Result<(DatasetRow, Description)> {
+    pub(super) fn keep(&self, Staged { draft, name, description }: Staged) -> Result<(DatasetRow, Description)> {
         let blob = self.store.blobs.keep(Shelf::Datasets, draft)?;
         let (rows, columns) = (description.rows as i64, description.columns.len() as i64);
         let row = DatasetRow { id: blob.id, name, created_at: now(), rows, columns, bytes: blob.bytes, checksum: blob.checksum, description: to_json(&description) };
-        self.tables.insert(row.id.clone(), table);
         Ok((row, description))
     }
 
     pub(super) fn discard(&self, id: &str) {
-        self.tables.remove(id);
         self.store.blobs.remove(Shelf::Datasets, id);
     }
 

@@ -92,11 +92,11 @@ impl Service {
 
     /// Checks a job against its data and queues it. If it is refused, an upload that came with it is not kept.
     pub async fn submit(self: &Arc<Self>, spec: Spec, upload: Option<Upload>) -> Result<Job> {
-        let staged = match upload {
-            Some(upload) => Some(self.blocking(|service| service.stage(upload)).await?),
-            None => None,
+        let (table, staged) = match upload {
+            Some(upload) => self.blocking(|service| service.stage(upload).and_then(|mut staged| Ok((Some(staged.table()?), Some(staged))))).await?,
+            None => (None, None),
         };
-        let inputs = self.inputs(spec, staged.as_ref().map(|staged| staged.table.clone())).await?;
+        let inputs = self.inputs(spec, table).await?;
         self.whole(|service| async move {
             let check = move |service: &Self| {
                 inputs.task(&service.limits)?;

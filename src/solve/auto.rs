@@ -24,6 +24,10 @@ pub fn minimise(problem: Problem, point: &mut Point, mut warm: bool, trace: &mut
     }
     if let Some(kinked) = problem.loss.kinked() {
         let duals = duals.unwrap_or_else(|| vec![0.0; problem.design.rows() * problem.outputs()]);
+        if !warm && !trace.is_exhausted() && tune("HS", 1.0) > 0.0 {
+            start_on_sample(Problem { loss: &*kinked.rounded(&duals, 1.0), ..problem }, point, trace.control)?;
+            point.scores.clear();
+        }
         let outcome = multipliers::minimise(problem, kinked, &mut point.weights, duals, trace)?;
         return Ok((method.unwrap_or(Method::Multipliers), outcome));
     }

@@ -3,6 +3,7 @@
 
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
+use rayon::prelude::*;
 
 use super::descent::tune;
 use super::fit::{Gap, Trace};
@@ -23,7 +24,7 @@ pub struct DualAscent<'a> {
     pub duals: Vec<f32>,
     /// As of the last review.
     pub scores: Vec<f32>,
-    /// Each example's squared norm, found when it is first visited.
+    /// Each example's squared norm.
     norms: Vec<f32>,
     /// The bias acts as a feature of this squared size, whose penalty is re-centred after every epoch.
     bias_norm: f32,
@@ -34,15 +35,15 @@ pub struct DualAscent<'a> {
 impl<'a> DualAscent<'a> {
     pub fn new(objective: Objective<'a>, dual: &'a dyn Dual) -> Self {
         let problem @ Problem { design, examples, .. } = objective.problem;
-        let sample: Vec<f32> = examples.spread(64).map(|place| design.squared_norm(examples.rows[place])).collect();
-        let typical = sample.iter().sum::<f32>() / sample.len() as f32;
+        let norms: Vec<f32> = examples.rows.par_iter().with_min_len(256).map(|&row| design.squared_norm(row)).collect();
+        let typical = norms.iter().sum::<f32>() / norms.len() as f32;
         Self {
             objective,
             dual,
             weights: vec![0.0; problem.parameters()],
             duals: vec![0.0; design.rows() * problem.outputs()],
             scores: Vec::new(),
-            norms: vec![f32::NAN; examples.len()],
+            norms,
             bias_norm: if design.has_bias() { tune("BN", 0.02) as f32 * typical.max(1e-6) } else { 0.0 },
             bias_pull: vec![0.0; problem.parameters() - problem.penalised()],
         }
@@ -60,7 +61,7 @@ impl<'a> DualAscent<'a> {
                 active.shuffle(&mut random);
                 passes += active.len().max(problem.examples.len() / 100) as f64 / problem.examples.len() as f64;
                 let mismatch = self.epoch(&mut active)?;
-                active.retain(|&(_, idle)| idle < tune("IDLE", 2.0) as u8);
+                active.retain(|&(_, idle)| idle < 2);
                 // The mismatch was met along the way, so what is left is about one more fall of it.
                 let left = mismatch * (mismatch / last_mismatch).min(1.0).powf(tune("LAG", 0.5));
                 last_mismatch = mismatch;
@@ -91,23 +92,22 @@ impl<'a> DualAscent<'a> {
         let (outputs, penalised) = (problem.outputs(), problem.penalised());
         let reach = (1.0 / (examples.total_weight() * penalty.l2)) as f32;
         let (mut scores, mut changes, mut mismatch) = (vec![0.0; outputs], vec![0.0; outputs], 0.0);
+        // The mismatch only decides when to review, so a sample will do.
+        let stride = (active.len() / 3000).max(1);
         for visit in 0..active.len() {
             if visit % 256 == 0 {
                 self.objective.control.proceed()?;
             }
-            if let Some(&(next, _)) = active.get(visit + 2) {
-                design.prefetch(examples.rows[next as usize]);
-            }
+            let next = active.get(visit + 1).map(|&(next, _)| examples.rows[next as usize]);
             let (place, idle) = (active[visit].0 as usize, &mut active[visit].1);
             let (row, label, reach) = (examples.rows[place], examples.labels[place], reach * examples.weights[place]);
-            if self.norms[place].is_nan() {
-                self.norms[place] = design.squared_norm(row) + self.bias_norm;
-            }
-            design.scores(&[row], outputs, &self.weights, &mut scores);
+            design.scores_ahead(&[row], outputs, &self.weights, &mut scores, next.as_slice());
             let duals = &mut self.duals[row as usize * outputs..][..outputs];
-            mismatch += f64::from(examples.weights[place] * self.dual.mismatch(label, &scores, duals));
+            if visit % stride == 0 {
+                mismatch += stride as f64 * f64::from(examples.weights[place] * self.dual.mismatch(label, &scores, duals));
+            }
             changes.copy_from_slice(duals);
-            self.dual.ascend(label, &scores, (reach * self.norms[place]).max(1e-20), duals);
+            self.dual.ascend(label, &scores, (reach * (self.norms[place] + self.bias_norm)).max(1e-20), duals);
             changes.iter_mut().zip(&*duals).for_each(|(before, after)| *before = (*before - after) * reach);
             if changes.iter().all(|&change| change == 0.0) {
                 *idle += 1;
@@ -131,11 +131,12 @@ impl<'a> DualAscent<'a> {
         let scores = self.objective.scores(&self.weights)?;
         let mut awake = vec![false; examples.len()];
         active.iter().for_each(|&(place, _)| awake[place as usize] = true);
-        let mut total = 0.0;
-        for (place, scores) in scores.chunks_exact(outputs).enumerate() {
-            let duals = &self.duals[examples.rows[place] as usize * outputs..][..outputs];
-            let mismatch = self.dual.mismatch(examples.labels[place], scores, duals);
-            total += f64::from(mismatch * examples.weights[place]);
+        let of_example = |(place, scores): (usize, &[f32])| {
+            self.dual.mismatch(examples.labels[place], scores, &self.duals[examples.rows[place] as usize * outputs..][..outputs])
+        };
+        let mismatches: Vec<f32> = scores.par_chunks_exact(outputs).enumerate().with_min_len(1024).map(of_example).collect();
+        let total = crate::linalg::vector::dot(&mismatches, &examples.weights);
+        for (place, mismatch) in mismatches.into_iter().enumerate() {
             if mismatch > 0.0 && !awake[place] {
                 active.push((place as u32, 0));
             }

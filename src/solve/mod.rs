@@ -17,6 +17,7 @@
 //! # Ok::<(), linclass::Error>(())
 //! ```
 
+pub use descent::tune;
 mod auto;
 mod bound;
 mod curvature;
@@ -74,7 +75,7 @@ impl Default for Settings<'_> {
 pub struct Solution {
     /// One column an output; one row a feature, then a row of biases if the design has them.
     pub weights: Array2<f32>,
-    /// At those weights, one example after another.
+    /// At those weights, one example after another. A rough solution may have none.
     pub scores: Vec<f32>,
     pub fit: Fit,
     /// Set when nothing penalises the weights and some could grow without end, because they separate classes.
@@ -97,9 +98,9 @@ pub fn solve(problem: Problem, settings: &Settings, start: Option<ArrayView2<f32
     let is_finite = outcome.cost.is_finite() && crate::linalg::vector::dot(&point.weights, &point.weights).is_finite();
     ensure!(is_finite, Diverged, "the cost overflowed; leave `standardize` on, or rescale the largest columns");
     let objective = Objective::new(problem, control);
-    let mut scores = if point.scores.is_empty() { objective.scores(&point.weights)? } else { point.scores };
+    let mut scores = if point.scores.is_empty() && !settings.rough { objective.scores(&point.weights)? } else { point.scores };
     let mut fit = trace.finish(method, outcome);
-    let mut separable = problem.penalty.is_none() && separates(problem, &scores);
+    let mut separable = problem.penalty.is_none() && !settings.rough && separates(problem, &scores);
     let mut weights = design.unflatten(point.weights, outputs);
     if let Some(likelihood) = Likelihood::of(problem).filter(|_| fit.converged && method == Method::QuasiNewton && !settings.rough) {
         separable |= !likelihood.polish(&mut weights, control)?;

@@ -41,6 +41,8 @@ pub struct Draft {
     file: BufWriter<NamedTempFile>,
     checksum: crc32fast::Hasher,
     bytes: u64,
+    /// How many of them the disk has been asked to take.
+    under_way: u64,
 }
 
 pub struct Blob {
@@ -54,6 +56,7 @@ impl Write for Draft {
         let count = self.file.write(bytes)?;
         self.checksum.update(&bytes[..count]);
         self.bytes += count as u64;
+        self.start_writeback();
         Ok(count)
     }
 
@@ -63,6 +66,17 @@ impl Write for Draft {
 }
 
 impl Draft {
+    /// Lets the disk work while the rest is written, so that little is left for the final sync.
+    fn start_writeback(&mut self) {
+        let written = self.bytes - self.file.buffer().len() as u64;
+        if written >= self.under_way + (4 << 20) {
+            // For pages that are still dirty, this advice starts their writing and keeps them.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::fs::fadvise(self.file.get_ref(), self.under_way, (written - self.under_way).try_into().ok(), rustix::fs::Advice::DontNeed);
+            self.under_way = written;
+        }
+    }
+
     /// Nothing more may be written afterwards.
     pub fn map(&mut self) -> Result<Bytes> {
         self.flush()?;
@@ -96,7 +110,7 @@ impl Blobs {
     }
 
     pub fn draft(&self) -> Result<Draft> {
-        Ok(Draft { file: BufWriter::with_capacity(1 << 18, NamedTempFile::new_in(&self.scratch)?), checksum: crc32fast::Hasher::new(), bytes: 0 })
+        Ok(Draft { file: BufWriter::with_capacity(1 << 18, NamedTempFile::new_in(&self.scratch)?), checksum: crc32fast::Hasher::new(), bytes: 0, under_way: 0 })
     }
 
     /// Returns once the file would survive a loss of power.

@@ -6,6 +6,7 @@ use arrow_buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use hashbrown::HashMap;
 
 use super::cell::Cell;
+use super::names::NameMap;
 use crate::error::{Result, bail, ensure};
 use crate::linalg::Csr;
 
@@ -84,6 +85,10 @@ impl Column {
                 };
                 numbers.values.iter().enumerate().map(code).collect()
             }
+            Self::Text(cells) if cells.null_count() == 0 => {
+                let mut known = NameMap::default();
+                (0..rows).map(|row| cells.value(row)).map(|text| known.get_or_insert(text, || add(text))).collect()
+            }
             _ => {
                 let mut known = HashMap::new();
                 let spelling = |row| if let Cell::Text(text) = self.cell(row) { text.into() } else { self.cell(row).spelling() };
@@ -93,7 +98,7 @@ impl Column {
         (codes.into(), names.finish())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cell<'a>(&'a self, row: usize) -> Cell<'a> {
         let text = |text: &'a str| if text.is_empty() { Cell::Missing } else { Cell::Text(text) };
         match self {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use super::cell::{Cell, Reading};
-use super::{Table, number};
+use super::{NameMap, Table, number};
 
 /// What a usual spelling of a boolean means.
 pub fn truth(word: &str) -> Option<bool> {
@@ -101,7 +101,7 @@ impl Group {
 #[serde(from = "Stored", into = "Stored")]
 pub struct Levels {
     stored: Stored,
-    by_spelling: HashMap<Box<str>, u32>,
+    by_spelling: NameMap<Box<str>, u32>,
     /// So that the number 1.5 finds the level `1.50`.
     by_value: HashMap<u64, u32>,
     /// The levels for false and true, if there are no others.
@@ -116,10 +116,10 @@ struct Stored {
 
 impl From<Stored> for Levels {
     fn from(stored: Stored) -> Self {
-        let (mut by_spelling, mut by_value) = (HashMap::<Box<str>, u32>::new(), HashMap::new());
+        let (mut by_spelling, mut by_value) = (NameMap::<Box<str>, u32>::default(), HashMap::new());
         for (level, name) in (0..).zip(&stored.names) {
-            by_spelling.insert(key(name, stored.case_sensitive).into(), level);
-            by_spelling.insert(name.as_str().into(), level);
+            by_spelling.get_or_insert(name.as_str().into(), || level);
+            by_spelling.get_or_insert(key(name, stored.case_sensitive).into(), || level);
             if let Some(value) = fraction(name) {
                 by_value.entry(value.to_bits()).or_insert(level);
             }
@@ -166,14 +166,19 @@ impl Levels {
     /// `spelling` must be trimmed.
     #[inline]
     pub fn find(&self, spelling: &str) -> Option<u32> {
-        self.by_spelling.get(spelling).copied().or_else(|| self.find_respelt(spelling))
+        self.find_exactly(spelling).or_else(|| self.find_respelt(spelling))
+    }
+
+    #[inline(always)]
+    pub fn find_exactly(&self, spelling: &str) -> Option<u32> {
+        self.by_spelling.get(spelling)
     }
 
     fn find_respelt(&self, spelling: &str) -> Option<u32> {
-        let by_key = self.by_spelling.get(&*key(spelling, self.stored.case_sensitive));
-        let by_value = || self.by_value.get(&fraction(spelling).or_else(|| spelling.parse().ok())?.to_bits());
+        let by_key = self.by_spelling.get(&key(spelling, self.stored.case_sensitive));
+        let by_value = || self.by_value.get(&fraction(spelling).or_else(|| spelling.parse().ok())?.to_bits()).copied();
         let by_truth = || self.booleans?[usize::from(truth(spelling)?)];
-        by_key.or_else(by_value).copied().or_else(by_truth)
+        by_key.or_else(by_value).or_else(by_truth)
     }
 
     /// Nothing if the cell is missing; otherwise its level, or its spelling if it has none.

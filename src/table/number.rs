@@ -47,15 +47,8 @@ pub fn plain(text: &str) -> Option<Plain> {
     if digits.len() > 15 {
         return None;
     }
-    let (mut mantissa, mut point) = (0i64, digits.len());
-    for (at, &byte) in digits.iter().enumerate() {
-        match byte.wrapping_sub(b'0') {
-            digit @ 0..=9 => mantissa = mantissa * 10 + i64::from(digit),
-            _ if byte == b'.' && point == digits.len() && at + 1 < digits.len() => point = at,
-            _ => return None,
-        }
-    }
-    if point == 0 {
+    let (mantissa, point) = if (1..=8).contains(&digits.len()) { short_digits(digits)? } else { long_digits(digits)? };
+    if point == 0 || point + 1 == digits.len() {
         return None;
     }
     let fraction_digits = digits.len().saturating_sub(point + 1);
@@ -63,7 +56,37 @@ pub fn plain(text: &str) -> Option<Plain> {
     let size = mantissa as f64 / POWERS[fraction_digits];
     let leading_zero = digits[0] == b'0';
     let padded = (leading_zero & (point > 1)) | ((fraction_digits > 0) & (digits[digits.len() - 1] == b'0'));
-    Some(Plain { value: if negative { -size } else { size }, whole_digits: point, fraction_digits, leading_zero, canonical: !padded })
+    Some(Plain { value: f64::from_bits(size.to_bits() | u64::from(negative) << 63), whole_digits: point, fraction_digits, leading_zero, canonical: !padded })
+}
+
+/// The digits as one number, and the place of the point or else the length.
+fn long_digits(digits: &[u8]) -> Option<(i64, usize)> {
+    let point = digits.iter().position(|&byte| byte == b'.').unwrap_or(digits.len());
+    let add = |sum: i64, &byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));
+    Some((digits[..point].iter().chain(digits.get(point + 1..).unwrap_or_default()).try_fold(0, add)?, point))
+}
+
+/// The same for one to eight bytes, all at once, since a loop would mispredict its end on almost every cell.
+#[inline(always)]
+fn short_digits(digits: &[u8]) -> Option<(i64, usize)> {
+    const ONES: u64 = u64::MAX / 255;
+    let length = digits.len();
+    let word = match (digits.first_chunk(), digits.last_chunk()) {
+        (Some(&first), Some(&last)) => u64::from(u32::from_le_bytes(first)) | u64::from(u32::from_le_bytes(last)) << (8 * (length - 4)),
+        _ => [0, length / 2, length - 1].iter().fold(0, |word, &at| word | u64::from(digits[at]) << (8 * at)),
+    };
+    let points = word ^ (ONES * u64::from(b'.'));
+    let first_point = points.wrapping_sub(ONES) & !points & (ONES << 7);
+    let before = ((first_point & first_point.wrapping_neg()) >> 7).wrapping_sub(1);
+    let count = length - usize::from(first_point != 0);
+    // Without its point, as digit values, with the last digit in the top byte.
+    let values = (((word & before) | (word >> 8 & !before)) ^ (ONES * u64::from(b'0'))).checked_shl(8 * (8 - count as u32))?;
+    if (values | values.wrapping_add(ONES * 0x76)) & (ONES << 7) != 0 {
+        return None;
+    }
+    let pairs = (values * 10 + (values >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((((fours & 0xffff) * 10_000 + (fours >> 32)) as i64, length.min(first_point.trailing_zeros() as usize / 8)))
 }
 
 impl Plain {
@@ -81,12 +104,14 @@ const CURRENCY_NAMES: [&str; 19] = [
 
 /// Reads trimmed text: with thousands separators, a currency, a percent sign, or an accountant's minus.
 pub fn meanings(text: &str) -> Meanings {
-    if text.len() > 400 || !text.bytes().take(12).any(|byte| byte.is_ascii_digit()) {
+    let is_word = || text.bytes().filter(u8::is_ascii_alphabetic).nth(3).is_some();
+    if text.len() > 400 || !text.bytes().take(12).any(|byte| byte.is_ascii_digit()) || is_word() {
         return Meanings::default();
     }
+    let grouped = |text: &str| (text.len() <= 8).then(|| in_notation(text.trim_start_matches(['-', '+']), ',', 0)).flatten();
     if let Ok(value) = fast_float2::parse::<f64, _>(text) {
         let point = Some(value).filter(|value| value.is_finite());
-        return Meanings { point, comma: if text.contains('.') { in_notation(text.trim_start_matches(['-', '+']), ',', 0).map(|size| size.copysign(value)) } else { point } };
+        return Meanings { point, comma: if text.contains('.') { grouped(text).map(|size| size.copysign(value)) } else { point } };
     }
     let (mut core, mut sign, mut exponent) = (text, None, 0);
     loop {

@@ -89,16 +89,19 @@ impl Evidence {
     #[inline(always)]
     fn observe(&mut self, text: &str, count: usize) -> Parsed {
         let Some(plain) = number::plain(text) else { return self.observe_unusual(text, count) };
+        self.observe_plain(&plain, text, count);
+        let number = number::Meanings { point: Some(plain.value), comma: plain.could_be_grouped().then(|| (plain.value * 1e3).round()) };
+        Parsed { number, canonical: plain.canonical, ..Parsed::default() }
+    }
+
+    #[inline(always)]
+    fn observe_plain(&mut self, plain: &number::Plain, text: &str, count: usize) {
         self.numbers += count;
         self.zero_padded += usize::from(plain.leading_zero & (plain.whole_digits >= 5));
-        let mut number = number::Meanings { point: Some(plain.value), comma: None };
-        if plain.could_be_grouped() {
-            number.comma = Some((plain.value * 1e3).round());
-            self.decimal.cast([number.point, number.comma], text, count);
-        } else {
-            self.decimal.only[0] += count * usize::from(plain.fraction_digits > 0);
+        self.decimal.only[0] += count * usize::from((plain.fraction_digits > 0) & !plain.could_be_grouped());
+        if self.decimal.doubtful.is_none() && plain.could_be_grouped() {
+            self.decimal.doubtful = Some(text.to_owned());
         }
-        Parsed { number, canonical: plain.canonical, ..Parsed::default() }
     }
 
     fn observe_unusual(&mut self, text: &str, count: usize) -> Parsed {
@@ -221,8 +224,7 @@ impl Plan {
         }
         let cells = (0..rows).map(|row| column.cell(row));
         batch.column = match self {
-            Self::Numbers(decimal) => batch.read_scalars(cells, reading, |parsed| parsed.number.under(decimal)),
-            Self::Times(order) => batch.read_scalars(cells, reading, |parsed| parsed.time.under(order)),
+            Self::Numbers(_) | Self::Times(_) => batch.read_scalars(cells, reading, self),
             Self::Words | Self::Sparse => batch.read_words(column, rows, reading),
             Self::Vectors(width) => {
                 batch.read_words(column, rows, reading);
@@ -250,10 +252,24 @@ fn saved_vectors(column: &Column, rows: usize) -> Option<Column> {
 }
 
 impl Converted {
-    fn read_scalars<'a>(&mut self, cells: impl ExactSizeIterator<Item = Cell<'a>>, reading: &Reading, choose: impl Fn(&Parsed) -> Option<f64>) -> Column {
+    fn read_scalars<'a>(&mut self, cells: impl ExactSizeIterator<Item = Cell<'a>>, reading: &Reading, plan: Plan) -> Column {
+        let takes_plain = plan == Plan::Numbers(Decimal::Point) && reading.missing.is_empty();
+        let choose = |parsed: &Parsed| match plan {
+            Plan::Numbers(decimal) => parsed.number.under(decimal),
+            Plan::Times(order) => parsed.time.under(order),
+            _ => None,
+        };
         let mut builder = NumbersBuilder::default();
         builder.values.reserve(cells.len());
         for cell in cells {
+            // Nearly every cell of nearly every file.
+            if let (true, Cell::Text(text)) = (takes_plain, cell)
+                && let Some(plain) = number::plain(text)
+            {
+                self.evidence.observe_plain(&plain, text, 1);
+                builder.push(plain.value, if plain.canonical { "" } else { text });
+                continue;
+            }
             match cell {
                 Cell::Number(value, spelling) if !reading.is_sentinel(value) => {
                     self.evidence.numbers += 1;

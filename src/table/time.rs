@@ -109,7 +109,7 @@ fn read(text: &str) -> Option<Meanings> {
             }
         } else if next.is_ascii_alphabetic() {
             let word = cursor.take(u8::is_ascii_alphabetic);
-            let begins = |name: &&str| word.len() >= 3 && Cursor(name).skip(word);
+            let begins = |name: &&str| word.len() >= 3 && name.as_bytes()[0] == word.as_bytes()[0] | 0x20 && Cursor(name).skip(word);
             if let Some(found) = MONTHS.iter().position(begins).filter(|_| month.is_none()) {
                 month = Some(found as u32 + 1);
             } else if !(WEEKDAYS.iter().any(begins) || (count > 0 && matches!(word, "T" | "at" | "of"))) {

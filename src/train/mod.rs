@@ -107,15 +107,16 @@ impl Task<'_> {
         control.enter(Stage::Validating)?;
         let mut search = Search::new(&fitter, folds, false);
         search.run()?;
-        let (plain, mut trials) = search.finish();
+        let (from, (plain, mut trials)) = (search.plainest.take(), search.finish());
         if let Some(features) = encoding.extended(control)? {
             let wider = Fitter::new(self, &features, &encoding.frame, control)?;
             let mut search = Search::new(&wider, folds, true);
-            let starts: Vec<_> = plain.weights.iter().map(|weights| widen(weights, &encoding.features, &features)).collect();
-            let first = search.validate(plain.setting, Some(&starts))?;
+            let from = from.as_ref().filter(|_| spec.strengths().is_none()).unwrap_or(&plain);
+            let starts: Vec<_> = from.weights.iter().map(|weights| widen(weights, &encoding.features, &features)).collect();
+            let first = search.validate(from.setting, Some(&starts))?;
             let is_better = first.clearly_beats(&plain);
             if is_better && spec.strengths().is_none() {
-                search.nudge(first)?;
+                search.walk(first)?;
             }
             let (extended, more) = search.finish();
             trials.extend(more);

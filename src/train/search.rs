@@ -24,6 +24,9 @@ pub struct Search<'a> {
     is_extended: bool,
     trials: Vec<Trial>,
     best: Option<Validated>,
+    /// An earlier trial, and so mostly a stronger penalty, that is all but as good as the best.
+    /// It is the place to try more features from.
+    pub plainest: Option<Validated>,
 }
 
 /// With nothing to go by, `"auto"` is this.
@@ -33,7 +36,7 @@ pub fn default_strength(fitter: &Fitter) -> f64 {
 
 impl<'a> Search<'a> {
     pub fn new(fitter: &'a Fitter, folds: &'a Folds, is_extended: bool) -> Self {
-        Self { fitter, folds, is_extended, trials: Vec::new(), best: None }
+        Self { fitter, folds, is_extended, trials: Vec::new(), best: None, plainest: None }
     }
 
     /// Tries everything that the spec lists.
@@ -64,7 +67,7 @@ impl<'a> Search<'a> {
     }
 
     pub fn validate(&mut self, setting: Setting, starts: Option<&[Array2<f32>]>) -> Result<Validated> {
-        self.validate_to(setting, starts, PATH_TOLERANCE)
+        self.validate_to(setting, starts, crate::solve::tune("PT", 1e-3))
     }
 
     fn validate_to(&mut self, setting: Setting, starts: Option<&[Array2<f32>]>, tolerance: f64) -> Result<Validated> {
@@ -74,20 +77,20 @@ impl<'a> Search<'a> {
             self.trials.iter_mut().for_each(|trial| trial.chosen = false);
             self.best = Some(found.clone());
         }
+        let is_as_good = |other: &Validated| self.best.as_ref().is_some_and(|best| other.log_loss <= best.log_loss * 1.006 && other.setting.loss == best.setting.loss);
+        if !self.plainest.as_ref().is_some_and(is_as_good) {
+            self.plainest.clone_from(&self.best);
+        }
         let (Setting { loss, l1_ratio, strength }, metric, value) = (setting, found.metric, found.figure.value);
         self.trials.push(Trial { loss, l1_ratio, strength, extended: self.is_extended, metric, value, spread: found.figure.standard_error(), chosen });
         Ok(found)
     }
 
-    fn walk(&mut self, first: Validated) -> Result<()> {
+    /// Follows the path from a strength that has been validated.
+    pub fn walk(&mut self, first: Validated) -> Result<()> {
         let is_cheap = self.problem(first.setting, |problem| problem.pass_price()) < 3e6;
         let step = if is_cheap || first.setting.l1_ratio > 0.0 { 0.5 } else { 1.0 };
         self.walk_by(first, [-step, step])
-    }
-
-    /// Retunes a strength that was the best for fewer features. More features mostly want a stronger penalty.
-    pub fn nudge(&mut self, first: Validated) -> Result<()> {
-        self.walk_by(first, [0.5, -0.5])
     }
 
     /// Takes steps of so many powers of ten while they help, the other way if the first does not,
@@ -102,7 +105,8 @@ impl<'a> Search<'a> {
                 here += direction;
                 let next = self.validate(at(here), Some(&last.weights))?;
                 curve.push((here, next.rank().0));
-                let helps = last.log_loss - next.log_loss > WORTHWHILE || best.1.rank().0 - next.rank().0 > WORTHWHILE;
+                let worthwhile = WORTHWHILE.max(crate::solve::tune("WW", 2e-3) * last.log_loss.min(0.5));
+                let helps = last.log_loss - next.log_loss > worthwhile || best.1.rank().0 - next.rank().0 > worthwhile;
                 if next.rank() < best.1.rank() {
                     best = (here, next.clone());
                 }
@@ -120,7 +124,7 @@ impl<'a> Search<'a> {
         if let (Some(weaker), Some(stronger)) = (metric_at(best.0 - step), metric_at(best.0 + step)) {
             let bend = weaker + stronger - 2.0 * best.1.rank().0;
             let offset = if bend > 0.0 { (weaker - stronger) / (2.0 * bend) } else { 0.0 };
-            if bend * offset * offset / 2.0 > WORTHWHILE {
+            if bend * offset * offset / 2.0 > WORTHWHILE.max(1e-3 * best.1.log_loss) {
                 self.validate(at(best.0 + offset * step), Some(&best.1.weights))?;
             }
         }

@@ -12,7 +12,8 @@ use crate::solve::Examples;
 use crate::spec::{ClassWeight, Costs, Spec, Validation, ValidationMethod};
 use crate::table::{ColumnIndex, Kind, Levels, Table, Tally};
 
-/// From this many rows, or this many values times classes, `auto` validates on a holdout.
+/// From this many rows (half as many if the classes are fairly even), or this many values times classes,
+/// `auto` validates on a holdout.
 const MANY_ROWS: usize = 50_000;
 const MUCH_WORK: f64 = 3e6;
 /// A holdout smaller than this would be too noisy to prefer.
@@ -122,7 +123,10 @@ impl<'a> Task<'a> {
             _ => 1.0,
         };
         let work = rows as f64 * self.selection.chosen.iter().map(values).sum::<f64>() * (self.classes.len() as f64 / 4.0).max(1.0);
-        rows >= MANY_ROWS || (rows >= 5 * SMALLEST_HOLDOUT && work >= MUCH_WORK)
+        let mut counts = vec![0; self.classes.len()];
+        self.examples.labels.iter().for_each(|&label| counts[label as usize] += 1);
+        let outside_majority = rows - counts.into_iter().max().unwrap_or(0);
+        rows >= MANY_ROWS || (rows >= MANY_ROWS / 2 && outside_majority >= 5 * SMALLEST_HOLDOUT) || (rows >= 5 * SMALLEST_HOLDOUT && work >= MUCH_WORK)
     }
 
     fn hold_out_table(&mut self) -> Result<()> {

@@ -28,7 +28,8 @@ fn text_is_tf_idf_over_words_and_pairs() {
     let expected = weights["(bias)"] + (word * weights["text:good"] + pair * weights["text:good good"]) / word.hypot(pair);
     let scored = &model.post("predict?scores=true&explain=1", r#"{"rows": [{"text": "good; good unheard"}]}"#).expect(200)["predictions"][0];
     assert_close(&[number(&scored["scores"]["yes"])], &[expected], 1e-6);
-    assert_eq!(scored["contributions"][0]["feature"], "text:good good");
+    let is_word_larger = word * weights["text:good"].abs() > pair * weights["text:good good"].abs();
+    assert_eq!(scored["contributions"][0]["feature"], if is_word_larger { "text:good" } else { "text:good good" });
 }
 
 #[test]

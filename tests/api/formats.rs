@@ -160,6 +160,15 @@ proptest! {
     }
 
     #[test]
+    fn plain_numbers_read_as_the_standard_library_reads_them(texts in prop::collection::vec("-?[0-9]{0,8}[.,/:é]?[0-9]{0,8}[.]?", 100)) {
+        for text in texts {
+            let digits = text.trim_start_matches('-');
+            let is_plain = digits.len() <= 15 && !digits.starts_with('.') && !digits.ends_with('.');
+            prop_assert_eq!(linclass::table::number::plain(&text).map(|plain| plain.value), text.parse().ok().filter(|_| is_plain), "{}", text);
+        }
+    }
+
+    #[test]
     fn any_text_is_read_or_refused(texts in prop::collection::vec("([\",;\t \n\r{}\\[\\]:#.%$/é€-]|[0-9]{1,4}|a|e|Mar|\"rows\"|null|\n){0,40}", 20)) {
         for text in texts {
             prop_assert!(is_users_fault(read(text.clone().into_bytes())), "{:?}", text);

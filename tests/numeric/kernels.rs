@@ -18,15 +18,20 @@ fn check_products(shape: Shape, outputs: usize, bias: bool) {
     let x = ndarray::concatenate![Axis(1), data.x.select(Axis(0), &picked), ones];
     let weights = Array2::from_shape_simple_fn((design.columns(), outputs), || draws.signed());
     let slopes = Array2::from_shape_simple_fn((rows.len(), outputs), || draws.signed());
-    let compare = |found: &[f32], expected: Array2<f64>| found.iter().zip(&expected).for_each(|(&found, &expected)| assert_close(found.into(), expected, 1e-4));
+    // Rounding in a sum grows with its terms, however much they cancel.
+    let compare = |found: &[f32], left: &Array2<f64>, right: &Array2<f64>, start: f64| {
+        for ((&found, expected), size) in found.iter().zip(&left.dot(right)).zip(&left.abs().dot(&right.abs())) {
+            assert!((f64::from(found) - start - expected).abs() <= 5e-7 * (start + size), "{found} is not {expected} + {start}");
+        }
+    };
 
     let mut scores = vec![f32::NAN; rows.len() * outputs];
     design.scores(&rows, outputs, &design.flatten(weights.mapv(|w| w as f32).view()), &mut scores);
-    compare(&scores, x.dot(&weights));
+    compare(&scores, &x, &weights, 0.0);
     for (add, x) in [Design::add_gradient, Design::add_squares].into_iter().zip([x.clone(), &x * &x]) {
         let (mut sums, factors) = (vec![1.0; weights.len()], slopes.iter().map(|&slope| slope as f32).collect::<Vec<_>>());
         add(&design, &rows, outputs, &factors, &mut sums, &rows);
-        compare(design.unflatten(sums, outputs).as_slice().unwrap(), x.t().dot(&slopes) + 1.0);
+        compare(design.unflatten(sums, outputs).as_slice().unwrap(), &x.t().to_owned(), &slopes, 1.0);
     }
 }
 
@@ -41,7 +46,7 @@ proptest! {
     #![proptest_config(cases(200))]
 
     #[test]
-    fn mixed_products_agree(rows in 1..90usize, dense in 0..40usize, levels in prop::collection::vec(1..9usize, 0..6), values in 1..14usize, outputs in 1..40usize, bias: bool) {
+    fn mixed_products_agree(rows in 1..90usize, dense in 0..40usize, levels in prop::collection::vec(1..9usize, 0..6), values in 1..14usize, outputs in 1..100usize, bias: bool) {
         check_products(Shape { rows, dense, levels: &levels, sparse_width: 3 * values + 1, sparse_values: values }, outputs, bias);
     }
 

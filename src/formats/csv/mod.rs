@@ -10,7 +10,7 @@ use self::scan::{Scanner, last_record_end};
 use super::header::{Layout, Row};
 use super::pipeline::Emit;
 use super::text::{Text, count_lines};
-use super::{BATCH_BYTES, Context, Dialect, Format, Piece, Pieces};
+use super::{BATCH_BYTES, Context, Dialect, Format, Piece, Pieces, batch_bytes};
 use crate::error::{Result, Warning, ensure};
 use crate::table::{Batch, Column, Strings};
 
@@ -84,10 +84,10 @@ fn is_blank(fields: &[Cow<str>]) -> bool {
 impl Pieces for Csv {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
         let (mut text, mut lead) = (Text::new(context)?, self.lead);
-        // Types are first guessed from the first piece, so it is small. A piece of a wide file still has some rows.
+        // Types are first guessed from the first piece, so it is small. Even a small file has a piece for each thread.
         let mut bytes = BATCH_BYTES / 16;
         while let Some((rows, line)) = text.rows(bytes, |text| last_record_end(text.as_bytes(), self.delimiter))? {
-            bytes = (self.names.len() * 8192).clamp(BATCH_BYTES, 16 * BATCH_BYTES);
+            bytes = batch_bytes(self.names.len()).min(context.source.len()? as usize / 4).max(BATCH_BYTES / 16);
             let (mut scanner, mut fields) = (Scanner::new(&rows, self.delimiter), Vec::new());
             while lead > 0 && scanner.record(&mut fields, self.names.len()).is_some() {
                 lead -= usize::from(!is_blank(&fields));

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::{Fields, Wanted};
 use crate::error::{Result, ensure, quoted};
 use crate::formats::pipeline::Emit;
-use crate::formats::{BATCH_BYTES, Context, Format, Piece, Pieces};
+use crate::formats::{Context, Format, Piece, Pieces, batch_bytes};
 use crate::limits::{Limits, within};
 use crate::table::{Batch, Cell, ColumnBuilder};
 
@@ -74,7 +74,7 @@ impl Fields for Gatherer<'_, '_> {
 
     fn end_record(&mut self) -> Result<bool> {
         self.rows += 1;
-        if self.bytes + 8 * self.rows * self.columns.len() >= (self.columns.len() * 8192).clamp(BATCH_BYTES, 16 * BATCH_BYTES) {
+        if self.bytes + 8 * self.rows * self.columns.len() >= batch_bytes(self.columns.len()) {
             self.flush()?;
         }
         Ok(self.is_wanted)

@@ -39,7 +39,7 @@ pub struct Parser<'a, F> {
     /// Set to zero after each record.
     pub since_record: Option<&'a std::cell::Cell<usize>>,
     records: usize,
-    /// The dotted name of the field being read, unless it is a wanted one at the top.
+    /// The dotted name of the field being read.
     path: String,
     numbers: Vec<f32>,
     /// What stopped the parse, if the JSON itself did not.
@@ -141,12 +141,14 @@ impl<F: Fields> Visitor<'_> for Key<'_, '_, F> {
     #[inline]
     fn visit_str<E: de::Error>(self, key: &str) -> Result<Wanted, E> {
         let parser = self.parser;
+        // Looking up the key where it lies is quicker than waiting for its copy.
+        let at_top = self.is_top.then(|| parser.fields.wants(key));
         parser.path.truncate(self.prefix);
         if !self.is_top {
             parser.path.push('.');
         }
         parser.path.push_str(key);
-        let wanted = parser.fields.wants(&parser.path);
+        let wanted = at_top.unwrap_or_else(|| parser.fields.wants(&parser.path));
         parser.check(wanted)
     }
 }
@@ -166,10 +168,11 @@ impl<F: Fields> Field<'_, '_, F> {
         self.parser.check(result.map_err(|error| error.at(format_args!("column {}", quoted(&self.parser.path)))))
     }
 
-    fn set_integer<E: de::Error>(mut self, value: i128) -> Result<(), E> {
+    #[inline]
+    fn set_integer<E: de::Error>(mut self, value: f64, exact: impl itoa::Integer) -> Result<(), E> {
         // A float would round it, and it may be an id.
-        let spelling = if value.abs() >= 1 << 53 { value.to_string() } else { String::new() };
-        self.set(Cell::Number(value as f64, &spelling), false)
+        let mut digits = itoa::Buffer::new();
+        self.set(Cell::Number(value, if value.abs() >= 9e15 { digits.format(exact) } else { "" }), false)
     }
 }
 
@@ -192,11 +195,11 @@ impl<'de, F: Fields> Visitor<'de> for Field<'_, '_, F> {
     }
 
     fn visit_i64<E: de::Error>(self, value: i64) -> Result<(), E> {
-        self.set_integer(value.into())
+        self.set_integer(value as f64, value)
     }
 
     fn visit_u64<E: de::Error>(self, value: u64) -> Result<(), E> {
-        self.set_integer(value.into())
+        self.set_integer(value as f64, value)
     }
 
     fn visit_f64<E: de::Error>(mut self, value: f64) -> Result<(), E> {

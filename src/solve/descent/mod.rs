@@ -1,5 +1,6 @@
 //! Second-order descent on a smooth loss: a model of the cost proposes a step, and a line search takes it.
 
+mod columns;
 mod coordinates;
 mod damping;
 mod line_search;
@@ -51,7 +52,7 @@ pub struct Descent {
 impl Descent {
     pub fn new(problem: &Problem) -> Self {
         let stepper: Box<dyn Stepper> = match problem.penalty.l1 > 0.0 {
-            true => Box::new(ProximalNewton),
+            true => Box::new(ProximalNewton::default()),
             false => Box::new(QuasiNewton::default()),
         };
         Self { stepper, damping: Damping::default(), step: Vec::new(), promise: 0.0, gains: Vec::new(), trial: Point::default() }
@@ -126,9 +127,14 @@ impl Descent {
                 };
             }
             let estimate = self.plan(objective, point)?;
-            let estimate = if trace.rough { self.promise.abs() } else { estimate };
             let gap = proven.or_estimate(estimate);
-            if estimate <= allowed && (trace.rough || problem.penalty.is_none() || estimate <= BEYOND_PROOF * cost) {
+            if trace.rough && self.promise.abs() <= allowed && !trace.is_exhausted() {
+                // A step this small needs no checking, and takes most of what is left.
+                vector::add_scaled(&mut point.weights, 1.0, &self.step);
+                point.scores.clear();
+                return ended(gap, Stop::Tolerance);
+            }
+            if estimate <= allowed && (problem.penalty.is_none() || estimate <= BEYOND_PROOF * cost) {
                 return ended(gap, Stop::Tolerance);
             }
             if trace.is_exhausted() {

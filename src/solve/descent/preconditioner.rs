@@ -38,9 +38,9 @@ impl Plan {
         let (design, pass) = (problem.design, problem.pass_price());
         let (rows, outputs, all) = (problem.examples.len() as f64, problem.outputs() as f64, design.columns());
         let sample_for = |size: f64, blocks: f64| {
-            let passes = if blocks > 1.0 { tune("SK", 8.0) } else { tune("S1", 3.0) };
-            let affordable = (passes * pass).max(TRIFLE) / (blocks * size * size);
-            affordable.clamp(tune("SMIN", 2.0) * size, (200.0 * size).max(5000.0)).min(rows)
+            let passes = if blocks > 1.0 { tune("SK", 8.0) } else if design.values_per_row().1 > 0.0 { tune("SS", 0.5) } else { tune("S1", 3.0) };
+            let affordable = (passes * pass).max(tune("TR", 4e6)) / (blocks * size * size);
+            affordable.clamp(if blocks > 1.0 { 2.0 } else { tune("SMIN", 5.0) } * size, (200.0 * size).max(5000.0)).min(rows)
         };
         let price_of = |size: f64, blocks: f64, sample: f64| blocks * size * (size + 60.0) * (sample + size / 2.0);
 
@@ -64,7 +64,7 @@ impl Plan {
             if run <= 1 || (fits && price <= (40.0 * pass).max(10.0 * TRIFLE)) {
                 let complete = run == all && !problem.loss.is_relative();
                 let faithful = complete && (sample == rows || sample >= 20.0 * run as f64);
-                let price = if price + pass <= TRIFLE { 0.0 } else { 1.0 + price / pass };
+                let price = if price + pass <= tune("TR", 4e6) || (problem.penalty.is_none() && price + pass <= TRIFLE) { 0.0 } else { 1.0 + price / pass };
                 return Self { columns, run: run.max(1), coupled: false, sample: sample as usize, price, faithful };
             }
             runs += runs.div_ceil(2);

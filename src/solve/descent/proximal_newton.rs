@@ -2,7 +2,8 @@
 //! weights that are not zero and the zeros that most want to move.
 
 use super::Stepper;
-use super::coordinates::{Columns, Gram, Subproblem};
+use super::columns::{Columns, Transposed};
+use super::coordinates::{Gram, Subproblem};
 use super::damping::Damping;
 use super::preconditioner::{TRIFLE, tune};
 use crate::error::Result;
@@ -12,7 +13,10 @@ use crate::solve::objective::{Objective, Point};
 /// The most zeros that join a small working set at once. A large one may double.
 const NEWCOMERS: usize = 200;
 
-pub struct ProximalNewton;
+#[derive(Default)]
+pub struct ProximalNewton {
+    data: Transposed,
+}
 
 impl Stepper for ProximalNewton {
     fn propose(&mut self, objective: &mut Objective, point: &Point, damping: &mut Damping, step: &mut [f32]) -> Result<bool> {
@@ -46,7 +50,7 @@ impl Stepper for ProximalNewton {
         };
         let mut located: Vec<_> = positions.iter().map(locate).collect();
         located.sort_unstable();
-        let (coordinates, positions): (Vec<_>, Vec<_>) = located.into_iter().unzip();
+        let (coordinates, positions): (Vec<_>, Vec<_>) = located.iter().copied().unzip();
         let pick = |flat: &[f32]| positions.iter().map(|&position| f64::from(flat[position])).collect::<Vec<_>>();
         let mut subproblem = Subproblem {
             weights: pick(&point.weights),
@@ -68,7 +72,11 @@ impl Stepper for ProximalNewton {
             t2 = t.elapsed();
             subproblem.solve(&mut Gram::new(hessian, &pick(&ridge)))?
         } else {
-            let mut columns = Columns::new(&problem, point, &curvature, &coordinates, &positions, &ridge);
+            let near = tune("NEAR", 0.7);
+            let is_near = |&position: &usize| f64::from(point.gradient[position].abs()) > near * l1;
+            let likely = (0..step.len()).filter(is_near).map(|position| design.coordinate(position, outputs).0);
+            self.data.cover(&problem, &curvature, &coordinates, likely);
+            let mut columns = Columns::new(&problem, point, &curvature, &self.data, &located, &ridge);
             t2 = t.elapsed();
             subproblem.solve(&mut columns)?;
             false

@@ -107,7 +107,8 @@ impl BatchNorm {
     }
 
     /// Turns the gradient by the last batch's folded weights into the gradient by the parameters.
-    pub fn pull_back(&self, parameters: &[f32], gradient: &mut [f32]) {
+    /// The L1 penalty is on the folded weights, so the gains answer for it too.
+    pub fn pull_back(&self, parameters: &[f32], l1: f32, gradient: &mut [f32]) {
         let ([weights, _, gains, shifts], scales) = (self.split(parameters), self.scales(&self.batch));
         let (by_weight, rest) = gradient.split_at_mut(weights.len());
         let (by_bias, rest) = rest.split_at_mut(self.outputs);
@@ -116,7 +117,7 @@ impl BatchNorm {
         for ((slope, weight), &(feature, output)) in by_weight.iter_mut().zip(weights).zip(&self.coordinates) {
             let normalised = (*slope - self.batch.means[feature] * by_bias[output]) * scales[feature];
             *slope = gains[feature] * normalised + shifts[feature] * by_bias[output];
-            by_gain[feature] += weight * normalised;
+            by_gain[feature] += weight * normalised + l1 * (weight * scales[feature]).copysign(gains[feature]);
             by_shift[feature] += weight * by_bias[output];
         }
     }

@@ -97,7 +97,7 @@ struct Learner<'a> {
     gradient: Vec<f32>,
     /// The L1 shrinkage due so far, and how much of it each weight has had (Tsuruoka, Tsujii and Ananiadou, 2009).
     /// What a weight at zero is spared stays due, so noise does not lift it off again.
-    l1_due: f32,
+    l1_due: Vec<f32>,
     l1_paid: Vec<f32>,
 }
 
@@ -120,9 +120,9 @@ impl<'a> Learner<'a> {
             (if norm.is_some() { 0.5 } else { 1.0 }) / curvature.max(1e-30)
         });
         let parameters = norm.as_ref().map_or_else(|| start.to_vec(), |norm| norm.parameters_for(start));
-        let [velocity, gradient, l1_paid] = [(); 3].map(|()| vec![0.0; parameters.len()]);
+        let [velocity, gradient, l1_due, l1_paid] = [(); 4].map(|()| vec![0.0; parameters.len()]);
         let random = Pcg64Mcg::seed_from_u64(settings.seed);
-        Ok(Self { settings, problem, random, rate, norm, parameters, velocity, gradient, l1_due: 0.0, l1_paid })
+        Ok(Self { settings, problem, random, rate, norm, parameters, velocity, gradient, l1_due, l1_paid })
     }
 
     /// The weights as a model would use them.
@@ -150,7 +150,7 @@ impl<'a> Learner<'a> {
         gradient[penalised..].fill(0.0);
         design.add_gradient(rows, outputs, &slopes, gradient, &[]);
         if let Some(norm) = &self.norm {
-            norm.pull_back(&self.parameters, &mut self.gradient);
+            norm.pull_back(&self.parameters, problem.penalty.l1 as f32, &mut self.gradient);
         }
 
         let (rate, momentum) = (self.rate * left, self.settings.momentum);
@@ -161,11 +161,12 @@ impl<'a> Learner<'a> {
         });
         vector::add_scaled(&mut self.parameters, -rate, &self.velocity);
         if problem.penalty.l1 > 0.0 {
-            self.l1_due += (rate / (1.0 - momentum) * problem.penalty.l1) as f32;
+            let due = (rate / (1.0 - momentum) * problem.penalty.l1) as f32;
             for position in 0..penalised {
                 let unit = self.norm.as_ref().map_or(1.0, |norm| norm.unit(position, &self.parameters));
+                self.l1_due[position] += due * unit;
                 let (weight, paid) = (&mut self.parameters[position], &mut self.l1_paid[position]);
-                let owed = (self.l1_due * unit - weight.signum() * *paid).max(0.0);
+                let owed = (self.l1_due[position] - weight.signum() * *paid).max(0.0);
                 let payment = weight.clamp(-owed, owed);
                 *weight -= payment;
                 *paid += payment;
