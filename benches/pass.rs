@@ -23,7 +23,12 @@ fn median_milliseconds(mut work: impl FnMut()) -> f64 {
 
 /// As little work as touches every byte, on every core and with vector instructions.
 fn read(values: &[f32]) -> u32 {
-    let fold = |part: &[f32]| vectorised(#[inline(always)] || part.iter().fold(0, |bits, value| bits ^ value.to_bits()));
+    let fold = |part: &[f32]| {
+        vectorised(
+            #[inline(always)]
+            || part.iter().fold(0, |bits, value| bits ^ value.to_bits()),
+        )
+    };
     values.par_chunks(1 << 18).map(fold).reduce(|| 0, |a, b| a ^ b)
 }
 
@@ -34,8 +39,15 @@ fn main() {
     println!("plain read     {reading:6.1} ms  {:5.1} GB/s", 4.0 * x.len() as f64 / reading / 1e6);
     for classes in [2, 10] {
         let labels = Array1::from_shape_simple_fn(x.nrows(), || random.random_range(0..classes));
-        let (design, examples, loss) = (Design::dense(x.view(), true), Examples::all(labels.view()), LossKind::Logistic.build(classes as usize, 1.0));
-        let (problem, control) = (Problem { design: &design, examples: &examples, loss: &*loss, penalty: Penalty::new(1e-6, 0.0) }, Control::default());
+        let (design, examples, loss) = (
+            Design::dense(x.view(), true),
+            Examples::all(labels.view()),
+            LossKind::Logistic.build(classes as usize, 1.0),
+        );
+        let (problem, control) = (
+            Problem { design: &design, examples: &examples, loss: &*loss, penalty: Penalty::new(1e-6, 0.0) },
+            Control::default(),
+        );
         let mut point = Point::at((0..problem.parameters()).map(|_| random.random_range(-0.3..0.3)).collect());
         let mut objective = Objective::new(problem, &control);
         let pass = median_milliseconds(|| objective.evaluate(black_box(&mut point)).expect("nothing cancels it"));

@@ -59,7 +59,13 @@ impl Limits {
 macro_rules! within {
     ($limits:expr, $limit:ident, $count:expr, $what:expr) => {{
         let (count, limit, flag) = ($count, $limits.$limit, stringify!($limit));
-        $crate::error::ensure!(count <= limit, LimitExceeded, "{count} {} is over the limit of {limit} (--{})", $what, flag.replace('_', "-"))
+        $crate::error::ensure!(
+            count <= limit,
+            LimitExceeded,
+            "{count} {} is over the limit of {limit} (--{})",
+            $what,
+            flag.replace('_', "-")
+        )
     }};
 }
 

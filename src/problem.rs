@@ -37,7 +37,9 @@ impl<'a> From<&'a Error> for Problem<'a> {
             | Code::InvalidRow
             | Code::Unsupported
             | Code::Diverged => (422, "Unprocessable Content"),
-            Code::TooManyAttempts | Code::UnknownFormatVersion | Code::DamagedData | Code::Internal => (500, "Internal Server Error"),
+            Code::TooManyAttempts | Code::UnknownFormatVersion | Code::DamagedData | Code::Internal => {
+                (500, "Internal Server Error")
+            }
             Code::Unavailable => (503, "Service Unavailable"),
             Code::StorageFull => (507, "Insufficient Storage"),
         };

@@ -22,8 +22,12 @@ pub fn start(service: &Arc<Service>, workers: usize, threads: usize) -> Result<J
     let mut tasks = JoinSet::new();
     for worker in 0..workers {
         // In a shared pool a short job could be made to wait behind a long one.
-        let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(move |thread| format!("train-{worker}-{thread}"));
-        let pool = builder.start_handler(|_| yield_to_requests()).build().map_err(|error| Code::Internal.because(error.to_string()))?;
+        let builder =
+            ThreadPoolBuilder::new().num_threads(threads).thread_name(move |thread| format!("train-{worker}-{thread}"));
+        let pool = builder
+            .start_handler(|_| yield_to_requests())
+            .build()
+            .map_err(|error| Code::Internal.because(error.to_string()))?;
         tasks.spawn(work(service.clone(), Arc::new(pool)));
     }
     Ok(tasks)
@@ -69,13 +73,19 @@ async fn attend(service: &Arc<Service>, pool: &Arc<ThreadPool>, job: &JobRow, ru
         }
     }
     // An error's detail may quote the data, so only its code is logged.
-    tracing::info!(job = job.id, seconds = started.elapsed().as_secs_f32(), error = outcome.err().map(|error| tracing::field::debug(error.code)), "job ended");
+    tracing::info!(
+        job = job.id,
+        seconds = started.elapsed().as_secs_f32(),
+        error = outcome.err().map(|error| tracing::field::debug(error.code)),
+        "job ended"
+    );
 }
 
 async fn attempt(service: &Arc<Service>, pool: Arc<ThreadPool>, job: &JobRow, running: Arc<Running>) -> Result<()> {
     let mut inputs = service.inputs(Spec::from_json(job.spec.as_bytes())?, None).await?;
     let name = inputs.spec.model.get_or_insert_with(|| format!("model-{}", &job.id[job.id.len() - 10..])).clone();
     // A panic comes back as this job's error.
-    let model = service.blocking(move |service| pool.install(|| inputs.task(&service.limits)?.train(&running.control))).await?;
+    let model =
+        service.blocking(move |service| pool.install(|| inputs.task(&service.limits)?.train(&running.control))).await?;
     service.publish(name, model, Some(job.clone())).await.map(drop)
 }

@@ -29,7 +29,11 @@ pub struct Data {
 
 impl Data {
     fn options(&self) -> Result<ReadOptions> {
-        let pairs = self.read.iter().map(|pair| pair.split_once('=').unwrap_or((pair, ""))).map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let pairs = self
+            .read
+            .iter()
+            .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+            .map(|(name, value)| (name.to_owned(), value.to_owned()));
         linclass::http::parse_query::<ReadOptions, linclass::http::Nothing>(pairs).map(|(options, _)| options)
     }
 
@@ -37,7 +41,9 @@ impl Data {
     fn table(&self, path: &Path) -> Result<Table> {
         let options = self.options()?;
         let read = || {
-            let (description, stored) = ingest(&Reader::open(source(path)?, &options, &self.limits, None)?, || Ok(BufWriter::new(NamedTempFile::new()?)))?;
+            let (description, stored) = ingest(&Reader::open(source(path)?, &options, &self.limits, None)?, || {
+                Ok(BufWriter::new(NamedTempFile::new()?))
+            })?;
             warn(&description.warnings);
             file::read(map_file(stored.into_inner().map_err(|error| error.into_error())?.path())?, description.columns)
         };
@@ -57,7 +63,11 @@ fn source(path: &Path) -> Result<Source> {
         return Ok(Source::file(path, scratch));
     }
     let mut copy = NamedTempFile::new()?;
-    if is_stdin { std::io::copy(&mut std::io::stdin(), &mut copy) } else { std::io::copy(&mut std::fs::File::open(path)?, &mut copy) }?;
+    if is_stdin {
+        std::io::copy(&mut std::io::stdin(), &mut copy)
+    } else {
+        std::io::copy(&mut std::fs::File::open(path)?, &mut copy)
+    }?;
     Ok(Source::temporary(copy.into_temp_path(), scratch))
 }
 
@@ -78,7 +88,11 @@ fn write_file<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -
     }
     let mut draft = BufWriter::new(NamedTempFile::new_in(path.parent().unwrap_or(Path::new("."))).map_err(at_path)?);
     let result = write(&mut draft)?;
-    draft.into_inner().map_err(|error| at_path(error.into_error()))?.persist(path).map_err(|error| at_path(error.error))?;
+    draft
+        .into_inner()
+        .map_err(|error| at_path(error.into_error()))?
+        .persist(path)
+        .map_err(|error| at_path(error.error))?;
     Ok(result)
 }
 
@@ -102,7 +116,9 @@ pub struct Train {
 impl Train {
     fn spec(&self) -> Result<Spec> {
         let given = self.spec.as_deref().unwrap_or("{}");
-        let json = given.strip_prefix('@').map_or(Ok(given.into()), |path| std::fs::read(path).map_err(|error| Error::from(error).at(path)))?;
+        let json = given
+            .strip_prefix('@')
+            .map_or(Ok(given.into()), |path| std::fs::read(path).map_err(|error| Error::from(error).at(path)))?;
         let mut fields: Map<String, Value> = from_json(&json, Code::InvalidSpec)?;
         fields.extend(self.target.clone().map(|target| ("target".to_owned(), target.into())));
         Spec::from_json(Value::from(fields).to_string().as_bytes())
@@ -111,16 +127,39 @@ impl Train {
     pub fn run(self) -> Result<()> {
         let (started, spec) = (Instant::now(), self.spec()?);
         let table = self.data.table(&self.file)?;
-        let validation = spec.validation.as_ref().and_then(|validation| validation.id.as_ref()).map(|path| self.data.table(path.as_ref())).transpose()?;
+        let validation = spec
+            .validation
+            .as_ref()
+            .and_then(|validation| validation.id.as_ref())
+            .map(|path| self.data.table(path.as_ref()))
+            .transpose()?;
         let old = spec.warm_start.as_ref().map(|path| self.data.model(path.as_ref())).transpose()?;
-        let job = Job { spec: &spec, table: &table, validation_table: validation.as_ref(), warm_start: old.as_ref(), limits: &self.data.limits };
+        let job = Job {
+            spec: &spec,
+            table: &table,
+            validation_table: validation.as_ref(),
+            warm_start: old.as_ref(),
+            limits: &self.data.limits,
+        };
         let is_terminal = std::io::stderr().is_terminal();
-        let model = Task::new(job)?.train(&if is_terminal { progress_bar(spec.tolerance.unwrap_or(1e-5)) } else { Control::default() });
+        let model = Task::new(job)?.train(&if is_terminal {
+            progress_bar(spec.tolerance.unwrap_or(1e-5))
+        } else {
+            Control::default()
+        });
         eprint!("{}", if is_terminal { "\r\x1b[K" } else { "" });
         let model = model?;
-        write_file(&self.output, |mut out| portable::write(&model, spec.model.as_deref().unwrap_or("model"), &mut out))?;
+        write_file(&self.output, |mut out| {
+            portable::write(&model, spec.model.as_deref().unwrap_or("model"), &mut out)
+        })?;
         warn(&model.card.warnings);
-        Ok(writeln!(std::io::stdout(), "{}\nWrote {} in {:.2} s.", summary(&model), self.output.display(), started.elapsed().as_secs_f64())?)
+        Ok(writeln!(
+            std::io::stdout(),
+            "{}\nWrote {} in {:.2} s.",
+            summary(&model),
+            self.output.display(),
+            started.elapsed().as_secs_f64()
+        )?)
     }
 }
 
@@ -143,20 +182,43 @@ fn progress_bar(tolerance: f64) -> Control {
 
 fn summary(model: &Model) -> String {
     let (card, spec) = (&model.card, &model.card.spec);
-    let (kind, metrics) = card.metrics.validation.as_ref().map_or(("training", &card.metrics.training), |metrics| ("validation", metrics));
-    let (loss, strength) = (serde_json::json!(spec.losses()[0]), spec.strengths().map_or(0.0, |strengths| strengths[0]));
+    let (kind, metrics) = card
+        .metrics
+        .validation
+        .as_ref()
+        .map_or(("training", &card.metrics.training), |metrics| ("validation", metrics));
+    let (loss, strength) =
+        (serde_json::json!(spec.losses()[0]), spec.strengths().map_or(0.0, |strengths| strengths[0]));
     let mut lines = vec![
-        format!("{}: {} classes, {} rows, {} columns as {} features", spec.target, card.classes.len(), card.rows, card.inputs.len(), card.features),
-        format!("{} loss, strength {strength:.2e}, {}", loss.as_str().unwrap_or_default(), if card.fit.converged { "converged" } else { "not converged" }),
+        format!(
+            "{}: {} classes, {} rows, {} columns as {} features",
+            spec.target,
+            card.classes.len(),
+            card.rows,
+            card.inputs.len(),
+            card.features
+        ),
+        format!(
+            "{} loss, strength {strength:.2e}, {}",
+            loss.as_str().unwrap_or_default(),
+            if card.fit.converged { "converged" } else { "not converged" }
+        ),
         format!("{:10}{kind:>16}{:>10}", "", "baseline"),
     ];
     let figures = |of: &linclass::metrics::Headline| [of.accuracy, of.log_loss, of.roc_auc, of.f1];
     for (at, name) in ["accuracy", "log loss", "ROC AUC", "F1"].into_iter().enumerate() {
-        if let [Some(value), Some(spread), Some(baseline)] = [&metrics.headline, &metrics.spread, &metrics.baseline].map(|of| figures(of)[at]) {
+        if let [Some(value), Some(spread), Some(baseline)] =
+            [&metrics.headline, &metrics.spread, &metrics.baseline].map(|of| figures(of)[at])
+        {
             lines.push(format!("{name:10}{value:8.3} ± {spread:.3}{baseline:10.3}"));
         }
     }
-    let columns: Vec<String> = card.importance.iter().take(5).map(|share| format!("{} {:.0}%", share.column, 100.0 * share.importance)).collect();
+    let columns: Vec<String> = card
+        .importance
+        .iter()
+        .take(5)
+        .map(|share| format!("{} {:.0}%", share.column, 100.0 * share.importance))
+        .collect();
     lines.push(format!("Most important: {}", columns.join(", ")));
     lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }
@@ -195,11 +257,18 @@ impl Predict {
     pub fn run(self) -> Result<()> {
         let (model, options) = (self.data.model(&self.model)?, self.data.options()?);
         let names = [model.input_names(), self.keep.clone()].concat();
-        let wish = Wish { absent_is_missing: self.absent_is_missing, keep: self.keep, optional: 0, explain: self.explain };
+        let wish =
+            Wish { absent_is_missing: self.absent_is_missing, keep: self.keep, optional: 0, explain: self.explain };
         let request = Request { wish, layout: self.format, top_k: self.top_k.map(Into::into), scores: self.scores };
         let open = || Reader::open(source(&self.file)?, &options, &self.data.limits, Some(&names));
         let reader = open().map_err(|error| error.at(self.file.display()))?;
-        let write = |mut out: &mut dyn Write| Answers { model: &model, spellings: &Spellings::new(&model), request: &request }.write("local", Rows::File(&reader), &mut out);
+        let write = |mut out: &mut dyn Write| {
+            Answers { model: &model, spellings: &Spellings::new(&model), request: &request }.write(
+                "local",
+                Rows::File(&reader),
+                &mut out,
+            )
+        };
         let warnings = match &self.output {
             Some(path) => write_file(path, write),
             None => write(&mut std::io::stdout().lock()),

@@ -34,7 +34,9 @@ impl Cli {
             Command::Serve(serve) => serve.run(),
             Command::Train(train) => train.run(),
             Command::Predict(predict) => predict.run(),
-            Command::Openapi => Ok(std::io::Write::write_all(&mut std::io::stdout(), linclass::http::openapi_yaml().as_bytes())?),
+            Command::Openapi => {
+                Ok(std::io::Write::write_all(&mut std::io::stdout(), linclass::http::openapi_yaml().as_bytes())?)
+            }
         }
     }
 }

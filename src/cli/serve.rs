@@ -47,10 +47,16 @@ pub struct Serve {
 impl Serve {
     pub fn run(self) -> Result<()> {
         if !self.listen.ip().is_loopback() && self.api_key.is_empty() && !self.allow_anonymous {
-            return Err(Code::Forbidden.because(format!("{} is open to other machines; set --api-key, or --allow-anonymous", self.listen)));
+            return Err(Code::Forbidden
+                .because(format!("{} is open to other machines; set --api-key, or --allow-anonymous", self.listen)));
         }
         let filter = EnvFilter::try_from_env("LINCLASS_LOG").unwrap_or_else(|_| EnvFilter::new("linclass=info"));
-        tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+        tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_target(false)
+            .with_ansi(std::io::stderr().is_terminal())
+            .with_writer(std::io::stderr)
+            .init();
         let runtime = tokio::runtime::Runtime::new()?;
         let outcome = runtime.block_on(self.serve());
         runtime.shutdown_background();
@@ -58,15 +64,24 @@ impl Serve {
     }
 
     async fn serve(self) -> Result<()> {
-        let service = Service::open(&self.data_dir, self.limits, self.model_cache_bytes).await.map_err(|error| error.at(self.data_dir.display()))?;
+        let service = Service::open(&self.data_dir, self.limits, self.model_cache_bytes)
+            .await
+            .map_err(|error| error.at(self.data_dir.display()))?;
         let listener = TcpListener::bind(self.listen).await.map_err(|error| Error::from(error).at(self.listen))?;
         let threads = self.threads.map_or_else(std::thread::available_parallelism, Ok)?;
         let workers = linclass::worker::start(&service, self.workers, threads.get())?;
-        let router = linclass::http::router(service.clone(), Access { keys: self.api_key, allow_anonymous: self.allow_anonymous });
+        let router = linclass::http::router(
+            service.clone(),
+            Access { keys: self.api_key, allow_anonymous: self.allow_anonymous },
+        );
         let asked_to_stop = stop_signal()?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let requests = tokio::spawn(axum::serve(listener, router).with_graceful_shutdown(service.stopping.clone().cancelled_owned()).into_future());
+        let requests = tokio::spawn(
+            axum::serve(listener, router)
+                .with_graceful_shutdown(service.stopping.clone().cancelled_owned())
+                .into_future(),
+        );
         asked_to_stop.await;
         tracing::info!("stopping");
         service.stopping.cancel();
@@ -74,7 +89,9 @@ impl Serve {
             let _ = tokio::join!(requests, workers.join_all());
             service.store.close().await;
         };
-        tokio::time::timeout(GRACE, finish).await.unwrap_or_else(|_| tracing::warn!("stopped before every request and job had finished"));
+        tokio::time::timeout(GRACE, finish)
+            .await
+            .unwrap_or_else(|_| tracing::warn!("stopped before every request and job had finished"));
         Ok(())
     }
 }

@@ -24,24 +24,47 @@ type Row = Vec<Held<'static>>;
 impl Axis {
     fn named(name: &str, field: &str, inputs: &[Input]) -> Result<Self> {
         let find = |name: &str| inputs.iter().position(|input| input.name == name);
-        let indexed = || name.strip_suffix(']')?.rsplit_once('[').and_then(|(column, position)| Some((find(column)?, position.parse().ok()?)));
+        let indexed = || {
+            name.strip_suffix(']')?
+                .rsplit_once('[')
+                .and_then(|(column, position)| Some((find(column)?, position.parse().ok()?)))
+        };
         match (find(name), indexed()) {
-            (Some(input), _) if matches!(inputs[input].kind, Kind::Number | Kind::Datetime) => Ok(Self { input, position: None }),
-            (None, Some((input, position))) if position < inputs[input].width => Ok(Self { input, position: Some(position) }),
-            (None, None) => bail!(InvalidQuery, "`{field}`: the model has no input {}{}", quoted(name), suggestion(name, inputs.iter().map(|input| &*input.name))),
-            _ => bail!(InvalidQuery, "`{field}`: {} is not a number, a time, or a position such as `pixels[17]`", quoted(name)),
+            (Some(input), _) if matches!(inputs[input].kind, Kind::Number | Kind::Datetime) => {
+                Ok(Self { input, position: None })
+            }
+            (None, Some((input, position))) if position < inputs[input].width => {
+                Ok(Self { input, position: Some(position) })
+            }
+            (None, None) => bail!(
+                InvalidQuery,
+                "`{field}`: the model has no input {}{}",
+                quoted(name),
+                suggestion(name, inputs.iter().map(|input| &*input.name))
+            ),
+            _ => bail!(
+                InvalidQuery,
+                "`{field}`: {} is not a number, a time, or a position such as `pixels[17]`",
+                quoted(name)
+            ),
         }
     }
 
     fn name(self, inputs: &[Input]) -> String {
-        format!("{}{}", inputs[self.input].name, self.position.map_or_else(String::new, |position| format!("[{position}]")))
+        format!(
+            "{}{}",
+            inputs[self.input].name,
+            self.position.map_or_else(String::new, |position| format!("[{position}]"))
+        )
     }
 
     fn get(self, row: &Row) -> Option<f64> {
         match (&row[self.input], self.position) {
             (Held::Number(number), _) => Some(*number),
             (Held::Vector(vector), Some(position)) => Some(vector[position].into()),
-            (Held::Sparse(entries), Some(position)) => Some(entries.0.binary_search(&(position as u32)).map_or(0.0, |at| entries.1[at].into())),
+            (Held::Sparse(entries), Some(position)) => {
+                Some(entries.0.binary_search(&(position as u32)).map_or(0.0, |at| entries.1[at].into()))
+            }
             _ => None,
         }
     }
@@ -81,11 +104,19 @@ fn strongest_axes(model: &Model) -> impl Iterator<Item = Axis> {
 /// Some of a table's rows, with their classes.
 fn sample(model: &Model, table: &Table) -> Option<Vec<(Row, usize)>> {
     let (index, inputs) = (ColumnIndex::new(&table.columns), &model.features.inputs);
-    let columns: Vec<usize> = inputs.iter().map(|input| &input.name).chain([&model.card.spec.target]).map(|name| index.find(name, "").ok()).collect::<Option<_>>()?;
+    let columns: Vec<usize> = inputs
+        .iter()
+        .map(|input| &input.name)
+        .chain([&model.card.spec.target])
+        .map(|name| index.find(name, "").ok())
+        .collect::<Option<_>>()?;
     let read = |row: usize| {
         let (batch, place) = table.locate(row)?;
         let cells: Vec<Cell> = columns.iter().map(|&column| batch.columns[column].cell(place)).collect();
-        let held = inputs.iter().zip(&cells).map(|(input, &cell)| input.read(cell, &input.reading).unwrap_or_default().into_owned());
+        let held = inputs
+            .iter()
+            .zip(&cells)
+            .map(|(input, &cell)| input.read(cell, &input.reading).unwrap_or_default().into_owned());
         Some((held.collect(), model.classes.keys.find(&cells[inputs.len()].spelling())? as usize))
     };
     Some((0..table.rows()).step_by((table.rows() / SAMPLED_ROWS) | 1).filter_map(read).collect())
@@ -98,13 +129,16 @@ fn typical(model: &Model, sample: &[(Row, usize)]) -> Row {
         match info.kind {
             Kind::Number | Kind::Datetime => info.imputed.map_or(Held::Missing, Held::Number),
             Kind::Boolean | Kind::Category => {
-                let mut levels: Vec<u32> = held().filter_map(|held| if let Held::Level(level) = held { Some(*level) } else { None }).collect();
+                let mut levels: Vec<u32> =
+                    held().filter_map(|held| if let Held::Level(level) = held { Some(*level) } else { None }).collect();
                 levels.sort_unstable();
                 Held::Level(levels.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map_or(0, |run| run[0]))
             }
             Kind::Vector => {
                 let mut mean = vec![0.0; model.features.inputs[input].width];
-                for vector in held().filter_map(|held| if let Held::Vector(vector) = held { Some(vector) } else { None }) {
+                for vector in
+                    held().filter_map(|held| if let Held::Vector(vector) = held { Some(vector) } else { None })
+                {
                     mean.iter_mut().zip(&**vector).for_each(|(mean, value)| *mean += value / sample.len() as f32);
                 }
                 Held::Vector(mean.into())
@@ -115,7 +149,9 @@ fn typical(model: &Model, sample: &[(Row, usize)]) -> Row {
     };
     let has_levels = |input: usize| !model.features.inputs[input].levels.is_empty();
     let described = model.card.inputs.iter().enumerate().map(of_input).enumerate();
-    described.map(|(input, held)| if matches!(held, Held::Level(_)) && !has_levels(input) { Held::Missing } else { held }).collect()
+    described
+        .map(|(input, held)| if matches!(held, Held::Level(_)) && !has_levels(input) { Held::Missing } else { held })
+        .collect()
 }
 
 /// An axis with the values at its two ends.
@@ -151,8 +187,11 @@ impl Scale {
     fn ticks(self, inputs: &[Input]) -> Vec<(f64, String)> {
         let rough = (self.high - self.low) / 6.0;
         let power = 10f64.powf(rough.log10().floor());
-        let step = [1.0, 2.0, 5.0].map(|digit| digit * power).into_iter().find(|&step| step >= rough).unwrap_or(10.0 * power);
-        let values = (0..8).map(|tick| ((self.low / step).ceil() + f64::from(tick)) * step + 0.0).filter(|&value| value <= self.high);
+        let step =
+            [1.0, 2.0, 5.0].map(|digit| digit * power).into_iter().find(|&step| step >= rough).unwrap_or(10.0 * power);
+        let values = (0..8)
+            .map(|tick| ((self.low / step).ceil() + f64::from(tick)) * step + 0.0)
+            .filter(|&value| value <= self.high);
         let label = |value: f64| match inputs[self.axis.input].kind {
             Kind::Datetime => time::spell(value).chars().take(if step < 86_400.0 { 16 } else { 10 }).collect(),
             _ => number::spell(format!("{value:.11e}").parse().unwrap_or(value)),
@@ -162,8 +201,11 @@ impl Scale {
 }
 
 fn colour(class: Option<usize>) -> String {
-    const FIRST: [&str; 10] = ["#4477aa", "#ee6677", "#228833", "#ccbb44", "#66ccee", "#aa3377", "#ee7733", "#332288", "#44aa99", "#882255"];
-    class.map_or("#999".to_owned(), |class| FIRST.get(class).map_or_else(|| format!("hsl({},60%,50%)", class * 137 % 360), |&colour| colour.to_owned()))
+    const FIRST: [&str; 10] =
+        ["#4477aa", "#ee6677", "#228833", "#ccbb44", "#66ccee", "#aa3377", "#ee7733", "#332288", "#44aa99", "#882255"];
+    class.map_or("#999".to_owned(), |class| {
+        FIRST.get(class).map_or_else(|| format!("hsl({},60%,50%)", class * 137 % 360), |&colour| colour.to_owned())
+    })
 }
 
 /// For each class, and for no answer, a path that covers its region in strips two pixels high.
@@ -175,7 +217,9 @@ fn regions(model: &Model, mut row: Row, [x, y]: [Scale; 2]) -> std::collections:
         let mut class_at = |left: usize| {
             x.axis.set(&mut row, x.at((left as f64 + 0.5) / WIDTH as f64));
             model.score(|input| row[input].value(), &mut scores);
-            Some(model.head.decide(scores.iter().copied(), &mut chances)).filter(|verdict| !verdict.abstains).map(|verdict| verdict.class)
+            Some(model.head.decide(scores.iter().copied(), &mut chances))
+                .filter(|verdict| !verdict.abstains)
+                .map(|verdict| verdict.class)
         };
         let mut start = 0;
         while start < WIDTH {
@@ -195,10 +239,15 @@ fn regions(model: &Model, mut row: Row, [x, y]: [Scale; 2]) -> std::collections:
 /// Axes that are not named are the strongest features. `table` is the training data, if it is still there.
 pub fn draw(model: &Model, table: Option<&Table>, x: Option<&str>, y: Option<&str>) -> Result<String> {
     let inputs = &model.features.inputs;
-    let [x, y] = [(x, "x"), (y, "y")].map(|(name, field)| name.map(|name| Axis::named(name, field, inputs)).transpose());
+    let [x, y] =
+        [(x, "x"), (y, "y")].map(|(name, field)| name.map(|name| Axis::named(name, field, inputs)).transpose());
     let (x, y) = (x?, y?);
     let mut spare = strongest_axes(model).filter(|&axis| Some(axis) != x && Some(axis) != y);
-    let mut or_spare = |axis: Option<Axis>| axis.or_else(|| spare.next()).ok_or_else(|| Code::Unsupported.because("a boundary needs two inputs that are numbers, times or positions of a vector"));
+    let mut or_spare = |axis: Option<Axis>| {
+        axis.or_else(|| spare.next()).ok_or_else(|| {
+            Code::Unsupported.because("a boundary needs two inputs that are numbers, times or positions of a vector")
+        })
+    };
     let axes = [or_spare(x)?, or_spare(y)?];
     ensure!(axes[0] != axes[1], InvalidQuery, "`x` and `y` must be different features");
     let sample = table.and_then(|table| sample(model, table)).unwrap_or_default();
@@ -209,14 +258,19 @@ pub fn draw(model: &Model, table: Option<&Table>, x: Option<&str>, y: Option<&st
 
 /// XML has no way to hold most control characters.
 fn printable(text: &str) -> String {
-    text.chars().take(40).map(|c| if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') { ' ' } else { c }).collect()
+    text.chars()
+        .take(40)
+        .map(|c| if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') { ' ' } else { c })
+        .collect()
 }
 
 fn svg(model: &Model, [x, y]: [Scale; 2], regions: &[(Option<usize>, String)], sample: &[(Row, usize)]) -> Markup {
     let (inputs, width, height) = (&model.features.inputs, WIDTH as f64, HEIGHT as f64);
     let names = [x, y].map(|scale| printable(&scale.axis.name(inputs)));
-    let points = sample.iter().filter_map(|(row, class)| Some((x.share(x.axis.get(row)?), y.share(y.axis.get(row)?), *class)));
-    let mut listed: Vec<Option<usize>> = regions.iter().map(|region| region.0).chain(sample.iter().map(|&(_, class)| Some(class))).collect();
+    let points =
+        sample.iter().filter_map(|(row, class)| Some((x.share(x.axis.get(row)?), y.share(y.axis.get(row)?), *class)));
+    let mut listed: Vec<Option<usize>> =
+        regions.iter().map(|region| region.0).chain(sample.iter().map(|&(_, class)| Some(class))).collect();
     listed.sort_unstable();
     listed.dedup();
     let round = |value: f64| format!("{value:.1}");

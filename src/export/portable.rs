@@ -26,7 +26,13 @@ struct Document<'a> {
 
 pub fn write(model: &Model, name: &str, out: &mut impl Write) -> Result<()> {
     let weights = model.weights().columns().into_iter().map(|weights| weights.to_vec()).collect();
-    let document = Document { format: FORMAT.into(), format_version: VERSION, name: Some(name.to_owned()), model: Cow::Borrowed(model), weights };
+    let document = Document {
+        format: FORMAT.into(),
+        format_version: VERSION,
+        name: Some(name.to_owned()),
+        model: Cow::Borrowed(model),
+        weights,
+    };
     Ok(serde_json::to_writer(out, &document).map_err(std::io::Error::from)?)
 }
 
@@ -37,10 +43,16 @@ pub fn read(json: &[u8], limits: &Limits) -> Result<(Model, Option<String>)> {
         format: String,
         format_version: u32,
     }
-    let invalid = |error: &dyn std::fmt::Display| Code::InvalidFile.because(format!("this is not a model from `export?format=json`: {error}"));
+    let invalid = |error: &dyn std::fmt::Display| {
+        Code::InvalidFile.because(format!("this is not a model from `export?format=json`: {error}"))
+    };
     let Envelope { format, format_version } = serde_json::from_slice(json).map_err(|error| invalid(&error))?;
     ensure!(format == FORMAT, InvalidFile, "`format` must be `{FORMAT}`");
-    ensure!(format_version == VERSION, Unsupported, "the model has format version {format_version}, and this linclass reads {VERSION}; upgrade linclass");
+    ensure!(
+        format_version == VERSION,
+        Unsupported,
+        "the model has format version {format_version}, and this linclass reads {VERSION}; upgrade linclass"
+    );
     let Document { name, model, weights, .. } = serde_json::from_slice(json).map_err(|error| invalid(&error))?;
     within!(limits, max_width, model.features.inputs.iter().map(|input| input.width).max().unwrap_or(0), "positions");
     within!(limits, max_classes, model.classes.len(), "classes");

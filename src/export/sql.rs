@@ -60,7 +60,11 @@ fn sum(terms: &[String]) -> String {
 
 fn case(subject: &str, branches: impl IntoIterator<Item = (String, String)>, otherwise: &str) -> String {
     let branches: String = branches.into_iter().map(|(when, then)| format!(" WHEN {when} THEN {then}")).collect();
-    if branches.is_empty() { otherwise.to_owned() } else { format!("CASE{}{subject}{branches} ELSE {otherwise} END", if subject.is_empty() { "" } else { " " }) }
+    if branches.is_empty() {
+        otherwise.to_owned()
+    } else {
+        format!("CASE{}{subject}{branches} ELSE {otherwise} END", if subject.is_empty() { "" } else { " " })
+    }
 }
 
 fn largest(prefix: &str, count: usize) -> String {
@@ -73,27 +77,38 @@ pub fn query(model: &Model, options: &Options) -> Result<String> {
     let keep: Vec<&str> = options.keep.iter().flat_map(|names| names.split(',')).collect();
     let cells = inputs.iter().enumerate().map(|(at, input)| Ok(format!("{} AS x{at}", read(input, options.dialect)?)));
     let mut steps: Vec<Vec<String>> = vec![cells.collect::<Result<_>>()?];
-    let fits = classes <= MOST_CLASSES && 2 * inputs.len() + keep.len() <= MOST_COLUMNS && model.weights().len() <= MOST_WEIGHTS;
+    let fits = classes <= MOST_CLASSES
+        && 2 * inputs.len() + keep.len() <= MOST_COLUMNS
+        && model.weights().len() <= MOST_WEIGHTS;
     ensure!(fits, Unsupported, "the model has too many classes, columns or weights for one SQL query");
     let states = model.features.encoders.iter().enumerate().filter_map(|(at, encoder)| match encoder {
         Encoder::OneHot(one_hot) => Some(format!("{} AS s{at}", combined_state(one_hot, options.dialect))),
         _ => None,
     });
     steps.push((0..inputs.len()).map(|at| format!("x{at}")).chain(states).collect());
-    steps.push((0..classes).map(|class| format!("CAST({} AS DOUBLE PRECISION) AS z{class}", logit(model, class))).collect());
+    steps.push(
+        (0..classes).map(|class| format!("CAST({} AS DOUBLE PRECISION) AS z{class}", logit(model, class))).collect(),
+    );
     let outputs = decide(model, &mut steps);
 
     let table = options.table.as_deref().unwrap_or("input").split('.').map(identifier).collect::<Vec<_>>().join(".");
     let (mut text, mut source) = (String::new(), format!("{table} AS t"));
     for (step, columns) in steps.iter().enumerate() {
-        let kept = keep.iter().enumerate().map(|(at, name)| if step == 0 { format!("t.{} AS k{at}", identifier(name)) } else { format!("k{at}") });
+        let kept = keep
+            .iter()
+            .enumerate()
+            .map(|(at, name)| if step == 0 { format!("t.{} AS k{at}", identifier(name)) } else { format!("k{at}") });
         let columns: Vec<String> = kept.chain(columns.iter().cloned()).collect();
         // Without MATERIALIZED each database would work a score out again wherever it is used.
         let opening = if step == 0 { "WITH" } else { "," };
-        text += &format!("{opening} linclass_{step} AS MATERIALIZED (\n  SELECT\n    {}\n  FROM {source}\n)", columns.join(",\n    "));
+        text += &format!(
+            "{opening} linclass_{step} AS MATERIALIZED (\n  SELECT\n    {}\n  FROM {source}\n)",
+            columns.join(",\n    ")
+        );
         source = format!("linclass_{step}");
     }
-    let columns: Vec<String> = keep.iter().enumerate().map(|(at, name)| format!("k{at} AS {}", identifier(name))).chain(outputs).collect();
+    let columns: Vec<String> =
+        keep.iter().enumerate().map(|(at, name)| format!("k{at} AS {}", identifier(name))).chain(outputs).collect();
     text += &format!("\nSELECT\n  {}\nFROM {source}\n", columns.join(",\n  "));
     ensure!(!text.contains('\0'), Unsupported, "a name or level holds a NUL character, which SQL cannot express");
     Ok(text)
@@ -106,23 +121,50 @@ fn read(input: &Input, dialect: Option<Dialect>) -> Result<String> {
     let text = format!("TRIM(CAST({column} AS TEXT))");
     Ok(match (input.kind, dialect) {
         (Kind::Number, _) => {
-            let blanks: Vec<String> = ["", "NaN", "NA", "N/A", "n/a", "?", "-"].into_iter().chain(input.reading.strays.iter().chain(&input.reading.missing).map(String::as_str)).map(string).collect();
-            let value = format!("CASE WHEN {text} NOT IN ({}) THEN CAST({column} AS DOUBLE PRECISION) END", blanks.join(", "));
+            let blanks: Vec<String> = ["", "NaN", "NA", "N/A", "n/a", "?", "-"]
+                .into_iter()
+                .chain(input.reading.strays.iter().chain(&input.reading.missing).map(String::as_str))
+                .map(string)
+                .collect();
+            let value =
+                format!("CASE WHEN {text} NOT IN ({}) THEN CAST({column} AS DOUBLE PRECISION) END", blanks.join(", "));
             sentinels(input).fold(value, |value, sentinel| format!("NULLIF({value}, {})", number(sentinel)))
         }
-        (Kind::Datetime, Some(Dialect::Postgresql)) => format!("CAST(EXTRACT(EPOCH FROM {column}) AS DOUBLE PRECISION)"),
+        (Kind::Datetime, Some(Dialect::Postgresql)) => {
+            format!("CAST(EXTRACT(EPOCH FROM {column}) AS DOUBLE PRECISION)")
+        }
         (Kind::Datetime, Some(Dialect::Sqlite)) => format!("ROUND((JULIANDAY({column}) - 2440587.5) * 86400.0, 3)"),
-        (Kind::Datetime, None) => bail!(Unsupported, "column {name} is a time, which each database reads in its own way; add `dialect=postgresql` or `dialect=sqlite`"),
+        (Kind::Datetime, None) => bail!(
+            Unsupported,
+            "column {name} is a time, which each database reads in its own way; add `dialect=postgresql` or `dialect=sqlite`"
+        ),
         (Kind::Boolean | Kind::Category, _) => {
             let state = |level: Option<u32>| level.map_or(input.levels.len(), |level| level as usize).to_string();
             let spellings = level_spellings(input);
-            let folds = |(spelling, level): &(&String, &Option<u32>)| level.is_some() && spelling.len() > 1 && **spelling == spelling.to_lowercase() && !input.reading.case_sensitive;
-            let in_any_case = case(&format!("LOWER({text})"), spellings.iter().filter(folds).map(|(spelling, &level)| (string(spelling), state(level))), "CAST(NULL AS INTEGER)");
+            let folds = |(spelling, level): &(&String, &Option<u32>)| {
+                level.is_some()
+                    && spelling.len() > 1
+                    && **spelling == spelling.to_lowercase()
+                    && !input.reading.case_sensitive
+            };
+            let in_any_case = case(
+                &format!("LOWER({text})"),
+                spellings.iter().filter(folds).map(|(spelling, &level)| (string(spelling), state(level))),
+                "CAST(NULL AS INTEGER)",
+            );
             // What SQLite's LOWER, which knows only ASCII, would not find.
-            let needs_listing = |(spelling, level): &(&String, &Option<u32>)| !spelling.is_ascii() || !folds(&(&spelling.to_lowercase(), level));
-            case(&format!("COALESCE({text}, '')"), spellings.iter().filter(needs_listing).map(|(spelling, &level)| (string(spelling), state(level))), &in_any_case)
+            let needs_listing = |(spelling, level): &(&String, &Option<u32>)| {
+                !spelling.is_ascii() || !folds(&(&spelling.to_lowercase(), level))
+            };
+            case(
+                &format!("COALESCE({text}, '')"),
+                spellings.iter().filter(needs_listing).map(|(spelling, &level)| (string(spelling), state(level))),
+                &in_any_case,
+            )
         }
-        (Kind::Text | Kind::Vector | Kind::Sparse, _) => bail!(Unsupported, "column {name} is of the type {}, which SQL cannot express exactly", input.kind.name()),
+        (Kind::Text | Kind::Vector | Kind::Sparse, _) => {
+            bail!(Unsupported, "column {name} is of the type {}, which SQL cannot express exactly", input.kind.name())
+        }
     })
 }
 
@@ -130,7 +172,9 @@ fn combined_state(one_hot: &OneHot, dialect: Option<Dialect>) -> String {
     let state = |factor: &Factor| {
         let x = format!("x{}", factor.input);
         let part = |postgresql: &str, sqlite: &str| match dialect {
-            Some(Dialect::Postgresql) => format!("CAST(EXTRACT({postgresql} FROM TO_TIMESTAMP({x}) AT TIME ZONE 'UTC') AS INTEGER)"),
+            Some(Dialect::Postgresql) => {
+                format!("CAST(EXTRACT({postgresql} FROM TO_TIMESTAMP({x}) AT TIME ZONE 'UTC') AS INTEGER)")
+            }
             _ => format!("CAST(STRFTIME('%{sqlite}', {x}, 'unixepoch') AS INTEGER)"),
         };
         let known = match &factor.aspect {
@@ -138,11 +182,16 @@ fn combined_state(one_hot: &OneHot, dialect: Option<Dialect>) -> String {
             Aspect::Month => format!("{} - 1", part("MONTH", "m")),
             Aspect::Weekday => format!("({} + 6) % 7", part("DOW", "w")),
             Aspect::Hour => part("HOUR", "H"),
-            Aspect::Range(edges) => case("", edges.iter().enumerate().map(|(range, &edge)| (format!("{x} < {}", number(edge)), range.to_string())), &edges.len().to_string()),
+            Aspect::Range(edges) => case(
+                "",
+                edges.iter().enumerate().map(|(range, &edge)| (format!("{x} < {}", number(edge)), range.to_string())),
+                &edges.len().to_string(),
+            ),
         };
         format!("CASE WHEN {x} IS NULL THEN {} ELSE {known} END", factor.states() - 1)
     };
-    let join = |before: String, factor: &Factor| format!("CAST({before} AS BIGINT) * {} + {}", factor.states(), state(factor));
+    let join =
+        |before: String, factor: &Factor| format!("CAST({before} AS BIGINT) * {} + {}", factor.states(), state(factor));
     one_hot.factors[1..].iter().fold(state(&one_hot.factors[0]), join)
 }
 
@@ -150,7 +199,9 @@ fn combined_state(one_hot: &OneHot, dialect: Option<Dialect>) -> String {
 fn logit(model: &Model, class: usize) -> String {
     let output = if model.outputs() == 1 { (class == model.class_of(0)).then_some(0) } else { Some(class) };
     let score = output.map_or_else(|| "0".to_owned(), |output| score(model, output));
-    model.head.calibration.as_ref().map_or(score.clone(), |calibration| format!("{} + {} * ({score})", number(calibration.offsets[class]), number(calibration.scale)))
+    model.head.calibration.as_ref().map_or(score.clone(), |calibration| {
+        format!("{} + {} * ({score})", number(calibration.offsets[class]), number(calibration.scale))
+    })
 }
 
 fn score(model: &Model, output: usize) -> String {
@@ -159,18 +210,38 @@ fn score(model: &Model, output: usize) -> String {
     for (at, (encoder, start)) in model.features.spans().enumerate() {
         let (x, weight) = (format!("x{}", encoder.input()), |feature: usize| weights[start + feature]);
         terms.push(match encoder {
-            Encoder::Number(own) => format!("{} * (COALESCE({x}, {}) - {})", number(weight(0) * own.affine.factor), number(own.fill), number(own.affine.center)),
+            Encoder::Number(own) => format!(
+                "{} * (COALESCE({x}, {}) - {})",
+                number(weight(0) * own.affine.factor),
+                number(own.fill),
+                number(own.affine.center)
+            ),
             Encoder::Missing(_) => format!("CASE WHEN {x} IS NULL THEN {} ELSE 0 END", number(weight(0))),
             Encoder::OneHot(one_hot) => {
                 let of_state = |state| number(one_hot.feature(state).map_or(0.0, |feature| weight(feature as usize)));
-                case(&format!("s{at}"), one_hot.states.iter().chain(&one_hot.base).map(|&state| (state.to_string(), of_state(Some(state)))), &of_state(None))
+                case(
+                    &format!("s{at}"),
+                    one_hot.states.iter().chain(&one_hot.base).map(|&state| (state.to_string(), of_state(Some(state)))),
+                    &of_state(None),
+                )
             }
             Encoder::Bins(Bins { knots, .. }) => {
                 let between = (1..knots.len()).map(|knot| {
                     let slope = (weight(knot) - weight(knot - 1)) / (knots[knot] - knots[knot - 1]);
-                    (format!("{x} < {}", number(knots[knot])), format!("{} + {} * ({x} - {})", number(weight(knot - 1)), number(slope), number(knots[knot - 1])))
+                    (
+                        format!("{x} < {}", number(knots[knot])),
+                        format!(
+                            "{} + {} * ({x} - {})",
+                            number(weight(knot - 1)),
+                            number(slope),
+                            number(knots[knot - 1])
+                        ),
+                    )
                 });
-                let outside = [(format!("{x} IS NULL"), "0".to_owned()), (format!("{x} < {}", number(knots[0])), number(weight(0)))];
+                let outside = [
+                    (format!("{x} IS NULL"), "0".to_owned()),
+                    (format!("{x} < {}", number(knots[0])), number(weight(0))),
+                ];
                 case("", outside.into_iter().chain(between), &number(weight(knots.len() - 1)))
             }
             Encoder::Vector(_) | Encoder::Text(_) | Encoder::Sparse(_) => unreachable!("their inputs are refused"),
@@ -190,11 +261,19 @@ fn decide(model: &Model, steps: &mut Vec<Vec<String>>) -> Vec<String> {
     };
     steps.push(with(each(&|class| format!("z{class}")), format!("{} AS top", largest("z", classes))));
     if !head.has_probabilities() {
-        return vec![format!("{} AS label", case("top", (0..classes).map(|class| (format!("z{class}"), label(class))), "NULL"))];
+        return vec![format!(
+            "{} AS label",
+            case("top", (0..classes).map(|class| (format!("z{class}"), label(class))), "NULL")
+        )];
     }
     // PostgreSQL raises an error where a result would underflow.
-    steps.push(each(&|class| format!("CASE WHEN z{class} - top < -600 THEN 0 ELSE EXP(z{class} - top) END AS e{class}")));
-    steps.push(with(each(&|class| format!("e{class}")), format!("{} AS total", sum(&each(&|class| format!("e{class}"))))));
+    steps.push(each(&|class| {
+        format!("CASE WHEN z{class} - top < -600 THEN 0 ELSE EXP(z{class} - top) END AS e{class}")
+    }));
+    steps.push(with(
+        each(&|class| format!("e{class}")),
+        format!("{} AS total", sum(&each(&|class| format!("e{class}")))),
+    ));
     let merit = |class: usize| match &head.rule {
         Rule::Weighted(weights) => format!("{} * e{class}", number(weights[class])),
         Rule::Costs(costs) => sum(&each(&|actual| format!("{} * e{actual}", number(-costs[class][actual])))),
@@ -202,8 +281,12 @@ fn decide(model: &Model, steps: &mut Vec<Vec<String>>) -> Vec<String> {
         Rule::Threshold(threshold) => format!("CAST({} AS DOUBLE PRECISION)", number(threshold.next_down())),
     };
     steps.push(each(&|class| format!("e{class} / total AS p{class}, {} AS m{class}", merit(class))));
-    let answer = |class: usize| head.min_confidence.map_or(label(class), |least| format!("CASE WHEN p{class} >= {} THEN {} END", number(least), label(class)));
+    let answer = |class: usize| {
+        head.min_confidence
+            .map_or(label(class), |least| format!("CASE WHEN p{class} >= {} THEN {} END", number(least), label(class)))
+    };
     let chosen = case(&largest("m", classes), (0..classes).map(|class| (format!("m{class}"), answer(class))), "NULL");
-    let chances = each(&|class| format!("p{class} AS {}", identifier(&format!("probability_{}", model.classes.key(class)))));
+    let chances =
+        each(&|class| format!("p{class} AS {}", identifier(&format!("probability_{}", model.classes.key(class)))));
     [vec![format!("{chosen} AS label")], chances].concat()
 }

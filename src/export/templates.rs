@@ -54,11 +54,19 @@ pub fn strongest(model: &Model, classes: &[usize], count: usize) -> Templates {
         found.sort_unstable_by(order);
         let describe = |(strength, feature): (f64, usize)| {
             let (encoder, place) = features[feature];
-            Trait { feature: encoder.name(place, &model.features.inputs), weight: strength * encoder.affine(place).factor, strength }
+            Trait {
+                feature: encoder.name(place, &model.features.inputs),
+                weight: strength * encoder.affine(place).factor,
+                strength,
+            }
         };
         found.into_iter().map(describe).collect()
     };
-    let template = |&class: &usize| Template { class: model.classes.labels[class].clone(), positive: side(class, 1.0), negative: side(class, -1.0) };
+    let template = |&class: &usize| Template {
+        class: model.classes.labels[class].clone(),
+        positive: side(class, 1.0),
+        negative: side(class, -1.0),
+    };
     Templates { templates: classes.iter().map(template).collect(), image_shape: model.card.spec.image_shape.clone() }
 }
 
@@ -72,17 +80,25 @@ pub fn picture(model: &Model, classes: &[usize]) -> Result<Vec<u8>> {
     let zoom = (112 / height.max(width)).max(1);
     let (tile_width, tile_height, across) = (width * zoom + GAP, height * zoom + GAP, classes.len().min(TILES_ACROSS));
     let (sheet_width, sheet_height) = (across * tile_width - GAP, classes.len().div_ceil(across) * tile_height - GAP);
-    ensure!(sheet_width * sheet_height <= MOST_PIXELS, LimitExceeded, "the picture would be too large; ask for one `class`");
+    ensure!(
+        sheet_width * sheet_height <= MOST_PIXELS,
+        LimitExceeded,
+        "the picture would be too large; ask for one `class`"
+    );
     let mut sheet = vec![[255; 3]; sheet_width * sheet_height];
     for (tile, &class) in classes.iter().enumerate() {
         let (output, sign) = source(model, class);
-        let weight = |feature: &Option<u32>| feature.map_or(0.0, |feature| sign * f64::from(model.weights()[(feature as usize, output)]));
+        let weight = |feature: &Option<u32>| {
+            feature.map_or(0.0, |feature| sign * f64::from(model.weights()[(feature as usize, output)]))
+        };
         let values: Vec<f64> = pixels.iter().map(weight).collect();
         // A few extreme weights must not wash out the rest.
-        let full = 2.5 * (values.iter().map(|value| value * value).sum::<f64>() / values.len() as f64).sqrt() + f64::MIN_POSITIVE;
+        let full = 2.5 * (values.iter().map(|value| value * value).sum::<f64>() / values.len() as f64).sqrt()
+            + f64::MIN_POSITIVE;
         for (y, x) in (0..height * zoom).flat_map(|y| (0..width * zoom).map(move |x| (y, x))) {
             let pixel = &values[(y / zoom * width + x / zoom) * channels..][..channels];
-            sheet[(tile / across * tile_height + y) * sheet_width + tile % across * tile_width + x] = colour(pixel, full);
+            sheet[(tile / across * tile_height + y) * sheet_width + tile % across * tile_width + x] =
+                colour(pixel, full);
         }
     }
     let mut png = Vec::new();

@@ -52,7 +52,8 @@ fn places(model: &Model) -> impl Iterator<Item = (&Encoder, usize, Option<usize>
     model.features.spans().flat_map(|(encoder, start)| {
         let sparse = if let Encoder::Sparse(sparse) = encoder { Some(sparse) } else { None };
         let feature = move |place: usize| sparse.map_or(Some(place), |sparse| sparse.feature(place as u32));
-        (0..sparse.map_or(encoder.width(), |sparse| sparse.width)).map(move |place| (encoder, place, feature(place).map(|feature| start + feature)))
+        (0..sparse.map_or(encoder.width(), |sparse| sparse.width))
+            .map(move |place| (encoder, place, feature(place).map(|feature| start + feature)))
     })
 }
 
@@ -69,7 +70,8 @@ impl Serialize for Names<'_> {
 
 impl Serialize for Row<'_> {
     fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
-        let weights = places(self.names.model).map(|(.., feature)| feature.map_or(0.0, |feature| self.raw.weights[(feature, self.output)]));
+        let weights = places(self.names.model)
+            .map(|(.., feature)| feature.map_or(0.0, |feature| self.raw.weights[(feature, self.output)]));
         json.collect_seq(weights.chain(self.names.bias_trick.then(|| self.raw.bias[self.output])))
     }
 }
@@ -78,7 +80,10 @@ pub fn write(model: &Model, bias_trick: bool, out: &mut impl Write) -> Result<()
     let (raw, names, outputs) = (&model.raw_weights(), Names { model, bias_trick }, || 0..model.outputs());
     let norms = |output| {
         let weights = raw.weights.column(output);
-        Norms { l1: weights.fold(0.0, |sum, weight| sum + weight.abs()), l2: weights.fold(0.0, |norm: f64, &weight| norm.hypot(weight)) }
+        Norms {
+            l1: weights.fold(0.0, |sum, weight| sum + weight.abs()),
+            l2: weights.fold(0.0, |norm: f64, &weight| norm.hypot(weight)),
+        }
     };
     let view = Weights {
         classes: &model.classes.labels,

@@ -39,17 +39,27 @@ impl Encoder {
 
 impl Features {
     pub fn design<'a>(&self, frame: &Frame<'a>, bias: bool, control: &Control) -> Result<Design<'a>> {
-        let groups = self.encoders.chunk_by(|a, b| a.form() == b.form()).filter(|group| group.iter().any(|encoder| encoder.width() > 0));
-        let blocks = groups.map(|encoders| in_place(encoders, frame).unwrap_or_else(|| encode(encoders, frame, control))).collect();
+        let groups = self
+            .encoders
+            .chunk_by(|a, b| a.form() == b.form())
+            .filter(|group| group.iter().any(|encoder| encoder.width() > 0));
+        let blocks = groups
+            .map(|encoders| in_place(encoders, frame).unwrap_or_else(|| encode(encoders, frame, control)))
+            .collect();
         control.proceed().map(|()| Design::new(blocks, frame.rows(), bias))
     }
 }
 
 fn in_place<'a>(encoders: &[Encoder], frame: &Frame<'a>) -> Option<Block<'a>> {
-    let stored = frame.parts.iter().map(|part| if let Series::Stored(column) = part.series[encoders[0].input()] { Some(column) } else { None });
+    let stored = frame
+        .parts
+        .iter()
+        .map(|part| if let Series::Stored(column) = part.series[encoders[0].input()] { Some(column) } else { None });
     match encoders {
         [Encoder::Vector(vector)] if vector.centers.is_empty() => {
-            let parts = stored.map(|column| if let Column::Vectors { values, .. } = column? { Some(Cow::from(&values[..])) } else { None });
+            let parts = stored.map(|column| {
+                if let Column::Vectors { values, .. } = column? { Some(Cow::from(&values[..])) } else { None }
+            });
             Some(Block::Dense(Dense::new(parts.collect::<Option<_>>()?, vector.width, vector.factor)))
         }
         [Encoder::Sparse(sparse)] if sparse.used.is_none() => {
@@ -72,7 +82,10 @@ fn encode(encoders: &[Encoder], frame: &Frame, control: &Control) -> Block<'stat
                 let mut values = vec![0.0; rows.len() * width];
                 for (encoder, start) in encoders.iter().zip(starts()) {
                     for (row, out) in rows.clone().zip(values.chunks_exact_mut(width)) {
-                        encoder.encode(|input| part.series[input].value(row), |feature, value| out[start + feature] = value as f32);
+                        encoder.encode(
+                            |input| part.series[input].value(row),
+                            |feature, value| out[start + feature] = value as f32,
+                        );
                     }
                 }
                 Cow::from(values)
@@ -84,7 +97,10 @@ fn encode(encoders: &[Encoder], frame: &Frame, control: &Control) -> Block<'stat
                 let mut codes = vec![Codes::NONE; rows.len() * encoders.len()];
                 for (column, (encoder, start)) in encoders.iter().zip(starts()).enumerate() {
                     for (row, out) in rows.clone().zip(codes.chunks_exact_mut(encoders.len())) {
-                        encoder.encode(|input| part.series[input].value(row), |feature, _| out[column] = (start + feature) as u32);
+                        encoder.encode(
+                            |input| part.series[input].value(row),
+                            |feature, _| out[column] = (start + feature) as u32,
+                        );
                     }
                 }
                 codes
@@ -118,5 +134,8 @@ fn in_stretches<T: Send>(frame: &Frame, control: &Control, encode: impl Fn(&Part
         (0..rows).step_by(STRETCH).map(move |start| start..rows.min(start + STRETCH))
     };
     let stretches: Vec<_> = frame.parts.iter().flat_map(|part| cut(part).map(move |rows| (part, rows))).collect();
-    stretches.into_par_iter().map(|(part, rows)| encode(part, if control.is_cancelled() { 0..0 } else { rows })).collect()
+    stretches
+        .into_par_iter()
+        .map(|(part, rows)| encode(part, if control.is_cancelled() { 0..0 } else { rows }))
+        .collect()
 }

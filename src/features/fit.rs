@@ -4,7 +4,9 @@ use rayon::prelude::*;
 
 use super::frame::Training;
 use super::number::{Spread, quantiles};
-use super::{Aspect, Bins, Encoder, Factor, Input, Number, OneHot, Pooling, Scaling, Sparse, Text, Unit, Value, Vector};
+use super::{
+    Aspect, Bins, Encoder, Factor, Input, Number, OneHot, Pooling, Scaling, Sparse, Text, Unit, Value, Vector,
+};
 use crate::control::Control;
 use crate::error::{Code, Result, Warning, ensure, listed, quoted};
 use crate::table::{Cell, Kind, Levels, Table, Tally, is_placeholder, is_unspaced, number};
@@ -15,23 +17,48 @@ const CROSSED_RANGES: usize = 8;
 /// A table's column as an input of the given type. Its levels are those of the rows that have weight.
 pub fn describe_input(table: &Table, column: usize, kind: Kind, weights: &[f32]) -> Result<(Input, Option<Warning>)> {
     let info = &table.columns[column];
-    let mut input = Input { name: info.name.clone(), kind, reading: info.reading.clone(), levels: Levels::default(), width: info.width.unwrap_or(0) };
+    let mut input = Input {
+        name: info.name.clone(),
+        kind,
+        reading: info.reading.clone(),
+        levels: Levels::default(),
+        width: info.width.unwrap_or(0),
+    };
     let mut warning = None;
     match kind {
-        Kind::Boolean | Kind::Category => input.levels = Levels::of(&Tally::of(table, column, Some(weights)), &input.reading),
+        Kind::Boolean | Kind::Category => {
+            input.levels = Levels::of(&Tally::of(table, column, Some(weights)), &input.reading)
+        }
         Kind::Number | Kind::Datetime if kind != info.kind => {
             let groups = Tally::of(table, column, Some(weights)).groups(&input.reading);
             let is_stray = |word: &&String| input.read(Cell::Text(word), &input.reading).is_err();
-            let strays: Vec<String> = groups.iter().flat_map(|group| &group.spellings).filter(is_stray).map(|word| word.trim().to_owned()).collect();
-            let readable = groups.iter().flat_map(|group| &group.spellings).filter(|word| !is_placeholder(word)).count().saturating_sub(strays.len());
+            let strays: Vec<String> = groups
+                .iter()
+                .flat_map(|group| &group.spellings)
+                .filter(is_stray)
+                .map(|word| word.trim().to_owned())
+                .collect();
+            let readable = groups
+                .iter()
+                .flat_map(|group| &group.spellings)
+                .filter(|word| !is_placeholder(word))
+                .count()
+                .saturating_sub(strays.len());
             let found = format!("column {} holds {}", quoted(&info.name), listed(&strays));
             ensure!(readable > 0 || strays.is_empty(), InvalidColumn, "`types`: {found}, and no {}", kind.name());
-            warning = (!strays.is_empty()).then(|| Warning::new("cells_missing", format!("{found}, which count as missing")));
+            warning =
+                (!strays.is_empty()).then(|| Warning::new("cells_missing", format!("{found}, which count as missing")));
             input.reading.strays = strays.into_iter().take(100).collect();
         }
         Kind::Vector if kind != info.kind && info.kind.is_scalar() => {
-            let first = table.cells(column).find(|&cell| cell != Cell::Missing).and_then(|cell| number::vector(&cell.spelling()));
-            let none = || Code::InvalidColumn.because(format!("`types`: column {} does not hold lists of numbers", quoted(&info.name)));
+            let first = table
+                .cells(column)
+                .find(|&cell| cell != Cell::Missing)
+                .and_then(|cell| number::vector(&cell.spelling()));
+            let none = || {
+                Code::InvalidColumn
+                    .because(format!("`types`: column {} does not hold lists of numbers", quoted(&info.name)))
+            };
             input.width = first.ok_or_else(none)?.len();
         }
         _ => {}
@@ -72,7 +99,8 @@ impl Recipe<'_> {
                 let mut encoders = vec![Encoder::Number(Number::fit(input, &spread, self.scaling)?)];
                 encoders.extend(indicator(varies));
                 if kind == Kind::Datetime {
-                    let parts = [Aspect::Month, Aspect::Weekday, Aspect::Hour].map(|part| one_hot(part, Pooling { min_count: Some(1), ..self.pooling }));
+                    let parts = [Aspect::Month, Aspect::Weekday, Aspect::Hour]
+                        .map(|part| one_hot(part, Pooling { min_count: Some(1), ..self.pooling }));
                     encoders.extend(parts.into_iter().filter(|part| !part.is_constant()).map(Encoder::OneHot));
                 }
                 (encoders, spread.is_constant() && !varies)
@@ -107,7 +135,8 @@ impl Recipe<'_> {
     /// Whether a good part of a text input is in a script without spaces.
     pub fn is_unspaced(&self, input: usize) -> bool {
         let characters = self.texts(input).flat_map(|text| text.chars().take(200));
-        let (unspaced, all) = characters.fold((0, 0), |(unspaced, all), c| (unspaced + usize::from(is_unspaced(c)), all + 1));
+        let (unspaced, all) =
+            characters.fold((0, 0), |(unspaced, all), c| (unspaced + usize::from(is_unspaced(c)), all + 1));
         unspaced * 20 > all
     }
 
@@ -123,12 +152,24 @@ impl Recipe<'_> {
     /// Each part is an input, and for a time perhaps the aspect of it.
     pub fn cross(&self, parts: Vec<(usize, Option<Aspect>)>) -> Result<Encoder> {
         let factor = |(input, aspect): (usize, Option<Aspect>)| {
-            let ranges = || Aspect::Range(quantiles(self.training, input, CROSSED_RANGES).into_iter().skip(1).take(CROSSED_RANGES - 1).collect());
+            let ranges = || {
+                Aspect::Range(
+                    quantiles(self.training, input, CROSSED_RANGES)
+                        .into_iter()
+                        .skip(1)
+                        .take(CROSSED_RANGES - 1)
+                        .collect(),
+                )
+            };
             let levels = self.inputs[input].kind.has_levels().then(|| Aspect::Level(self.inputs[input].levels.len()));
             Factor { input, aspect: aspect.or(levels).unwrap_or_else(ranges) }
         };
         let factors: Vec<Factor> = parts.into_iter().map(factor).collect();
-        ensure!(OneHot::possible_states(&factors).is_some(), InvalidSpec, "`crosses`: a cross has too many combinations to count");
+        ensure!(
+            OneHot::possible_states(&factors).is_some(),
+            InvalidSpec,
+            "`crosses`: a cross has too many combinations to count"
+        );
         Ok(Encoder::OneHot(OneHot::fit(self.training, factors, self.pooling)))
     }
 }
@@ -137,8 +178,12 @@ impl Encoder {
     /// Follows its inputs to new places.
     pub fn renumber(&mut self, place: impl Fn(usize) -> usize) {
         match self {
-            Self::Number(Number { input, .. }) | Self::Missing(input) | Self::Vector(Vector { input, .. }) => *input = place(*input),
-            Self::Bins(Bins { input, .. }) | Self::Text(Text { input, .. }) | Self::Sparse(Sparse { input, .. }) => *input = place(*input),
+            Self::Number(Number { input, .. }) | Self::Missing(input) | Self::Vector(Vector { input, .. }) => {
+                *input = place(*input)
+            }
+            Self::Bins(Bins { input, .. }) | Self::Text(Text { input, .. }) | Self::Sparse(Sparse { input, .. }) => {
+                *input = place(*input)
+            }
             Self::OneHot(one_hot) => one_hot.factors.iter_mut().for_each(|factor| factor.input = place(factor.input)),
         }
     }

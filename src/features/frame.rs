@@ -30,9 +30,9 @@ impl<'a> Series<'a> {
         let cells = (0..rows).map(|row| column.cell(row));
         Ok(match (input.kind, column) {
             (Kind::Number, Column::Numbers(numbers)) if numbers.settled => Self::Numbers(numbers.values[..].into()),
-            (Kind::Number | Kind::Datetime, _) => {
-                Self::Numbers(cells.map(|cell| if let Ok(Held::Number(number)) = read(cell) { number } else { f64::NAN }).collect())
-            }
+            (Kind::Number | Kind::Datetime, _) => Self::Numbers(
+                cells.map(|cell| if let Ok(Held::Number(number)) = read(cell) { number } else { f64::NAN }).collect(),
+            ),
             (Kind::Boolean | Kind::Category, _) => {
                 let (codes, names) = column.words(rows);
                 let level = |code| match input.levels.read(Cell::Text(names.value(code)), &input.reading) {
@@ -94,7 +94,8 @@ impl<'a> Frame<'a> {
     pub fn append(&mut self, table: &'a Table, inputs: &[Input], columns: &[usize]) -> Result<()> {
         let read = |batch: &'a Batch| {
             let series = |(input, &column): (&Input, &usize)| {
-                Series::new(input, &batch.columns[column], batch.rows).map_err(|error| error.at(format_args!("column {}", quoted(&input.name))))
+                Series::new(input, &batch.columns[column], batch.rows)
+                    .map_err(|error| error.at(format_args!("column {}", quoted(&input.name))))
             };
             Ok((batch.rows, inputs.par_iter().zip(columns).map(series).collect::<Result<Vec<_>>>()?))
         };
@@ -153,6 +154,7 @@ impl<'a> Training<'a> {
     pub fn sample(self, input: usize, count: usize) -> impl Iterator<Item = (Value<'a>, f64)> + Clone {
         // An odd step does not fall in with rows that alternate.
         let rows = (0..self.weights.len()).step_by((self.weights.len() / count.max(1)) | 1);
-        rows.filter(move |&row| self.weights[row] > 0.0).map(move |row| (self.frame.value(input, row), self.weights[row].into()))
+        rows.filter(move |&row| self.weights[row] > 0.0)
+            .map(move |row| (self.frame.value(input, row), self.weights[row].into()))
     }
 }

@@ -71,7 +71,9 @@ impl Held<'_> {
             Self::Unseen(level) => Held::Unseen(level.into_owned().into()),
             Self::Text(text) => Held::Text(text.into_owned().into()),
             Self::Vector(vector) => Held::Vector(vector.into_owned().into()),
-            Self::Sparse(entries) => Held::Sparse(Box::new((entries.0.into_owned().into(), entries.1.into_owned().into()))),
+            Self::Sparse(entries) => {
+                Held::Sparse(Box::new((entries.0.into_owned().into(), entries.1.into_owned().into())))
+            }
         }
     }
 }
@@ -99,11 +101,13 @@ impl Input {
             (_, Cell::Missing) => Ok(Held::Missing),
             (Kind::Number, _) => number(reading.number(cell)),
             (Kind::Datetime, _) => number(reading.time(cell)),
-            (Kind::Boolean | Kind::Category, Cell::Number(..) | Cell::Text(_)) => Ok(match self.levels.read(cell, reading) {
-                None => Held::Missing,
-                Some(Ok(level)) => Held::Level(level),
-                Some(Err(spelling)) => Held::Unseen(spelling),
-            }),
+            (Kind::Boolean | Kind::Category, Cell::Number(..) | Cell::Text(_)) => {
+                Ok(match self.levels.read(cell, reading) {
+                    None => Held::Missing,
+                    Some(Ok(level)) => Held::Level(level),
+                    Some(Err(spelling)) => Held::Unseen(spelling),
+                })
+            }
             _ => self.read_long(cell, reading),
         }
     }
@@ -116,25 +120,39 @@ impl Input {
             (Kind::Sparse, Cell::Sparse(indices, values)) => return sparse(indices.into(), values.into()),
             (Kind::Sparse, Cell::Text(text)) if text.contains(':') => {
                 let (mut indices, mut values) = Default::default();
-                parse_entries(text, &mut indices, &mut values).map_err(|error| Code::InvalidRow.because(error.detail))?;
+                parse_entries(text, &mut indices, &mut values)
+                    .map_err(|error| Code::InvalidRow.because(error.detail))?;
                 return sparse(indices.into(), values.into());
             }
             (Kind::Vector, Cell::Sparse(indices, values)) => {
                 let mut dense = vec![0.0; self.width];
                 for (&index, &value) in indices.iter().zip(values) {
-                    ensure!((index as usize) < self.width, InvalidRow, "index {index} is past the vector's {} numbers", self.width);
+                    ensure!(
+                        (index as usize) < self.width,
+                        InvalidRow,
+                        "index {index} is past the vector's {} numbers",
+                        self.width
+                    );
                     dense[index as usize] = value;
                 }
                 dense.into()
             }
             (Kind::Vector | Kind::Sparse, Cell::Vector(vector)) => vector.into(),
-            (Kind::Vector | Kind::Sparse, Cell::Text(text)) => number::vector(text).ok_or_else(|| self.refusal(cell, reading))?.into(),
+            (Kind::Vector | Kind::Sparse, Cell::Text(text)) => {
+                number::vector(text).ok_or_else(|| self.refusal(cell, reading))?.into()
+            }
             _ => return Err(self.refusal(cell, reading)),
         };
         if self.kind == Kind::Sparse {
             return sparse((0..vector.len() as u32).collect(), vector);
         }
-        ensure!(vector.len() == self.width, InvalidRow, "the vector has {} numbers, but the model takes {}", vector.len(), self.width);
+        ensure!(
+            vector.len() == self.width,
+            InvalidRow,
+            "the vector has {} numbers, but the model takes {}",
+            vector.len(),
+            self.width
+        );
         check_finite(&vector).map(|()| Held::Vector(vector))
     }
 
@@ -144,7 +162,9 @@ impl Input {
             Cell::Vector(_) | Cell::Sparse(..) => "a list".to_owned(),
             _ => quoted(&cell.spelling()),
         };
-        let is_doubtful = self.kind == Kind::Datetime && reading.date_order.is_none() && crate::table::time::meanings(&cell.spelling()).is_doubtful();
+        let is_doubtful = self.kind == Kind::Datetime
+            && reading.date_order.is_none()
+            && crate::table::time::meanings(&cell.spelling()).is_doubtful();
         Code::InvalidRow.because(match is_doubtful {
             true => format!("{found} could have the day or the month first; write the year first, or add `date_order=dmy` or `date_order=mdy`"),
             false => format!("{found} is not a {}; a missing value is null, or an empty cell", self.kind.name()),

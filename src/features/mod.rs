@@ -64,7 +64,9 @@ impl Encoder {
     pub fn input(&self) -> usize {
         match self {
             Self::Number(Number { input, .. }) | Self::Missing(input) | Self::Vector(Vector { input, .. }) => *input,
-            Self::Bins(Bins { input, .. }) | Self::Text(Text { input, .. }) | Self::Sparse(Sparse { input, .. }) => *input,
+            Self::Bins(Bins { input, .. }) | Self::Text(Text { input, .. }) | Self::Sparse(Sparse { input, .. }) => {
+                *input
+            }
             Self::OneHot(one_hot) => one_hot.factors[0].input,
         }
     }
@@ -98,7 +100,9 @@ impl Encoder {
             Self::Missing(_) => format!("{name} (missing)"),
             Self::Vector(_) => format!("{name}[{feature}]"),
             Self::OneHot(one_hot) => one_hot.name(feature, inputs),
-            Self::Bins(bins) if *kind == Kind::Datetime => format!("{name}@{}", crate::table::time::spell(bins.knots[feature])),
+            Self::Bins(bins) if *kind == Kind::Datetime => {
+                format!("{name}@{}", crate::table::time::spell(bins.knots[feature]))
+            }
             Self::Bins(bins) => format!("{name}@{}", spell(bins.knots[feature])),
             Self::Text(text) => text.name(feature, name),
             Self::Sparse(sparse) => format!("{name}[{}]", sparse.position(feature)),
@@ -117,23 +121,37 @@ impl Encoder {
     fn suits(&self, inputs: &[Input]) -> bool {
         let kind = |input: usize| inputs.get(input).map(|input| input.kind);
         let is_number = |input| matches!(kind(input), Some(Kind::Number | Kind::Datetime));
-        let is_sized = |input: usize, wanted: Kind, width: usize| kind(input) == Some(wanted) && inputs[input].width == width;
+        let is_sized =
+            |input: usize, wanted: Kind, width: usize| kind(input) == Some(wanted) && inputs[input].width == width;
         match self {
             Self::Number(number) => is_number(number.input),
             Self::Missing(input) => kind(*input).is_some(),
-            Self::Vector(vector) => is_sized(vector.input, Kind::Vector, vector.width) && [0, vector.width].contains(&vector.centers.len()),
+            Self::Vector(vector) => {
+                is_sized(vector.input, Kind::Vector, vector.width) && [0, vector.width].contains(&vector.centers.len())
+            }
             Self::OneHot(one_hot) => {
                 let suits = |factor: &Factor| match factor.aspect {
-                    Aspect::Level(levels) => kind(factor.input).is_some_and(Kind::has_levels) && inputs[factor.input].levels.len() == levels,
+                    Aspect::Level(levels) => {
+                        kind(factor.input).is_some_and(Kind::has_levels) && inputs[factor.input].levels.len() == levels
+                    }
                     _ => is_number(factor.input),
                 };
                 let possible = || OneHot::possible_states(&one_hot.factors).unwrap_or(0);
-                !one_hot.factors.is_empty() && one_hot.factors.iter().all(suits) && possible() > 0 && one_hot.states.iter().chain(&one_hot.base).all(|&state| state < possible())
+                !one_hot.factors.is_empty()
+                    && one_hot.factors.iter().all(suits)
+                    && possible() > 0
+                    && one_hot.states.iter().chain(&one_hot.base).all(|&state| state < possible())
             }
             Self::Bins(bins) => is_number(bins.input) && bins.knots.len() > 1 && bins.knots.is_sorted_by(|a, b| a < b),
-            Self::Text(text) => kind(text.input) == Some(Kind::Text) && text.terms.len() == text.idf.len() && text.idf.iter().all(|&idf| idf > 0.0 && idf.is_finite()),
+            Self::Text(text) => {
+                kind(text.input) == Some(Kind::Text)
+                    && text.terms.len() == text.idf.len()
+                    && text.idf.iter().all(|&idf| idf > 0.0 && idf.is_finite())
+            }
             Self::Sparse(sparse) => {
-                let is_valid = |used: &Vec<u32>| used.is_sorted_by(|a, b| a < b) && used.last().is_none_or(|&last| (last as usize) < sparse.width);
+                let is_valid = |used: &Vec<u32>| {
+                    used.is_sorted_by(|a, b| a < b) && used.last().is_none_or(|&last| (last as usize) < sparse.width)
+                };
                 is_sized(sparse.input, Kind::Sparse, sparse.width) && sparse.used.as_ref().is_none_or(is_valid)
             }
         }
@@ -154,7 +172,9 @@ impl Features {
 
     /// Each encoder with its first feature.
     pub fn spans(&self) -> impl Iterator<Item = (&Encoder, usize)> + Clone {
-        self.encoders.iter().scan(0, |start, encoder| Some((encoder, std::mem::replace(start, *start + encoder.width()))))
+        self.encoders
+            .iter()
+            .scan(0, |start, encoder| Some((encoder, std::mem::replace(start, *start + encoder.width()))))
     }
 
     /// Each feature as its encoder and its place in it.

@@ -31,7 +31,9 @@ impl Spread {
         let weighted = || {
             training.frame.parts.iter().map(|part| {
                 let numbers: &[f64] = if let Series::Numbers(numbers) = &part.series[input] { numbers } else { &[] };
-                numbers.iter().copied().zip(training.weights.get(part.rows.clone()).unwrap_or_default().iter().map(|&weight| f64::from(weight)))
+                numbers.iter().copied().zip(
+                    training.weights.get(part.rows.clone()).unwrap_or_default().iter().map(|&weight| f64::from(weight)),
+                )
             })
         };
         let measure = |unit: f64| {
@@ -59,11 +61,20 @@ impl Spread {
 impl Number {
     pub fn fit(input: usize, spread: &Spread, scaling: Scaling) -> Result<Self> {
         let Spread { moments, unit, .. } = *spread;
-        let (fill, deviation) = (moments.mean * unit, if spread.is_constant() { 0.0 } else { moments.deviation() * unit });
+        let (fill, deviation) =
+            (moments.mean * unit, if spread.is_constant() { 0.0 } else { moments.deviation() * unit });
         let center = if scaling.centers { fill } else { 0.0 };
-        let reach = if spread.is_empty() { 0.0 } else { (moments.max * unit - center).abs().max((moments.min * unit - center).abs()) };
+        let reach = if spread.is_empty() {
+            0.0
+        } else {
+            (moments.max * unit - center).abs().max((moments.min * unit - center).abs())
+        };
         ensure!(reach < 1e300, InvalidColumn, "its values reach {reach:e}, which is too large to compute with");
-        ensure!(scaling.scales || reach <= LARGEST_UNSCALED, InvalidColumn, "its values reach {reach:e}; beyond {LARGEST_UNSCALED:e} they need `standardize`");
+        ensure!(
+            scaling.scales || reach <= LARGEST_UNSCALED,
+            InvalidColumn,
+            "its values reach {reach:e}; beyond {LARGEST_UNSCALED:e} they need `standardize`"
+        );
         let factor = match deviation.hypot(fill - center) {
             size if size < 1e-300 => 0.0,
             size if scaling.scales => 1.0 / size,
@@ -76,7 +87,11 @@ impl Number {
     pub fn encode(&self, value: Value) -> f64 {
         let number = if let Value::Number(number) = value { number } else { self.fill };
         // Any score that far out is certain, and sums of them stay finite.
-        if self.affine.factor == 0.0 { 0.0 } else { ((number - self.affine.center) * self.affine.factor).clamp(-1e30, 1e30) }
+        if self.affine.factor == 0.0 {
+            0.0
+        } else {
+            ((number - self.affine.center) * self.affine.factor).clamp(-1e30, 1e30)
+        }
     }
 }
 
@@ -112,7 +127,8 @@ pub fn quantiles(training: Training, input: usize, bins: usize) -> Vec<f64> {
     let number = |(value, weight)| if let Value::Number(number) = value { Some((number, weight)) } else { None };
     let mut sample: Vec<(f64, f64)> = training.sample(input, 20_000).filter_map(number).collect();
     sample.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let mut values: Vec<(f64, f64)> = sample.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.iter().map(|pair| pair.1).sum())).collect();
+    let mut values: Vec<(f64, f64)> =
+        sample.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.iter().map(|pair| pair.1).sum())).collect();
     let mut part = 0.0;
     for _ in 0..if values.len() > bins + 1 { 8 } else { 0 } {
         part = values.iter().map(|pair| pair.1).sum::<f64>() / bins as f64;

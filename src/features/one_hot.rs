@@ -52,7 +52,9 @@ impl Factor {
         Some(match (&self.aspect, value) {
             (_, Value::Level(level)) => level.into(),
             (_, Value::Missing) => self.states() - 1,
-            (Aspect::Month, Value::Number(time)) => chrono::DateTime::from_timestamp(whole(time, 1.0), 0)?.month0().into(),
+            (Aspect::Month, Value::Number(time)) => {
+                chrono::DateTime::from_timestamp(whole(time, 1.0), 0)?.month0().into()
+            }
             // 1970 began on a Thursday.
             (Aspect::Weekday, Value::Number(time)) => (whole(time, 86_400.0).rem_euclid(7) as u64 + 3) % 7,
             (Aspect::Hour, Value::Number(time)) => whole(time, 3600.0).rem_euclid(24) as u64,
@@ -79,11 +81,13 @@ impl Factor {
             Aspect::Month => format!("{column}={}", state + 1),
             Aspect::Weekday => format!("{column}={}", ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"][state]),
             Aspect::Hour => format!("{column}={state}"),
-            Aspect::Range(edges) => match (state.checked_sub(1).map(|below| spell(edges[below])), edges.get(state).copied().map(spell)) {
-                (Some(low), Some(high)) => format!("{low}<={column}<{high}"),
-                (Some(low), None) => format!("{column}>={low}"),
-                (None, high) => format!("{column}<{}", high.as_deref().unwrap_or("inf")),
-            },
+            Aspect::Range(edges) => {
+                match (state.checked_sub(1).map(|below| spell(edges[below])), edges.get(state).copied().map(spell)) {
+                    (Some(low), Some(high)) => format!("{low}<={column}<{high}"),
+                    (Some(low), None) => format!("{column}>={low}"),
+                    (None, high) => format!("{column}<{}", high.as_deref().unwrap_or("inf")),
+                }
+            }
         }
     }
 }
@@ -130,13 +134,15 @@ impl OneHot {
             // The time's own indicator says that it is missing.
             counts.retain(|&(state, _)| state != encoder.factors[0].states() - 1);
         }
-        let rows_below = |least: usize| counts.iter().map(|&(_, count)| count).filter(|&count| count < least as f64).sum::<f64>();
+        let rows_below =
+            |least: usize| counts.iter().map(|&(_, count)| count).filter(|&count| count < least as f64).sum::<f64>();
         let least = pooling.min_count.unwrap_or_else(|| match counts.len() {
             ..=MANY_LEVELS => 1,
             _ => (3..=5).rev().find(|&least| rows_below(least) <= 0.1 * rows_below(usize::MAX)).unwrap_or(2),
         });
         encoder.pools = least > 1 && rows_below(least) > 0.0;
-        encoder.states = counts.iter().filter(|&&(_, count)| least <= 1 || count >= least as f64).map(|&(state, _)| state).collect();
+        encoder.states =
+            counts.iter().filter(|&&(_, count)| least <= 1 || count >= least as f64).map(|&(state, _)| state).collect();
         if pooling.drops_base && !encoder.states.is_empty() {
             encoder.base = Some(encoder.states.remove(0));
         }
@@ -169,7 +175,9 @@ impl OneHot {
     fn state<'v>(&self, value: impl Fn(usize) -> Value<'v>) -> Option<u64> {
         match &self.factors[..] {
             [factor] => factor.state(value(factor.input)),
-            factors => factors.iter().try_fold(0, |state, factor| Some(state * factor.states() + factor.state(value(factor.input))?)),
+            factors => factors
+                .iter()
+                .try_fold(0, |state, factor| Some(state * factor.states() + factor.state(value(factor.input))?)),
         }
     }
 
@@ -202,7 +210,9 @@ impl OneHot {
     }
 
     pub fn name(&self, feature: usize, inputs: &[Input]) -> String {
-        let Some(mut state) = self.states.get(feature).copied() else { return format!("{} (other)", self.column(inputs)) };
+        let Some(mut state) = self.states.get(feature).copied() else {
+            return format!("{} (other)", self.column(inputs));
+        };
         let mut names = Vec::new();
         for factor in self.factors.iter().rev() {
             names.insert(0, factor.name((state % factor.states()) as usize, inputs));

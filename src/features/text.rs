@@ -49,7 +49,9 @@ fn normalise(text: &str) -> String {
             separate(&mut words);
             words.extend([c, ' ']);
         }
-        _ if !c.is_ascii() && (c.is_alphanumeric() || (is_combining_mark(c) && c != '\u{fe0f}')) => words.extend(c.to_lowercase()),
+        _ if !c.is_ascii() && (c.is_alphanumeric() || (is_combining_mark(c) && c != '\u{fe0f}')) => {
+            words.extend(c.to_lowercase())
+        }
         _ => separate(&mut words),
     };
     match unicode_normalization::is_nfkc_quick(text.chars()) {
@@ -72,7 +74,12 @@ impl Unit {
             } else {
                 // The spaces on both sides mark where the word starts and ends.
                 bounds.clear();
-                bounds.extend(words[start - 1..=end].char_indices().map(|(at, c)| (start - 1 + at, is_unspaced(c))).chain([(end + 1, false)]));
+                bounds.extend(
+                    words[start - 1..=end]
+                        .char_indices()
+                        .map(|(at, c)| (start - 1 + at, is_unspaced(c)))
+                        .chain([(end + 1, false)]),
+                );
                 for (first, &(from, unspaced)) in bounds.iter().enumerate() {
                     let lengths = if unspaced { 1..=3 } else { 2..=4 };
                     lengths.filter_map(|length| bounds.get(first + length)).for_each(|&(to, _)| visit(from..to));
@@ -112,21 +119,36 @@ impl Text {
     pub fn fit(training: Training, input: usize, unit: Unit, most_terms: usize, control: &Control) -> Result<Self> {
         let mut texts = Vec::new();
         training.each(|part, place, weight| {
-            texts.push((if let Value::Text(text) = part.series[input].value(place) { text } else { "" }, weight as f32));
+            texts
+                .push((if let Value::Text(text) = part.series[input].value(place) { text } else { "" }, weight as f32));
         });
         let texts: Vec<(String, f32)> = texts.par_iter().map(|&(text, weight)| (normalise(text), weight)).collect();
         let total: f64 = texts.iter().map(|&(_, weight)| f64::from(weight)).sum();
         let length = texts.len().div_ceil(rayon::current_num_threads()).max(1);
-        let tables: Vec<_> = texts.par_chunks(length).enumerate().map(|(part, texts)| count(unit, part * length, texts, control)).collect();
+        let tables: Vec<_> = texts
+            .par_chunks(length)
+            .enumerate()
+            .map(|(part, texts)| count(unit, part * length, texts, control))
+            .collect();
         control.proceed()?;
 
         let least = if total < FEW_TEXTS { 0.0 } else { 1.5 };
         let total_in = |own: usize, sighting: &Sighting| {
-            let elsewhere = |table: &HashTable<Sighting>| table.find(sighting.fingerprint, |other| other.fingerprint == sighting.fingerprint).map(|other| other.texts);
+            let elsewhere = |table: &HashTable<Sighting>| {
+                table
+                    .find(sighting.fingerprint, |other| other.fingerprint == sighting.fingerprint)
+                    .map(|other| other.texts)
+            };
             let is_first = tables[..own].iter().all(|table| elsewhere(table).is_none());
-            is_first.then(|| sighting.texts + tables[own + 1..].iter().filter_map(elsewhere).sum::<f32>()).filter(|&texts| texts > least)
+            is_first
+                .then(|| sighting.texts + tables[own + 1..].iter().filter_map(elsewhere).sum::<f32>())
+                .filter(|&texts| texts > least)
         };
-        let common = |own: usize| tables[own].iter().filter_map(move |sighting| Some((total_in(own, sighting)?, sighting.fingerprint, sighting)));
+        let common = |own: usize| {
+            tables[own]
+                .iter()
+                .filter_map(move |sighting| Some((total_in(own, sighting)?, sighting.fingerprint, sighting)))
+        };
         let mut kept: Vec<(f32, u64, &Sighting)> = (0..tables.len()).into_par_iter().flat_map_iter(common).collect();
         kept.par_sort_unstable_by_key(|&(texts, fingerprint, _)| (std::cmp::Reverse(texts.to_bits()), fingerprint));
         kept.truncate(most_terms);
@@ -155,9 +177,15 @@ impl Text {
         // Hashing apart from looking up lets the processor wait for many cache lines at once.
         let mut fingerprints = Vec::with_capacity(words.len() / 2);
         self.unit.each_term(&words, |term| fingerprints.push(fingerprint(&words.as_bytes()[term])));
-        let mut features: Vec<u32> = fingerprints.iter().filter_map(|&wanted| Some(index.find(wanted, |entry| entry.0 == wanted)?.1)).collect();
+        let mut features: Vec<u32> =
+            fingerprints.iter().filter_map(|&wanted| Some(index.find(wanted, |entry| entry.0 == wanted)?.1)).collect();
         features.sort_unstable();
-        let weigh = |run: &[u32]| (run[0] as usize, f64::from(self.idf[run[0] as usize]) * if run.len() > 1 { 1.0 + (run.len() as f64).ln() } else { 1.0 });
+        let weigh = |run: &[u32]| {
+            (
+                run[0] as usize,
+                f64::from(self.idf[run[0] as usize]) * if run.len() > 1 { 1.0 + (run.len() as f64).ln() } else { 1.0 },
+            )
+        };
         let entries: Vec<(usize, f64)> = features.chunk_by(|a, b| a == b).map(weigh).collect();
         let shrink = entries.iter().map(|(_, weight)| weight * weight).sum::<f64>().sqrt().recip();
         entries.into_iter().for_each(|(feature, weight)| emit(feature, weight * shrink));
@@ -175,12 +203,18 @@ impl Text {
 fn count(unit: Unit, first: usize, texts: &[(String, f32)], control: &Control) -> HashTable<Sighting> {
     let (mut table, mut terms) = (HashTable::<Sighting>::new(), Vec::new());
     for (text, (words, weight)) in (first as u32..).zip(texts).take_while(|_| !control.is_cancelled()) {
-        unit.each_term(words, |term| terms.push((fingerprint(&words.as_bytes()[term.clone()]), term.start as u32..term.end as u32)));
+        unit.each_term(words, |term| {
+            terms.push((fingerprint(&words.as_bytes()[term.clone()]), term.start as u32..term.end as u32))
+        });
         for (fingerprint, place) in terms.drain(..) {
             match table.find_mut(fingerprint, |sighting| sighting.fingerprint == fingerprint) {
                 Some(sighting) if sighting.text == text => {}
                 Some(sighting) => *sighting = Sighting { fingerprint, texts: sighting.texts + weight, text, place },
-                None => drop(table.insert_unique(fingerprint, Sighting { fingerprint, texts: *weight, text, place }, |sighting| sighting.fingerprint)),
+                None => drop(table.insert_unique(
+                    fingerprint,
+                    Sighting { fingerprint, texts: *weight, text, place },
+                    |sighting| sighting.fingerprint,
+                )),
             }
         }
     }

@@ -36,13 +36,31 @@ impl Vector {
                 *square += weight * offset * offset;
             }
         }
-        let moments = |at: usize| (f64::from(origin[at]) + sums[at] / total, (squares[at] / total - (sums[at] / total).powi(2)).max(0.0));
+        let moments = |at: usize| {
+            (f64::from(origin[at]) + sums[at] / total, (squares[at] / total - (sums[at] / total).powi(2)).max(0.0))
+        };
         let moments: Vec<(f64, f64)> = (0..origin.len()).map(moments).collect();
-        let size = moments.iter().map(|(mean, variance)| variance + if scaling.bias { 0.0 } else { mean * mean }).sum::<f64>().sqrt();
-        ensure!(size < if scaling.scales { 1e18 } else { 1e15 }, InvalidColumn, "its values reach {size:.0e}, which is too large to compute with");
-        let is_far = scaling.centers && moments.iter().any(|&(mean, variance)| mean * mean > 1e3 * if variance > 0.0 { variance } else { size * size });
+        let size = moments
+            .iter()
+            .map(|(mean, variance)| variance + if scaling.bias { 0.0 } else { mean * mean })
+            .sum::<f64>()
+            .sqrt();
+        ensure!(
+            size < if scaling.scales { 1e18 } else { 1e15 },
+            InvalidColumn,
+            "its values reach {size:.0e}, which is too large to compute with"
+        );
+        let is_far = scaling.centers
+            && moments
+                .iter()
+                .any(|&(mean, variance)| mean * mean > 1e3 * if variance > 0.0 { variance } else { size * size });
         let centers = moments.iter().filter(|_| is_far).map(|&(mean, _)| mean as f32).collect();
-        Ok(Self { input, width, factor: if scaling.scales && size > 1e-18 { size.recip() as f32 } else { 1.0 }, centers })
+        Ok(Self {
+            input,
+            width,
+            factor: if scaling.scales && size > 1e-18 { size.recip() as f32 } else { 1.0 },
+            centers,
+        })
     }
 
     pub fn affine(&self, feature: usize) -> Affine {
@@ -71,7 +89,9 @@ pub struct Sparse {
 impl Sparse {
     pub fn fit(training: Training, input: usize, width: usize, outputs: usize) -> Self {
         let stored = training.frame.parts.iter().filter_map(|part| match part.series[input] {
-            Series::Stored(Column::Sparse { indices, .. }) if part.rows.end <= training.weights.len() => Some(&indices[..]),
+            Series::Stored(Column::Sparse { indices, .. }) if part.rows.end <= training.weights.len() => {
+                Some(&indices[..])
+            }
             _ => None,
         });
         let values: usize = stored.clone().map(<[_]>::len).sum();
@@ -94,7 +114,9 @@ impl Sparse {
     }
 
     pub fn feature(&self, position: u32) -> Option<usize> {
-        self.used.as_ref().map_or(Some(position as usize).filter(|&at| at < self.width), |used| used.binary_search(&position).ok())
+        self.used
+            .as_ref()
+            .map_or(Some(position as usize).filter(|&at| at < self.width), |used| used.binary_search(&position).ok())
     }
 
     #[inline(always)]

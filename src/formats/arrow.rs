@@ -77,23 +77,35 @@ fn checked_message(bytes: &[u8], room: &mut u64) -> Result<usize> {
         let body = bytes[start + length..].get(..usize::try_from(message.bodyLength()).ok()?)?;
         let mut claimed = 0u64;
         if let Some(batch) = message.header_as_record_batch().or_else(|| message.header_as_dictionary_batch()?.data()) {
-            let cells = batch.nodes()?.iter().fold(batch.length() as u64, |sum, node| sum.saturating_add(node.length() as u64));
-            for buffer in batch.buffers()?.iter().filter(|buffer| batch.compression().is_some() && buffer.length() > 0) {
-                claimed = claimed.saturating_add(i64::from_le_bytes(*body.get(buffer.offset() as usize..)?.first_chunk()?).max(0) as u64);
+            let cells =
+                batch.nodes()?.iter().fold(batch.length() as u64, |sum, node| sum.saturating_add(node.length() as u64));
+            for buffer in batch.buffers()?.iter().filter(|buffer| batch.compression().is_some() && buffer.length() > 0)
+            {
+                claimed = claimed.saturating_add(
+                    i64::from_le_bytes(*body.get(buffer.offset() as usize..)?.first_chunk()?).max(0) as u64,
+                );
             }
             claimed = claimed.max(cells);
         }
         Some((start + length + body.len(), claimed))
     };
     let (length, claimed) = measure().ok_or_else(|| damaged(Format::Arrow)("it is damaged or cut short"))?;
-    ensure!(claimed <= *room, LimitExceeded, "the file decompresses to more than is allowed (--max-file-bytes, --max-expansion)");
+    ensure!(
+        claimed <= *room,
+        LimitExceeded,
+        "the file decompresses to more than is allowed (--max-file-bytes, --max-expansion)"
+    );
     *room -= claimed;
     Ok(length)
 }
 
 /// Hands over a record batch, in slices if it is large.
 pub fn emit_batch(batch: RecordBatch, limits: &Limits, emit: &mut Emit) -> Result<bool> {
-    let bytes: usize = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0).max(8 * array.len())).sum();
+    let bytes: usize = batch
+        .columns()
+        .iter()
+        .map(|array| array.to_data().get_slice_memory_size().unwrap_or(0).max(8 * array.len()))
+        .sum();
     let wanted = 4 * batch_bytes(batch.num_columns() / 4);
     let step = batch.num_rows().div_ceil(bytes / wanted + 1).max(1);
     for start in (0..batch.num_rows().max(1)).step_by(step) {
@@ -113,7 +125,10 @@ fn to_piece(batch: &RecordBatch, limits: &Limits) -> Result<Piece> {
     within!(limits, max_columns, leaves.len(), "columns");
     let mut piece = Piece::default();
     for (at, (name, array)) in leaves.iter().enumerate() {
-        piece.batch.columns.push(to_column(array, limits).map_err(|error| error.at(format_args!("column {}", quoted(name))))?);
+        piece
+            .batch
+            .columns
+            .push(to_column(array, limits).map_err(|error| error.at(format_args!("column {}", quoted(name))))?);
         piece.typed_strings.extend(array.data_type().is_string().then_some(at));
     }
     piece.batch.rows = batch.num_rows();
@@ -126,7 +141,9 @@ fn flatten(name: String, array: ArrayRef, leaves: &mut Vec<(String, ArrayRef)>) 
     match array.data_type() {
         DataType::Struct(fields) => fields.iter().zip(array.as_struct().columns()).try_for_each(|(field, child)| {
             let child = match array.nulls().filter(|_| child.data_type() != &DataType::Null) {
-                Some(nulls) => make_array(child.to_data().into_builder().nulls(NullBuffer::union(Some(nulls), child.nulls())).build()?),
+                Some(nulls) => make_array(
+                    child.to_data().into_builder().nulls(NullBuffer::union(Some(nulls), child.nulls())).build()?,
+                ),
                 None => child.clone(),
             };
             flatten(format!("{name}.{}", field.name()), child, leaves)
@@ -142,11 +159,15 @@ fn flatten(name: String, array: ArrayRef, leaves: &mut Vec<(String, ArrayRef)>) 
 fn to_column(array: &ArrayRef, limits: &Limits) -> Result<Column> {
     let as_type = |wanted: DataType| cast(array, &wanted).map_err(damaged(Format::Arrow));
     Ok(match array.data_type() {
-        DataType::UInt64 => Column::integers(array.as_primitive::<UInt64Type>().iter().map(|value| value.map(i128::from))),
-        kind if kind.is_integer() => Column::integers(as_type(DataType::Int64)?.as_primitive::<Int64Type>().iter().map(|value| value.map(i128::from))),
-        kind if kind.is_numeric() || kind.is_null() => {
-            Column::numbers(as_type(DataType::Float64)?.as_primitive::<Float64Type>().iter().map(|value| value.unwrap_or(f64::NAN)))
+        DataType::UInt64 => {
+            Column::integers(array.as_primitive::<UInt64Type>().iter().map(|value| value.map(i128::from)))
         }
+        kind if kind.is_integer() => Column::integers(
+            as_type(DataType::Int64)?.as_primitive::<Int64Type>().iter().map(|value| value.map(i128::from)),
+        ),
+        kind if kind.is_numeric() || kind.is_null() => Column::numbers(
+            as_type(DataType::Float64)?.as_primitive::<Float64Type>().iter().map(|value| value.unwrap_or(f64::NAN)),
+        ),
         DataType::Duration(_) => to_column(&as_type(DataType::Int64)?, limits)?,
         // The instant is the same in every zone.
         DataType::Timestamp(unit, Some(_)) => {
@@ -166,7 +187,9 @@ fn to_column(array: &ArrayRef, limits: &Limits) -> Result<Column> {
 
 fn item_type(kind: &DataType) -> Option<&DataType> {
     match kind {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => Some(item_type(item.data_type()).unwrap_or(item.data_type())),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            Some(item_type(item.data_type()).unwrap_or(item.data_type()))
+        }
         _ => None,
     }
     .filter(|item| item.is_numeric() || item.is_string() || matches!(item, DataType::Boolean | DataType::Null))
@@ -192,11 +215,16 @@ fn to_lists(array: &ArrayRef, limits: &Limits) -> Result<Column> {
         };
     }
     let items = items.slice(bounds[0], bounds[array.len()] - bounds[0]);
-    let spans = || (0..array.len()).map(|row| if array.is_valid(row) { bounds[row] - bounds[0]..bounds[row + 1] - bounds[0] } else { 0..0 });
+    let spans = || {
+        (0..array.len())
+            .map(|row| if array.is_valid(row) { bounds[row] - bounds[0]..bounds[row + 1] - bounds[0] } else { 0..0 })
+    };
     let mut builder = ColumnBuilder::default();
     if items.data_type().is_string() {
         let words = cast(&items, &DataType::Utf8).map_err(damaged(Format::Arrow))?;
-        let joined = |span: std::ops::Range<usize>| span.map(|at| words.as_string::<i32>().value(at)).collect::<Vec<_>>().join(", ");
+        let joined = |span: std::ops::Range<usize>| {
+            span.map(|at| words.as_string::<i32>().value(at)).collect::<Vec<_>>().join(", ")
+        };
         spans().try_for_each(|span| builder.push(Cell::Text(&joined(span))))?;
         return builder.finish(array.len());
     }

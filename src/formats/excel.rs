@@ -28,7 +28,9 @@ impl Value {
             DataRef::Bool(truth) => Self::Text(truth.to_string()),
             // Less than a day is a time of day, which is most use as a number.
             DataRef::DateTime(when) if when.is_duration() || when.as_f64() < 1.0 => Self::Number(when.as_f64()),
-            DataRef::DateTime(when) => Self::Text(time::spell(when.as_datetime()?.and_utc().timestamp_millis() as f64 / 1e3)),
+            DataRef::DateTime(when) => {
+                Self::Text(time::spell(when.as_datetime()?.and_utc().timestamp_millis() as f64 / 1e3))
+            }
             DataRef::Error(_) | DataRef::Empty => return None,
         })
         .filter(|value| !matches!(value, Self::Text(text) if text.trim().is_empty()))
@@ -46,7 +48,11 @@ impl Value {
 type Cells = (u32, Vec<(usize, Value)>);
 
 /// Hands over each row that is not blank, until `take` returns false.
-fn read_rows(workbook: &mut Xlsx<Box<dyn Stream>>, sheet: &str, mut take: impl FnMut(Cells) -> Result<bool>) -> Result<()> {
+fn read_rows(
+    workbook: &mut Xlsx<Box<dyn Stream>>,
+    sheet: &str,
+    mut take: impl FnMut(Cells) -> Result<bool>,
+) -> Result<()> {
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged(Format::Xlsx))?;
     let mut row: Cells = (0, Vec::new());
     loop {
@@ -81,7 +87,13 @@ impl Sheet {
         let mut sheets = workbook.sheet_names();
         if let Some(wanted) = &context.options.sheet {
             let numbered = || sheets.get(wanted.parse::<usize>().ok()?.checked_sub(1)?);
-            let unknown = || Code::InvalidQuery.because(format!("`sheet`: there is no sheet {}, only {}", quoted(wanted), listed(&sheets)));
+            let unknown = || {
+                Code::InvalidQuery.because(format!(
+                    "`sheet`: there is no sheet {}, only {}",
+                    quoted(wanted),
+                    listed(&sheets)
+                ))
+            };
             sheets = vec![sheets.iter().find(|&name| name == wanted).or_else(numbered).ok_or_else(unknown)?.clone()];
         }
         let mut samples = Vec::new();
@@ -102,7 +114,10 @@ impl Sheet {
         let (name, sample) = samples.remove(samples.iter().position(|(_, sample)| is_table(sample)).unwrap_or(0));
         if !samples.is_empty() {
             let others = listed(samples.iter().map(|(name, _)| name));
-            warnings.push(Warning::new("sheets_skipped", format!("read the sheet {} and not {others}; `sheet` chooses another", quoted(&name))));
+            warnings.push(Warning::new(
+                "sheets_skipped",
+                format!("read the sheet {} and not {others}; `sheet` chooses another", quoted(&name)),
+            ));
         }
         let columns = || sample.iter().flatten().map(|&(column, _)| column);
         let (first_column, last_column) = (columns().min().unwrap_or(0), columns().max().unwrap_or(0));
@@ -133,8 +148,15 @@ impl Pieces for Sheet {
                 return Ok(true);
             }
             for (column, value) in &cells {
-                let builder = columns.get_mut(column.wrapping_sub(self.first_column)).filter(|builder| builder.rows() <= rows);
-                let outside = || Code::InvalidFile.because(format!("row {}: the cell in column {} lies outside the table's {width} columns", number + 1, column + 1));
+                let builder =
+                    columns.get_mut(column.wrapping_sub(self.first_column)).filter(|builder| builder.rows() <= rows);
+                let outside = || {
+                    Code::InvalidFile.because(format!(
+                        "row {}: the cell in column {} lies outside the table's {width} columns",
+                        number + 1,
+                        column + 1
+                    ))
+                };
                 let builder = builder.ok_or_else(outside)?;
                 builder.pad(rows);
                 builder.push(value.cell())?;

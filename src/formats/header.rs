@@ -28,25 +28,45 @@ impl Layout {
         ensure!(titles < rows.len(), InvalidFile, "the file has no rows");
         let (first, body) = (&rows[titles], &rows[titles + 1..]);
         let is_numbered = context.expected.is_some_and(|names| names.iter().all(|name| name.starts_with("column_")));
-        let has_header = options.header.unwrap_or_else(|| named.is_some() || (!is_numbered && looks_like_header(first, body).is_some()));
+        let has_header = options
+            .header
+            .unwrap_or_else(|| named.is_some() || (!is_numbered && looks_like_header(first, body).is_some()));
         let mut names = if has_header { first.clone() } else { vec![String::new(); usual_width(&rows[titles..])] };
         if has_header && has_row_names(first, body) {
             names.insert(0, "row_name".to_owned());
+            warnings.push(Warning::new(
+                "row_names",
+                "each row has one field more than the header, so the first is taken as its name, as R writes them",
+            ));
+        }
+        // NumPy writes its header as a comment.
+        match names.first().map(String::as_str) {
+            Some("#") if names.len() == usual_width(body) + 1 => drop(names.remove(0)),
+            Some(name) if name.starts_with("# ") && !name.starts_with("# of ") => drop(names[0].drain(..2)),
+            _ => {}
         }
         within!(context.limits, max_columns, names.len(), "columns");
         if titles > 0 && options.skip_rows.is_none() && context.expected.is_none() {
             let titles = listed(rows[..titles].iter().map(|row| row.join(" ").trim().to_owned()));
-            warnings.push(Warning::new("rows_skipped", format!("skipped above the table: {titles}; `skip_rows` overrides this")));
+            warnings.push(Warning::new(
+                "rows_skipped",
+                format!("skipped above the table: {titles}; `skip_rows` overrides this"),
+            ));
         }
         (dialect.header, dialect.skip_rows) = (Some(has_header), Some(titles));
-        Ok(Self { lead: titles + usize::from(has_header), names: distinct_names(names), header: has_header.then(|| first.clone()) })
+        Ok(Self {
+            lead: titles + usize::from(has_header),
+            names: distinct_names(names),
+            header: has_header.then(|| first.clone()),
+        })
     }
 }
 
 /// The row that holds most of a model's input names, and how many.
 pub fn best_match(rows: &[Row], names: &[String]) -> Option<(usize, usize)> {
     let names: HashSet<&str> = names.iter().map(String::as_str).collect();
-    let matches = rows.iter().take(SEARCHED_ROWS).map(|row| row.iter().filter(|cell| names.contains(cell.as_str())).count());
+    let matches =
+        rows.iter().take(SEARCHED_ROWS).map(|row| row.iter().filter(|cell| names.contains(cell.as_str())).count());
     matches.enumerate().filter(|&(_, count)| count > 0).min_by_key(|&(_, count)| std::cmp::Reverse(count))
 }
 
@@ -79,8 +99,10 @@ pub fn usual_width(rows: &[Row]) -> usize {
 fn has_row_names(header: &Row, body: &[Row]) -> bool {
     let mut seen = HashSet::new();
     let is_named = |row: &Row| row.len() == header.len() + 1 && seen.insert(row[0].clone());
-    let is_numbered = body.len() > 1 || body.first().is_some_and(|row| row[0] == "1" && row.len() > 3);
-    is_numbered && body.iter().all(is_named) && body.iter().any(|row| !row[header.len()].is_empty())
+    // A few numbers that happen to differ are more likely rows with a field too many.
+    let is_plausible = body.len() > 1
+        && (body.len() > 8 || (1..).zip(body).all(|(number, row)| row[0] == number.to_string() || !is_value(&row[0])));
+    is_plausible && body.iter().all(is_named) && body.iter().any(|row| !row[header.len()].is_empty())
 }
 
 fn count_titles(rows: &[Row]) -> usize {
@@ -120,20 +142,39 @@ fn looks_like_header(first: &Row, body: &[Row]) -> Option<Verdict> {
     let shift = usize::from(has_row_names(first, body));
     // Files that were joined end to end repeat their header.
     let body: Vec<&Row> = body.iter().filter(|&row| row != first).take(100).collect();
-    let (mut words_over_values, mut values, mut recurring, mut novel) = (0, Vec::new(), 0, 0);
+    let (mut words_over_values, mut values, mut recurring, mut novel, mut outliers) = (0, Vec::new(), 0, 0, 0);
+    let words = |cell: &str| cell.split_whitespace().count();
     for (column, cell) in first.iter().enumerate().take(200).filter(|(_, cell)| !cell.is_empty()) {
-        let below: Vec<&str> = body.iter().filter_map(|row| row.get(column + shift)).map(String::as_str).filter(|cell| !is_placeholder(cell)).collect();
+        let below: Vec<&str> = body
+            .iter()
+            .filter_map(|row| row.get(column + shift))
+            .map(String::as_str)
+            .filter(|cell| !is_placeholder(cell))
+            .collect();
         let holds_values = below.iter().filter(|cell| is_value(cell)).count() * 5 > below.len() * 4;
+        let is_prose = below.iter().map(|cell| words(cell)).sum::<usize>() > 3 * below.len();
         match () {
-            () if is_value(cell) && (holds_values || below.is_empty()) => values.push(cell.parse::<i64>().ok()),
+            () if is_value(cell) && (holds_values || below.is_empty()) => {
+                let largest = below
+                    .iter()
+                    .filter_map(|cell| cell.parse::<f64>().ok())
+                    .fold(0.0, |largest: f64, value| largest.max(value.abs()));
+                outliers += usize::from(below.len() > 4 && cell.parse().is_ok_and(|value: f64| value > 3.0 * largest));
+                values.push(cell.parse::<f64>().ok());
+            }
             () if holds_values => words_over_values += usize::from(!is_placeholder(cell)),
-            () if below.contains(&cell.as_str()) => recurring += 1,
+            () if below.contains(&cell.as_str()) || (is_prose && words(cell) > 3) => recurring += 1,
+            () if is_prose => novel += 1,
             () if below.iter().collect::<HashSet<_>>().len() * 4 <= below.len() => novel += 1,
             () => {}
         }
     }
-    // Such as the years of a wide table, or the 0, 1, 2 of a frame without names.
-    let is_counting = values.len() >= 2 && values.windows(2).all(|pair| pair[0].zip(pair[1]).is_some_and(|(a, b)| a.checked_add(1) == Some(b)));
+    // Such as years, wavelengths, or the 0, 1, 2 of a frame without names.
+    let steps = || values.windows(2).map(|pair| Some(pair[1]? - pair[0]?));
+    let is_counting = steps().all(|step| step == Some(1.0))
+        && (values.len() > 2
+            || (values.len() == 2 && values[0].is_some_and(|first| first == 0.0 || (1900.0..2100.0).contains(&first))));
+    let is_scale = values.len() > 2 && outliers == values.len() && steps().all(|step| step > Some(0.0));
     let is_letters = |row: &Row| row.iter().all(|cell| cell.chars().count() <= 1);
     let is_all_letters = body.len() > 1 && is_letters(first) && body.iter().all(|row| is_letters(row));
     if words_over_values > 0 && (words_over_values >= values.len() + recurring || is_counting) {
@@ -141,7 +182,10 @@ fn looks_like_header(first: &Row, body: &[Row]) -> Option<Verdict> {
     }
     let is_likely = match values.len() {
         0 => recurring <= novel && !(is_all_letters && novel < first.len()),
-        count => is_counting && recurring == 0 && (novel > 0 || count >= 4 || values[0].is_some_and(|year| (1900..2100).contains(&year))),
+        count => {
+            (is_counting && recurring == 0 && (novel > 0 || count >= 4 || values[0].is_some_and(|year| year >= 1900.0)))
+                || is_scale
+        }
     };
     is_likely.then_some(Verdict::LikelyHeader)
 }

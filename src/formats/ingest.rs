@@ -10,12 +10,14 @@ use arrow_array::ArrayRef;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Dialect, Piece, ReadOptions, Reader, Source};
+use super::{Dialect, Piece, ReadOptions, Reader, ShortLines, Source};
 use crate::error::{Result, Warning, bail, ensure, quoted};
 use crate::limits::Limits;
 use crate::table::file::{self, TableWriter};
 use crate::table::number::Decimal;
-use crate::table::{Column, ColumnInfo, Conventions, Converted, Kind, Plan, Reading, Survey, Table, describe, settle};
+use crate::table::{
+    Column, ColumnInfo, Conventions, Converted, Kind, Plan, Reading, Survey, Table, Votes, describe, settle,
+};
 
 const MOST_WARNINGS: usize = 100;
 
@@ -34,8 +36,7 @@ struct Findings {
     surveys: Vec<Survey>,
     typed_strings: hashbrown::HashSet<usize>,
     rows: usize,
-    /// How many lines had too few fields, and the first.
-    short_lines: Option<(usize, usize)>,
+    short_lines: ShortLines,
 }
 
 impl Findings {
@@ -48,9 +49,7 @@ impl Findings {
             survey.add(column).map_err(|error| error.at(format_args!("column {}", quoted(name))))?;
         }
         self.typed_strings.extend(piece.typed_strings);
-        if let Some(&first) = piece.short_lines.first() {
-            self.short_lines.get_or_insert((0, first)).0 += piece.short_lines.len();
-        }
+        self.short_lines.add(piece.short_lines);
         self.rows += piece.batch.rows;
         ensure!(self.rows < u32::MAX as usize, LimitExceeded, "a table may have at most {} rows", u32::MAX - 1);
         Ok(())
@@ -68,7 +67,11 @@ fn convert(piece: &mut Piece, plans: &[Plan], reading: &Reading) -> Vec<Converte
     if columns.len() < plans.len() {
         columns.resize(plans.len(), Column::numbers(std::iter::repeat_n(f64::NAN, rows)));
     }
-    columns.iter().enumerate().map(|(at, column)| plans.get(at).unwrap_or(&Plan::Words).convert(column, rows, reading)).collect()
+    columns
+        .iter()
+        .enumerate()
+        .map(|(at, column)| plans.get(at).unwrap_or(&Plan::Words).convert(column, rows, reading))
+        .collect()
 }
 
 /// Writes the table to a sink from `create`, which is called again if the file has to be read again.
@@ -77,7 +80,11 @@ pub fn ingest<W: Write>(reader: &Reader, mut create: impl FnMut() -> Result<W>) 
     let mut findings = Findings::default();
     let survey_only = |mut piece| Ok((convert(&mut piece, &[], &reading), piece));
     reader.read(survey_only, |(columns, piece)| findings.add(piece, &columns).map(|()| findings.rows == 0))?;
-    ensure!(findings.rows > 0, InvalidFile, "the file has no rows of data; if its one line is data, add `header=false`");
+    ensure!(
+        findings.rows > 0,
+        InvalidFile,
+        "the file has no rows of data; if its one line is data, add `header=false`"
+    );
     for _ in 0..3 {
         let plans: Vec<Plan> = findings.settle(options).into_iter().map(|(plan, _)| plan).collect();
         let names = std::mem::take(&mut findings).names;
@@ -85,7 +92,8 @@ pub fn ingest<W: Write>(reader: &Reader, mut create: impl FnMut() -> Result<W>) 
         let prepare = |mut piece: Piece| {
             let columns = convert(&mut piece, &plans, &reading);
             let stored = columns.iter().take(if piece.batch.rows > 0 { plans.len() } else { 0 });
-            let arrays: Vec<ArrayRef> = stored.map(|converted| file::to_arrow(converted.column.clone())).collect::<Result<_>>()?;
+            let arrays: Vec<ArrayRef> =
+                stored.map(|converted| file::to_arrow(converted.column.clone())).collect::<Result<_>>()?;
             Ok((piece, columns, arrays))
         };
         reader.read(prepare, |(piece, columns, arrays)| {
@@ -107,22 +115,40 @@ pub fn ingest<W: Write>(reader: &Reader, mut create: impl FnMut() -> Result<W>) 
 }
 
 fn description(reader: &Reader, findings: Findings, settled: &[(Plan, Conventions)]) -> Result<Description> {
-    let (options, mut dialect, mut warnings) = (reader.context.options, reader.dialect.clone(), reader.warnings.clone());
-    if let Some((count, first)) = findings.short_lines {
-        warnings.push(Warning::new("short_rows", format!("{count} rows have too few fields, first on line {first}; their last cells count as missing")));
+    let (options, mut dialect, mut warnings) =
+        (reader.context.options, reader.dialect.clone(), reader.warnings.clone());
+    warnings.extend(findings.short_lines.warning());
+    if dialect.format.is_json() && findings.rows == 1 {
+        warnings.push(Warning::new(
+            "one_row",
+            "the JSON is one object, so it is one row; from pandas, write it with `orient=\"records\"`",
+        ));
     }
     let (mut columns, common) = (Vec::new(), options.reading());
-    for (at, ((name, survey), (_, conventions))) in findings.names.iter().zip(&findings.surveys).zip(settled).enumerate() {
+    for (at, ((name, survey), (_, conventions))) in
+        findings.names.iter().zip(&findings.surveys).zip(settled).enumerate()
+    {
         check_doubts(name, survey, *conventions, &dialect, &mut warnings)?;
         let reading = match survey.kind() {
             Kind::Datetime => Reading { date_order: conventions.date_order, ..common.clone() },
             _ => Reading { decimal: conventions.decimal.unwrap_or_default(), ..common.clone() },
         };
-        columns.push(describe(name, survey, findings.rows, reading, findings.typed_strings.contains(&at), &mut warnings));
+        columns.push(describe(
+            name,
+            survey,
+            findings.rows,
+            reading,
+            findings.typed_strings.contains(&at),
+            &mut warnings,
+        ));
     }
     // Spreadsheets leave empty unnamed columns, and in JSON an object's own name holds nothing.
-    let parents: hashbrown::HashSet<&str> = findings.names.iter().flat_map(|name| name.match_indices('.').map(|(dot, _)| &name[..dot])).collect();
-    let is_artefact = |name: &str| (name.starts_with("column_") && dialect.header == Some(true)) || (dialect.format.is_json() && parents.contains(name));
+    let parents: hashbrown::HashSet<&str> =
+        findings.names.iter().flat_map(|name| name.match_indices('.').map(|(dot, _)| &name[..dot])).collect();
+    let is_artefact = |name: &str| {
+        (name.starts_with("column_") && dialect.header == Some(true))
+            || (dialect.format.is_json() && parents.contains(name))
+    };
     columns.retain(|column| column.missing < findings.rows || !is_artefact(&column.name));
     ensure!(!columns.is_empty(), InvalidFile, "the file has no columns");
     if warnings.len() > MOST_WARNINGS {
@@ -130,24 +156,38 @@ fn description(reader: &Reader, findings: Findings, settled: &[(Plan, Convention
         warnings.push(Warning::new("more_warnings", format!("{more} more warnings are not shown")));
     }
     let file = options.conventions().or(Conventions::shown_by(&findings.surveys));
-    (dialect.decimal, dialect.date_order) = (file.decimal.or(dialect.format.is_text().then_some(Decimal::Point)), file.date_order);
+    (dialect.decimal, dialect.date_order) =
+        (file.decimal.or(dialect.format.is_text().then_some(Decimal::Point)), file.date_order);
     let encoding = reader.context.source.encoding.get().copied().unwrap_or(encoding_rs::UTF_8);
     dialect.encoding = dialect.format.is_text().then(|| encoding.name().to_lowercase());
     Ok(Description { rows: findings.rows, columns, dialect, warnings })
 }
 
 /// Refuses a column that reads two ways when nothing in the file says which.
-fn check_doubts(name: &str, survey: &Survey, conventions: Conventions, dialect: &Dialect, warnings: &mut Vec<Warning>) -> Result<()> {
+fn check_doubts(
+    name: &str,
+    survey: &Survey,
+    conventions: Conventions,
+    dialect: &Dialect,
+    warnings: &mut Vec<Warning>,
+) -> Result<()> {
     let (name, seen) = (quoted(name), &survey.evidence);
     if let (Kind::Datetime, None, Some(date)) = (survey.kind(), conventions.date_order, &seen.date_order.doubtful) {
-        bail!(AmbiguousFile, "column {name}: {} could have the day or the month first; add `date_order=dmy` or `date_order=mdy`", quoted(date));
+        bail!(
+            AmbiguousFile,
+            "column {name}: {} could have the day or the month first; add `date_order=dmy` or `date_order=mdy`",
+            quoted(date)
+        );
     }
     if let (Kind::Number, None, Some(number)) = (survey.kind(), conventions.decimal, &seen.decimal.doubtful) {
         let doubt = format!("column {name}: in {} the mark could separate thousands or decimals", quoted(number));
         // Where commas separate fields the decimal mark is a point, and where semicolons do it often is not.
         match (dialect.delimiter.as_deref(), number.contains(',')) {
             (Some(","), true) if seen.decimal.only[1] == 0 => {
-                warnings.push(Warning::new("thousands_assumed", format!("{doubt}; it was read as thousands, and `decimal=comma` overrides this")));
+                warnings.push(Warning::new(
+                    "thousands_assumed",
+                    format!("{doubt}; it was read as thousands, and `decimal=comma` overrides this"),
+                ));
             }
             (Some(";"), _) | (_, true) => bail!(AmbiguousFile, "{doubt}; add `decimal=point` or `decimal=comma`"),
             _ => {}
@@ -163,14 +203,22 @@ pub fn read_table(source: Source, options: &ReadOptions, limits: &Limits) -> Res
 }
 
 /// What a file shows of its own decimal mark and date order in the named columns. It reads no further than it must.
-pub fn conventions_of(reader: &Reader, numbers: &[&str], times: &[&str]) -> Result<Conventions> {
+/// Also returns a number and a date that it came across which depend on them.
+pub fn conventions_of(reader: &Reader, numbers: &[&str], times: &[&str]) -> Result<(Conventions, [Option<String>; 2])> {
     let given = reader.context.options.conventions();
-    let is_settled = |found: Conventions| (numbers.is_empty() || found.decimal.is_some()) && (times.is_empty() || found.date_order.is_some());
+    let is_settled = |found: Conventions| {
+        (numbers.is_empty() || found.decimal.is_some()) && (times.is_empty() || found.date_order.is_some())
+    };
     let wanted: hashbrown::HashSet<&str> = numbers.iter().chain(times).copied().collect();
     let (mut surveys, mut found) = (hashbrown::HashMap::<usize, Survey>::new(), given);
     let survey = |piece: Piece| {
-        let columns = piece.batch.columns.iter().enumerate().filter(|&(at, _)| wanted.contains(piece.names[at].as_str()));
-        Ok(columns.map(|(at, column)| (at, Plan::Numbers(Decimal::Point).convert(column, piece.batch.rows, &Reading::default()))).collect::<Vec<_>>())
+        let columns =
+            piece.batch.columns.iter().enumerate().filter(|&(at, _)| wanted.contains(piece.names[at].as_str()));
+        Ok(columns
+            .map(|(at, column)| {
+                (at, Plan::Numbers(Decimal::Point).convert(column, piece.batch.rows, &Reading::default()))
+            })
+            .collect::<Vec<_>>())
     };
     if !is_settled(given) {
         reader.read(survey, |columns| {
@@ -179,5 +227,7 @@ pub fn conventions_of(reader: &Reader, numbers: &[&str], times: &[&str]) -> Resu
             Ok(!is_settled(found))
         })?;
     }
-    Ok(found)
+    let doubtful =
+        |votes: fn(&Survey) -> &Votes| surveys.values().filter_map(|survey| votes(survey).doubtful.clone()).min();
+    Ok((found, [doubtful(|survey| &survey.evidence.decimal), doubtful(|survey| &survey.evidence.date_order)]))
 }

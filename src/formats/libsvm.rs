@@ -19,11 +19,16 @@ fn split(line: &str) -> Option<(&str, &str)> {
 
 pub fn recognise(head: &str) -> bool {
     let sample: Vec<_> = lines(head).filter_map(split).take(20).collect();
-    let is_pair = |pair: &str| pair.split_once(':').is_some_and(|(index, _)| index == "qid" || index.parse::<u64>().is_ok());
-    let is_row = |&(label, pairs): &(&str, &str)| !label.contains([',', ';']) && pairs.split_ascii_whitespace().take(3).all(is_pair);
+    let is_pair =
+        |pair: &str| pair.split_once(':').is_some_and(|(index, _)| index == "qid" || index.parse::<u64>().is_ok());
+    let is_row = |&(label, pairs): &(&str, &str)| {
+        !label.contains([',', ';']) && pairs.split_ascii_whitespace().take(3).all(is_pair)
+    };
     // A header is one word with no pairs, but so is a row of zeros, whose label recurs or is a number.
     let starts_well = |&(label, pairs): &(&str, &str)| !pairs.is_empty() || label.parse::<f64>().is_ok();
-    sample.first().is_some_and(starts_well) && sample.iter().all(is_row) && sample.iter().any(|(_, pairs)| !pairs.is_empty() && !pairs.contains(','))
+    sample.first().is_some_and(starts_well)
+        && sample.iter().all(is_row)
+        && sample.iter().any(|(_, pairs)| !pairs.is_empty() && !pairs.contains(','))
 }
 
 fn parse(text: &str, first_line: usize, limits: Option<Limits>) -> Result<Piece> {
@@ -41,7 +46,10 @@ fn parse(text: &str, first_line: usize, limits: Option<Limits>) -> Result<Piece>
         features.end_row();
         labels.push(label);
     }
-    let batch = Batch { rows: features.offsets.len() - 1, columns: vec![Column::Text(labels.finish()), Column::sparse(features)] };
+    let batch = Batch {
+        rows: features.offsets.len() - 1,
+        columns: vec![Column::Text(labels.finish()), Column::sparse(features)],
+    };
     Ok(Piece { names: ["label", "features"].map(str::to_owned).into(), batch, ..Piece::default() })
 }
 

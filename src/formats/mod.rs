@@ -41,8 +41,28 @@ pub struct Piece {
     pub batch: Batch,
     /// The columns that a typed format held as strings.
     pub typed_strings: Vec<usize>,
-    /// The lines that had fewer fields than the header.
-    pub short_lines: Vec<usize>,
+    pub short_lines: ShortLines,
+}
+
+/// Lines with fewer fields than the header.
+#[derive(Clone, Copy, Default)]
+pub struct ShortLines {
+    count: usize,
+    first: Option<usize>,
+}
+
+impl ShortLines {
+    pub fn add(&mut self, later: Self) {
+        *self = Self { count: self.count + later.count, first: self.first.or(later.first) };
+    }
+
+    pub fn warning(self) -> Option<Warning> {
+        let detail = format!(
+            "{} rows have too few fields, first on line {}; their last cells count as missing",
+            self.count, self.first?
+        );
+        Some(Warning::new("short_rows", detail))
+    }
 }
 
 /// What a format needs to know to read a file.
@@ -67,7 +87,12 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn open(source: Source, options: &'a ReadOptions, limits: &'a Limits, expected: Option<&'a [String]>) -> Result<Self> {
+    pub fn open(
+        source: Source,
+        options: &'a ReadOptions,
+        limits: &'a Limits,
+        expected: Option<&'a [String]>,
+    ) -> Result<Self> {
         let (source, compression) = source.decompressed(limits)?;
         let context = Context { source, options, limits, expected };
         let mut magic = Vec::new();
@@ -80,7 +105,9 @@ impl<'a> Reader<'a> {
         let mut warnings = Vec::new();
         let pieces: Box<dyn Pieces> = guarded(format, || {
             Ok(match format {
-                Format::Csv | Format::Tsv => Box::new(csv::Csv::new(&head, &context, &mut dialect, &mut warnings)?) as Box<dyn Pieces>,
+                Format::Csv | Format::Tsv => {
+                    Box::new(csv::Csv::new(&head, &context, &mut dialect, &mut warnings)?) as Box<dyn Pieces>
+                }
                 Format::Json | Format::Jsonl => Box::new(json::Records(format)),
                 Format::Libsvm => Box::new(libsvm::Libsvm),
                 Format::Arrow => Box::new(arrow::Ipc),
@@ -93,9 +120,17 @@ impl<'a> Reader<'a> {
     }
 
     /// Runs `work` on each piece in parallel, and hands the results to `take` in order until it returns false.
-    pub fn read<T: Send>(&self, work: impl Fn(Piece) -> Result<T> + Sync, take: impl FnMut(T) -> Result<bool>) -> Result<()> {
+    pub fn read<T: Send>(
+        &self,
+        work: impl Fn(Piece) -> Result<T> + Sync,
+        take: impl FnMut(T) -> Result<bool>,
+    ) -> Result<()> {
         let format = self.dialect.format;
-        pipeline::run(|emit| guarded(format, || self.pieces.read(&self.context, emit)), |parse| work(guarded(format, parse)?), take)
+        pipeline::run(
+            |emit| guarded(format, || self.pieces.read(&self.context, emit)),
+            |parse| work(guarded(format, parse)?),
+            take,
+        )
     }
 }
 
@@ -113,7 +148,9 @@ fn damaged<E: std::fmt::Display>(format: Format) -> impl Fn(E) -> Error {
 
 fn binary_format(magic: &[u8], context: &Context) -> Result<Option<Format>> {
     Ok(Some(match magic {
-        [b'P', b'A', b'R', b'1', next, ..] if !next.is_ascii_graphic() && *next != b' ' && *next != b'\t' => Format::Parquet,
+        [b'P', b'A', b'R', b'1', next, ..] if !next.is_ascii_graphic() && *next != b' ' && *next != b'\t' => {
+            Format::Parquet
+        }
         [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..] => Format::Arrow,
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Format::Npz,
         [b'P', b'K', 3, 4, ..] => {
@@ -122,10 +159,15 @@ fn binary_format(magic: &[u8], context: &Context) -> Result<Option<Format>> {
             match (has("workbook.xml"), has(".npy")) {
                 (true, _) => Format::Xlsx,
                 (_, true) => Format::Npz,
-                _ => bail!(InvalidFile, "this zip archive is neither .xlsx nor .npz; send the table inside it, plain or with gzip or zstd"),
+                _ => bail!(
+                    InvalidFile,
+                    "this zip archive is neither .xlsx nor .npz; send the table inside it, plain or with gzip or zstd"
+                ),
             }
         }
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => bail!(InvalidFile, "this is an old or encrypted Office file; save it as plain .xlsx or CSV"),
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            bail!(InvalidFile, "this is an old or encrypted Office file; save it as plain .xlsx or CSV")
+        }
         _ => return Ok(None),
     }))
 }

@@ -28,7 +28,8 @@ impl Arrays {
             let mut archive = context.source.archive(context.limits)?;
             for index in 0..archive.len() {
                 let member = archive.by_index(index).map_err(damaged(Format::Npz))?;
-                let (name, size, mut bytes) = (member.name().map_err(damaged(Format::Npz))?.to_string(), member.size(), Vec::new());
+                let (name, size, mut bytes) =
+                    (member.name().map_err(damaged(Format::Npz))?.to_string(), member.size(), Vec::new());
                 member.take(size).read_to_end(&mut bytes).map_err(damaged(Format::Npz))?;
                 name.strip_suffix(".npy").map_or(Ok(()), |name| add(name, &bytes))?;
             }
@@ -38,7 +39,14 @@ impl Arrays {
         }
         if let Some(pair) = arrays.windows(2).find(|pair| pair[0].1.len() != pair[1].1.len()) {
             let [(a, first), (b, second)] = pair else { unreachable!() };
-            bail!(InvalidFile, "every array must have the same rows, but {} has {} and {} has {}", quoted(a), first.len(), quoted(b), second.len());
+            bail!(
+                InvalidFile,
+                "every array must have the same rows, but {} has {} and {} has {}",
+                quoted(a),
+                first.len(),
+                quoted(b),
+                second.len()
+            );
         }
         RecordBatch::try_from_iter(arrays).map(Self).map_err(damaged(Format::Npz))
     }
@@ -53,13 +61,24 @@ impl Pieces for Arrays {
 /// Nothing for a single value, which is no column.
 fn read_array(bytes: &[u8]) -> Result<Option<ArrayRef>> {
     let invalid = damaged::<std::io::Error>(Format::Npz);
-    let header_length = bytes.get(8..12).filter(|_| bytes[6] > 1).map_or(0, |length| u32::from_le_bytes(length.try_into().expect("four bytes")));
+    let header_length = bytes
+        .get(8..12)
+        .filter(|_| bytes[6] > 1)
+        .map_or(0, |length| u32::from_le_bytes(length.try_into().expect("four bytes")));
     ensure!(header_length < 1 << 16, InvalidFile, "its header is damaged");
     let file = NpyFile::new(bytes).map_err(&invalid)?;
-    let DType::Plain(kind) = file.dtype() else { bail!(InvalidFile, "structured arrays are not supported; save one array a column") };
-    ensure!(kind.type_char() != TypeChar::Object, InvalidFile, "it holds pickled objects, which are never loaded; save it with `.astype(str)`");
+    let DType::Plain(kind) = file.dtype() else {
+        bail!(InvalidFile, "structured arrays are not supported; save one array a column")
+    };
+    ensure!(
+        kind.type_char() != TypeChar::Object,
+        InvalidFile,
+        "it holds pickled objects, which are never loaded; save it with `.astype(str)`"
+    );
     let shape: Vec<usize> = file.shape().iter().map(|&length| length as usize).collect();
-    let size = shape.iter().try_fold(kind.num_bytes().unwrap_or(usize::MAX).max(1), |size, &length| size.checked_mul(length.max(1)));
+    let size = shape
+        .iter()
+        .try_fold(kind.num_bytes().unwrap_or(usize::MAX).max(1), |size, &length| size.checked_mul(length.max(1)));
     ensure!(size.is_some_and(|size| size <= bytes.len()), InvalidFile, "its shape {shape:?} is larger than its data");
     if shape.is_empty() {
         return Ok(None);
@@ -82,13 +101,21 @@ fn read_array(bytes: &[u8]) -> Result<Option<ArrayRef>> {
         (TypeChar::Uint, 4) => numbers!(UInt32Type),
         (TypeChar::Uint, 8) => numbers!(UInt64Type),
         (TypeChar::Bool, _) => Arc::new(BooleanArray::from(by_rows::<bool>(file, &shape).map_err(&invalid)?)),
-        (TypeChar::UnicodeStr | TypeChar::ByteStr, _) => Arc::new(StringArray::from(by_rows::<String>(file, &shape).map_err(&invalid)?)),
+        (TypeChar::UnicodeStr | TypeChar::ByteStr, _) => {
+            Arc::new(StringArray::from(by_rows::<String>(file, &shape).map_err(&invalid)?))
+        }
         (TypeChar::DateTime, _) => {
             let units = [("D", 8.64e7), ("h", 3.6e6), ("m", 6e4), ("s", 1e3), ("ms", 1.0), ("us", 1e-3), ("ns", 1e-6)];
             let unit = units.into_iter().find(|(name, _)| kind.time_units().is_some_and(|unit| unit.to_str() == *name));
-            let Some((_, milliseconds)) = unit else { bail!(InvalidFile, "the type {kind} is not supported; use days or a finer unit") };
+            let Some((_, milliseconds)) = unit else {
+                bail!(InvalidFile, "the type {kind} is not supported; use days or a finer unit")
+            };
             let times = by_rows::<i64>(file, &shape).map_err(&invalid)?.into_iter();
-            Arc::new(times.map(|time| (time != i64::MIN).then(|| (time as f64 * milliseconds).round() as i64)).collect::<PrimitiveArray<types::TimestampMillisecondType>>())
+            Arc::new(
+                times
+                    .map(|time| (time != i64::MIN).then(|| (time as f64 * milliseconds).round() as i64))
+                    .collect::<PrimitiveArray<types::TimestampMillisecondType>>(),
+            )
         }
         _ => bail!(InvalidFile, "the type {kind} is not supported"),
     };

@@ -73,13 +73,20 @@ impl ReadOptions {
 
     /// What holds for every column.
     pub fn reading(&self) -> Reading {
-        let words = self.missing.iter().flat_map(|words| words.split(',')).map(str::trim).filter(|word| !word.is_empty());
-        Reading { missing: words.map(str::to_owned).collect(), case_sensitive: self.case_sensitive.unwrap_or(false), ..Reading::default() }
+        let words =
+            self.missing.iter().flat_map(|words| words.split(',')).map(str::trim).filter(|word| !word.is_empty());
+        Reading {
+            missing: words.map(str::to_owned).collect(),
+            case_sensitive: self.case_sensitive.unwrap_or(false),
+            ..Reading::default()
+        }
     }
 
     /// A line feed stands for no delimiter.
     pub(super) fn delimiter(&self) -> Result<Option<u8>> {
-        let Some(given) = self.delimiter.as_deref() else { return Ok((self.format == Some(Format::Tsv)).then_some(b'\t')) };
+        let Some(given) = self.delimiter.as_deref() else {
+            return Ok((self.format == Some(Format::Tsv)).then_some(b'\t'));
+        };
         Ok(Some(match (given, given.as_bytes()) {
             ("comma", _) => b',',
             ("semicolon", _) => b';',
@@ -88,7 +95,11 @@ impl ReadOptions {
             ("space", _) => b' ',
             ("none", _) => b'\n',
             (_, &[byte]) if !matches!(byte, b'"' | b'\r') => byte,
-            _ => bail!(InvalidQuery, "`delimiter`: {} is not one character, nor comma, semicolon, tab, bar, space or none", quoted(given)),
+            _ => bail!(
+                InvalidQuery,
+                "`delimiter`: {} is not one character, nor comma, semicolon, tab, bar, space or none",
+                quoted(given)
+            ),
         }))
     }
 }
@@ -112,6 +123,16 @@ pub struct Dialect {
 impl Dialect {
     pub(super) fn new(format: Format, compression: Option<&str>) -> Self {
         let compression = compression.map(str::to_owned);
-        Self { format, compression, encoding: None, delimiter: None, header: None, skip_rows: None, sheet: None, decimal: None, date_order: None }
+        Self {
+            format,
+            compression,
+            encoding: None,
+            delimiter: None,
+            header: None,
+            skip_rows: None,
+            sheet: None,
+            decimal: None,
+            date_order: None,
+        }
     }
 }

@@ -30,7 +30,11 @@ fn read(file: impl ChunkReader + 'static, context: &Context, emit: &mut Emit) ->
     // Runs and dictionaries take far less room in the file than their values do.
     let sizes = chunks.map(|chunk| (chunk.uncompressed_size() as u64).max(chunk.num_values() as u64));
     let (bytes, limit) = (sizes.fold(0, u64::saturating_add), context.limits.unpacked_bytes(context.source.len()?));
-    ensure!(bytes <= limit, LimitExceeded, "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)");
+    ensure!(
+        bytes <= limit,
+        LimitExceeded,
+        "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)"
+    );
     let row_bytes = (bytes / builder.metadata().file_metadata().num_rows().max(1) as u64) as usize + 8 * columns;
     let batch_rows = (2 * batch_bytes(columns / 2) / row_bytes.max(1)).clamp(1, 32_768);
     for batch in builder.with_batch_size(batch_rows).build().map_err(damaged(Format::Parquet))? {

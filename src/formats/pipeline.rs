@@ -12,14 +12,20 @@ pub type Parse = Box<dyn FnOnce() -> Result<Piece> + Send>;
 /// Returns false when no more pieces are wanted.
 pub type Emit<'a> = dyn FnMut(Parse) -> Result<bool> + 'a;
 
-pub fn run<T: Send>(produce: impl FnOnce(&mut Emit) -> Result<()>, work: impl Fn(Parse) -> Result<T> + Sync, mut take: impl FnMut(T) -> Result<bool>) -> Result<()> {
+pub fn run<T: Send>(
+    produce: impl FnOnce(&mut Emit) -> Result<()>,
+    work: impl Fn(Parse) -> Result<T> + Sync,
+    mut take: impl FnMut(T) -> Result<bool>,
+) -> Result<()> {
     let work = &work;
     // A thread of the pool must not wait for the pool.
     let is_pool_thread = rayon::current_thread_index().is_some();
     rayon::in_place_scope(|scope| {
         let mut queue: VecDeque<Receiver<Result<T>>> = VecDeque::new();
         let (mut is_first, mut is_wanted) = (true, true);
-        let receive = |result: Receiver<Result<T>>| result.recv().unwrap_or_else(|_| Err(Code::Internal.because("a parser panicked")));
+        let receive = |result: Receiver<Result<T>>| {
+            result.recv().unwrap_or_else(|_| Err(Code::Internal.because("a parser panicked")))
+        };
         let produced = produce(&mut |parse| {
             // Most files are one piece, and some callers want only the first.
             let result = if std::mem::take(&mut is_first) || is_pool_thread {

@@ -80,18 +80,27 @@ impl Source {
         self.open()?.take(4).read_to_end(&mut magic)?;
         let (name, mut decoder): (_, Box<dyn Read>) = match magic[..] {
             [0x1f, 0x8b, ..] => ("gzip", Box::new(flate2::read::MultiGzDecoder::new(self.open()?))),
-            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => ("zstd", Box::new(zstd::Decoder::new(self.open()?)?)),
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+                ("zstd", Box::new(zstd::Decoder::new(self.open()?)?))
+            }
             _ => return Ok((self, None)),
         };
-        let (limit, mut file, mut size) = (limits.unpacked_bytes(self.len()?), NamedTempFile::new_in(&self.scratch)?, 0);
+        let (limit, mut file, mut size) =
+            (limits.unpacked_bytes(self.len()?), NamedTempFile::new_in(&self.scratch)?, 0);
         let mut buffer = vec![0; 1 << 18];
         loop {
-            let count = decoder.read(&mut buffer).map_err(|error| Code::InvalidFile.because(format!("the {name} data is damaged or cut short: {error}")))?;
+            let count = decoder.read(&mut buffer).map_err(|error| {
+                Code::InvalidFile.because(format!("the {name} data is damaged or cut short: {error}"))
+            })?;
             if count == 0 {
                 return Ok((Self::temporary(file.into_temp_path(), self.scratch), Some(name)));
             }
             size += count as u64;
-            ensure!(size <= limit, LimitExceeded, "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)");
+            ensure!(
+                size <= limit,
+                LimitExceeded,
+                "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)"
+            );
             file.write_all(&buffer[..count])?;
         }
     }
@@ -104,7 +113,11 @@ impl Source {
         let size = sizes.collect::<Result<Vec<_>, _>>().map_err(damaged)?.into_iter().fold(0, u64::saturating_add);
         within!(limits, max_archive_bytes, size, "decompressed bytes");
         let limit = limits.unpacked_bytes(self.len()?);
-        ensure!(size <= limit, LimitExceeded, "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)");
+        ensure!(
+            size <= limit,
+            LimitExceeded,
+            "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)"
+        );
         Ok(archive)
     }
 }

@@ -28,12 +28,21 @@ pub struct Text<'a> {
 impl<'a> Text<'a> {
     pub fn new(context: &'a Context) -> Result<Self> {
         if let Some(label) = &context.options.encoding {
-            let unknown = || Code::InvalidQuery.because(format!("`encoding`: {} is not a known encoding", quoted(label)));
+            let unknown =
+                || Code::InvalidQuery.because(format!("`encoding`: {} is not a known encoding", quoted(label)));
             let encoding = Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)?;
             context.source.encoding.get_or_init(|| encoding);
         }
         let decoder = context.source.encoding.get().map(|encoding| encoding.new_decoder());
-        Ok(Self { context, stream: context.source.open()?, decoder, raw: Vec::new(), pending: String::new(), ended: false, line: 1 })
+        Ok(Self {
+            context,
+            stream: context.source.open()?,
+            decoder,
+            raw: Vec::new(),
+            pending: String::new(),
+            ended: false,
+            line: 1,
+        })
     }
 
     /// Decodes `bytes` more of the file into `pending`.
@@ -55,7 +64,11 @@ impl<'a> Text<'a> {
         let (result, _) = decoder.decode_to_string_without_replacement(&self.raw, &mut self.pending, self.ended);
         let encoding = self.context.source.encoding.get_or_init(|| decoder.encoding()).name();
         if let DecoderResult::Malformed(..) = result {
-            bail!(InvalidFile, "line {}: the text is not valid {encoding}; name its encoding with `encoding`", self.line + count_lines(&self.pending));
+            bail!(
+                InvalidFile,
+                "line {}: the text is not valid {encoding}; name its encoding with `encoding`",
+                self.line + count_lines(&self.pending)
+            );
         }
         Ok(())
     }
@@ -103,7 +116,8 @@ pub fn head(context: &Context) -> Result<String> {
         }
         let is_enough = count_lines(&text.pending) >= 20 || text.pending.len() >= 16 << 20;
         if is_enough || super::json::recognise(&text.pending) == Some(super::Format::Json) {
-            text.pending.truncate(last_line_end(text.pending.as_bytes()).filter(|_| is_enough).unwrap_or(text.pending.len()));
+            text.pending
+                .truncate(last_line_end(text.pending.as_bytes()).filter(|_| is_enough).unwrap_or(text.pending.len()));
             return Ok(text.pending);
         }
     }

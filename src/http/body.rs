@@ -47,7 +47,10 @@ fn joined(mut chunks: Vec<Bytes>) -> Bytes {
     if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() }
 }
 
-async fn spool<E: std::fmt::Display>(service: &Arc<Service>, mut stream: impl Stream<Item = Result<Bytes, E>> + Unpin) -> Result<Source> {
+async fn spool<E: std::fmt::Display>(
+    service: &Arc<Service>,
+    mut stream: impl Stream<Item = Result<Bytes, E>> + Unpin,
+) -> Result<Source> {
     let (mut chunks, mut waiting, mut total, mut file) = (Vec::new(), 0, 0, None);
     loop {
         let chunk = stream.try_next().await.map_err(broken)?;
@@ -75,7 +78,10 @@ async fn spool<E: std::fmt::Display>(service: &Arc<Service>, mut stream: impl St
 }
 
 /// Reads a body into memory, up to `limit` bytes.
-pub async fn collect<E: std::fmt::Display>(mut stream: impl Stream<Item = Result<Bytes, E>> + Unpin, limit: usize) -> Result<Bytes> {
+pub async fn collect<E: std::fmt::Display>(
+    mut stream: impl Stream<Item = Result<Bytes, E>> + Unpin,
+    limit: usize,
+) -> Result<Bytes> {
     let (mut chunks, mut total) = (Vec::new(), 0);
     while let Some(chunk) = stream.try_next().await.map_err(broken)? {
         total += chunk.len();
@@ -102,7 +108,8 @@ fn check_length(service: &Service, headers: &HeaderMap) -> Result<()> {
 
 pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body) -> Result<Form> {
     check_length(service, headers)?;
-    let boundary = multer::parse_boundary(String::from_utf8_lossy(headers[header::CONTENT_TYPE].as_bytes())).map_err(broken)?;
+    let boundary =
+        multer::parse_boundary(String::from_utf8_lossy(headers[header::CONTENT_TYPE].as_bytes())).map_err(broken)?;
     let (mut parts, mut form) = (multer::Multipart::new(body.into_data_stream(), boundary), Form::default());
     while let Some(part) = parts.next_field().await.map_err(broken)? {
         match part.name() {
@@ -111,7 +118,11 @@ pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body) -> Re
                 form.data = Some(spool(service, part).await?);
             }
             Some("spec") if form.spec.is_none() => form.spec = Some(collect(part, JSON_BYTES).await?),
-            name => bail!(MalformedRequest, "unexpected part {}: the file goes in `data` and a job's spec in `spec`, once each", quoted(name.unwrap_or_default())),
+            name => bail!(
+                MalformedRequest,
+                "unexpected part {}: the file goes in `data` and a job's spec in `spec`, once each",
+                quoted(name.unwrap_or_default())
+            ),
         }
     }
     Ok(form)

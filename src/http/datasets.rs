@@ -31,7 +31,12 @@ pub struct Record(std::collections::BTreeMap<String, Value>);
 #[utoipa::path(post, path = "/api/v1/datasets", tag = "datasets", params(Naming, ReadOptions),
     request_body(content((File = "application/octet-stream"), (FileForm = "multipart/form-data"))),
     responses((status = 201, description = "The dataset", body = Dataset)))]
-pub async fn upload_dataset(service: Shared, Query(naming, options): Query<Naming, ReadOptions>, headers: HeaderMap, body: Body) -> Result<impl IntoResponse> {
+pub async fn upload_dataset(
+    service: Shared,
+    Query(naming, options): Query<Naming, ReadOptions>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<impl IntoResponse> {
     let (source, file_name) = body::file(&service, &headers, body).await?;
     let dataset = service.upload(Upload { source, options, name: naming.name.or(file_name) }).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/datasets/{}", dataset.id))], Json(dataset)))
@@ -58,6 +63,10 @@ pub async fn delete_dataset(service: Shared, Path(id): Path<String>) -> Result<S
 /// Preview rows as they were read
 #[utoipa::path(get, path = "/api/v1/datasets/{id}/rows", tag = "datasets", params(("id" = String, Path), Paging),
     responses((status = 200, description = "A page", body = Page<Record>)))]
-pub async fn preview_dataset(service: Shared, Path(id): Path<String>, Query(paging, _): Query<Paging>) -> Result<Json<Page<Map<String, Value>>>> {
+pub async fn preview_dataset(
+    service: Shared,
+    Path(id): Path<String>,
+    Query(paging, _): Query<Paging>,
+) -> Result<Json<Page<Map<String, Value>>>> {
     service.preview(&id, paging.window()?).await.map(Json)
 }

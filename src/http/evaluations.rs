@@ -44,13 +44,28 @@ pub struct Evaluated {
 #[utoipa::path(post, path = "/api/v1/models/{ref}/evaluate", tag = "predictions", params(Reference, Evaluating, ReadOptions),
     request_body(content((JsonRows = "application/json"), (File = "application/octet-stream"), (FileForm = "multipart/form-data"))),
     responses((status = 200, description = "The figures", body = Evaluated)))]
-pub async fn evaluate(service: Shared, Path(reference): Path<String>, Query(query, options): Query<Evaluating, ReadOptions>, request: Request) -> Result<Json<Evaluated>> {
+pub async fn evaluate(
+    service: Shared,
+    Path(reference): Path<String>,
+    Query(query, options): Query<Evaluating, ReadOptions>,
+    request: Request,
+) -> Result<Json<Evaluated>> {
     let posted = Posted::receive(&service, options, request).await?;
     let (version, served) = service.model(&reference).await?;
-    let truth = Truth { target: query.target, weight: query.weight, absent_is_missing: query.absent == Some(Absent::Missing) };
+    let truth =
+        Truth { target: query.target, weight: query.weight, absent_is_missing: query.absent == Some(Absent::Missing) };
     let judge = move |service: &Service| {
-        let evaluation = posted.read(&service.limits, || truth.names(&served.model), |rows| Evaluation::new(&served.model, rows, &truth))?;
-        Ok(Json(Evaluated { model: version.reference.clone(), metrics: evaluation.metrics(&served.model), difference: None, warnings: evaluation.warnings }))
+        let evaluation = posted.read(
+            &service.limits,
+            || truth.names(&served.model),
+            |rows| Evaluation::new(&served.model, rows, &truth),
+        )?;
+        Ok(Json(Evaluated {
+            model: version.reference.clone(),
+            metrics: evaluation.metrics(&served.model),
+            difference: None,
+            warnings: evaluation.warnings,
+        }))
     };
     service.blocking(judge).await
 }
@@ -74,7 +89,8 @@ pub struct Comparison {
 /// Measure several models on the same dataset, with intervals for their differences
 #[utoipa::path(post, path = "/api/v1/models/compare", tag = "predictions", request_body = Comparing, responses((status = 200, description = "The figures", body = Comparison)))]
 pub async fn compare(service: Shared, body: Body) -> Result<Json<Comparison>> {
-    let Comparing { models: references, dataset, target, weight } = from_json(&body::json(body).await?, Code::InvalidSpec)?;
+    let Comparing { models: references, dataset, target, weight } =
+        from_json(&body::json(body).await?, Code::InvalidSpec)?;
     ensure!((2..=20).contains(&references.len()), InvalidSpec, "`models` must name from 2 to 20 models");
     let (table, mut models) = (service.table(&dataset).await?, Vec::new());
     for reference in &references {
@@ -82,14 +98,21 @@ pub async fn compare(service: Shared, body: Body) -> Result<Json<Comparison>> {
     }
     let judge = move |_: &Service| {
         let first = &models[0].1.model;
-        let weight = weight.or_else(|| first.card.spec.weight.clone().filter(|name| table.columns.iter().any(|column| &column.name == name)));
-        let truth = Truth { target: target.or_else(|| Some(first.card.spec.target.clone())), weight, absent_is_missing: false };
+        let weight = weight.or_else(|| {
+            first.card.spec.weight.clone().filter(|name| table.columns.iter().any(|column| &column.name == name))
+        });
+        let truth =
+            Truth { target: target.or_else(|| Some(first.card.spec.target.clone())), weight, absent_is_missing: false };
         let (mut reference, mut compared) = (None, Vec::new());
         for (version, served) in &models {
-            let mut evaluation = Evaluation::new(&served.model, Rows::Table(&table), &truth).map_err(|error| error.at(&version.reference))?;
+            let mut evaluation = Evaluation::new(&served.model, Rows::Table(&table), &truth)
+                .map_err(|error| error.at(&version.reference))?;
             let (metrics, mut warnings) = (evaluation.metrics(&served.model), std::mem::take(&mut evaluation.warnings));
             if served.model.card.spec.dataset.as_ref() == Some(&dataset) {
-                warnings.push(Warning::new("trained_on_this", "the model was fitted on this dataset, so its figures flatter it"));
+                warnings.push(Warning::new(
+                    "trained_on_this",
+                    "the model was fitted on this dataset, so its figures flatter it",
+                ));
             }
             let difference = reference.as_ref().map(|reference| evaluation.against(reference)).transpose()?;
             compared.push(Evaluated { model: version.reference.clone(), metrics, difference, warnings });

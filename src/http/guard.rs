@@ -34,7 +34,8 @@ impl Scope {
     /// Nothing for an open route.
     fn needed(method: &Method, path: &str) -> Option<Self> {
         let is_open = ["/health/", "/v2/health/", "/docs", "/openapi.yaml"].iter().any(|start| path.starts_with(start));
-        let is_post_to = |ending: &str| method == Method::POST && path.starts_with("/api/v1/models/") && path.ends_with(ending);
+        let is_post_to =
+            |ending: &str| method == Method::POST && path.starts_with("/api/v1/models/") && path.ends_with(ending);
         (!is_open).then(|| match () {
             () if path == "/v2" || path.starts_with("/v2/") || is_post_to("/predict") => Self::Predict,
             () if method.is_safe() || is_post_to("/evaluate") || is_post_to("/compare") => Self::Read,
@@ -54,7 +55,8 @@ impl FromStr for ApiKey {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let scoped = SCOPES.iter().find_map(|&(scope, name)| Some((scope, text.strip_prefix(name)?.strip_prefix(':')?)));
+        let scoped =
+            SCOPES.iter().find_map(|&(scope, name)| Some((scope, text.strip_prefix(name)?.strip_prefix(':')?)));
         let (scope, secret) = scoped.unwrap_or((Scope::Write, text));
         if secret.is_empty() { Err("a key must not be empty") } else { Ok(Self { scope, secret: secret.to_owned() }) }
     }
@@ -74,10 +76,14 @@ impl Access {
             return self.check_origin(request.headers());
         }
         let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
-        let bearer = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let bearer = text(header::AUTHORIZATION.as_str())
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let offered = bearer.map(|(_, secret)| secret.trim()).or(text("x-api-key")).unwrap_or_default();
         let matching = self.keys.iter().filter(|key| key.secret.as_bytes().ct_eq(offered.as_bytes()).into());
-        let Some(scope) = matching.fold(None, |_, key| Some(key.scope)) else { bail!(Unauthorized, "send a valid API key as `Authorization: Bearer KEY`") };
+        let Some(scope) = matching.fold(None, |_, key| Some(key.scope)) else {
+            bail!(Unauthorized, "send a valid API key as `Authorization: Bearer KEY`")
+        };
         request.extensions_mut().insert(scope);
         scope.permit(needed)
     }
@@ -87,12 +93,26 @@ impl Access {
         // A page that has pointed its own name at this machine still sends that name.
         let is_local = |host: &[u8]| {
             let host = str::from_utf8(host).unwrap_or_default();
-            let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
+            let name =
+                host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
             name.eq_ignore_ascii_case("localhost") || name.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
         };
-        ensure!(self.allow_anonymous || host.is_none_or(is_local), Forbidden, "without an API key, linclass answers only as `localhost` or an IP address; see --api-key and --allow-anonymous");
-        let is_own = |origin: &[u8]| origin.strip_prefix(b"http://").or(origin.strip_prefix(b"https://")).is_some_and(|origin| Some(origin) == host);
-        ensure!(headers.get(header::ORIGIN).is_none_or(|origin| is_own(origin.as_bytes())), Forbidden, "without an API key, pages from other origins may not use linclass");
+        ensure!(
+            self.allow_anonymous || host.is_none_or(is_local),
+            Forbidden,
+            "without an API key, linclass answers only as `localhost` or an IP address; see --api-key and --allow-anonymous"
+        );
+        let is_own = |origin: &[u8]| {
+            origin
+                .strip_prefix(b"http://")
+                .or(origin.strip_prefix(b"https://"))
+                .is_some_and(|origin| Some(origin) == host)
+        };
+        ensure!(
+            headers.get(header::ORIGIN).is_none_or(|origin| is_own(origin.as_bytes())),
+            Forbidden,
+            "without an API key, pages from other origins may not use linclass"
+        );
         Ok(())
     }
 }

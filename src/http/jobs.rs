@@ -59,14 +59,26 @@ pub struct JobForm {
 #[utoipa::path(post, path = "/api/v1/jobs", tag = "jobs", params(Waiting, ReadOptions),
     request_body(content((Spec = "application/json"), (JobForm = "multipart/form-data"))),
     responses((status = 200, description = "The job ended within `wait`; see its `status`", body = Job), (status = 202, description = "The job is queued or running", body = Job)))]
-pub async fn create_job(service: Shared, Query(waiting, options): Query<Waiting, ReadOptions>, headers: HeaderMap, body: Body) -> Result<impl IntoResponse> {
+pub async fn create_job(
+    service: Shared,
+    Query(waiting, options): Query<Waiting, ReadOptions>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<impl IntoResponse> {
     let wait = waiting.duration()?;
     let Form { data, file_name, spec } = match body::is_multipart(&headers) {
         true => body::form(&service, &headers, body).await?,
         false => Form { spec: Some(body::json(body).await?), ..Form::default() },
     };
-    let spec = Spec::from_json(&spec.ok_or_else(|| Code::InvalidSpec.because("the part `spec` is missing; it must at least name the `target`"))?)?;
-    ensure!(data.is_some() || options == ReadOptions::default(), InvalidQuery, "options for reading a file need the file, as multipart `data`");
+    let spec =
+        Spec::from_json(&spec.ok_or_else(|| {
+            Code::InvalidSpec.because("the part `spec` is missing; it must at least name the `target`")
+        })?)?;
+    ensure!(
+        data.is_some() || options == ReadOptions::default(),
+        InvalidQuery,
+        "options for reading a file need the file, as multipart `data`"
+    );
     let mut job = service.submit(spec, data.map(|source| Upload { source, options, name: file_name })).await?;
     if !wait.is_zero() {
         job = service.job(&job.id, wait).await?;
@@ -87,11 +99,18 @@ pub async fn get_job(service: Shared, Path(id): Path<String>, Query(waiting, _):
     service.job(&id, waiting.duration()?).await.map(Json)
 }
 
+#[derive(ToSchema)]
+#[allow(dead_code)]
+pub struct JobEvent {
+    /// `progress`, or `done` for the last.
+    event: String,
+    /// The job, as JSON.
+    data: String,
+}
+
 /// Follow a job
-///
-/// Each event's data is the job. Events are named `progress`, but for the last, which is named `done`.
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/events", tag = "jobs", params(("id" = String, Path)),
-    responses((status = 200, description = "Server-sent events", body = String, content_type = "text/event-stream")))]
+    responses((status = 200, description = "Server-sent events", body = JobEvent, content_type = "text/event-stream")))]
 pub async fn job_events(service: Shared, Path(id): Path<String>) -> Result<impl IntoResponse> {
     let first = service.job(&id, Duration::ZERO).await?;
     let next = move |(mut job, is_sent): (Job, bool)| {
@@ -104,7 +123,10 @@ pub async fn job_events(service: Shared, Path(id): Path<String>) -> Result<impl 
                 }
                 job = service.job(&job.id, TICK).await.ok()?;
             }
-            Some((Event::default().event(if job.status.has_ended() { "done" } else { "progress" }).json_data(&job), (job, true)))
+            Some((
+                Event::default().event(if job.status.has_ended() { "done" } else { "progress" }).json_data(&job),
+                (job, true),
+            ))
         }
     };
     Ok(Sse::new(futures_util::stream::unfold((first, false), next)).keep_alive(KeepAlive::default()))

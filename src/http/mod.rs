@@ -74,7 +74,10 @@ pub fn openapi_yaml() -> String {
     let bearer = SecurityScheme::Http(HttpBuilder::new().scheme(HttpAuthScheme::Bearer).build());
     api.components.get_or_insert_default().add_security_scheme("key", bearer);
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
-    let failure: openapi::Response = ResponseBuilder::new().description("What went wrong, and what to change").content(reply::PROBLEM, problem).build();
+    let failure: openapi::Response = ResponseBuilder::new()
+        .description("What went wrong, and what to change")
+        .content(reply::PROBLEM, problem)
+        .build();
     for item in api.paths.paths.values_mut() {
         for operation in [&mut item.get, &mut item.post, &mut item.put, &mut item.delete].into_iter().flatten() {
             operation.responses.responses.entry("default".to_owned()).or_insert_with(|| failure.clone().into());
@@ -85,8 +88,11 @@ pub fn openapi_yaml() -> String {
 
 pub fn router(service: Arc<Service>, access: Access) -> Router {
     let docs = SwaggerUi::new("/docs").config(Config::new(["/openapi.yaml"]).validator_url("none"));
-    let no_route = async |uri: Uri| Code::NotFound.because(format!("there is no route {}; /docs lists them", quoted(uri.path())));
-    let no_method = async |method: Method, uri: Uri| Code::MethodNotAllowed.because(format!("{} does not take {method}", quoted(uri.path())));
+    let no_route =
+        async |uri: Uri| Code::NotFound.because(format!("there is no route {}; /docs lists them", quoted(uri.path())));
+    let no_method = async |method: Method, uri: Uri| {
+        Code::MethodNotAllowed.because(format!("{} does not take {method}", quoted(uri.path())))
+    };
     let layers = tower::ServiceBuilder::new()
         .layer(CatchPanicLayer::custom(|_| Code::Internal.because("the request made linclass panic").into_response()))
         .layer(guard::layer(access));

@@ -45,8 +45,22 @@ pub struct Described<'a> {
 async fn describe(service: &Arc<Service>, reference: &str) -> Result<Response> {
     let (version, served) = service.model(reference).await?;
     let row = &version.row;
-    let aliases = service.store.aliases(&row.name, &row.name).await?.into_iter().filter(|alias| alias.2 == row.version).map(|alias| alias.1).collect();
-    let described = Described { name: &row.name, version: row.version, aliases, created_at: &row.created_at, job: row.job.as_deref(), card: &served.model.card };
+    let aliases = service
+        .store
+        .aliases(&row.name, &row.name)
+        .await?
+        .into_iter()
+        .filter(|alias| alias.2 == row.version)
+        .map(|alias| alias.1)
+        .collect();
+    let described = Described {
+        name: &row.name,
+        version: row.version,
+        aliases,
+        created_at: &row.created_at,
+        job: row.job.as_deref(),
+        card: &served.model.card,
+    };
     Ok(Json(described).into_response())
 }
 
@@ -59,7 +73,11 @@ pub async fn list_models(service: Shared, Query(paging, _): Query<Paging>) -> Re
 /// List a model's versions, the newest first
 #[utoipa::path(get, path = "/api/v1/models/{name}/versions", tag = "models", params(("name" = String, Path), Paging),
     responses((status = 200, description = "A page", body = Page<ModelSummary>)))]
-pub async fn list_versions(service: Shared, Path(name): Path<String>, Query(paging, _): Query<Paging>) -> Result<Json<Page<ModelSummary>>> {
+pub async fn list_versions(
+    service: Shared,
+    Path(name): Path<String>,
+    Query(paging, _): Query<Paging>,
+) -> Result<Json<Page<ModelSummary>>> {
     service.models(Some(&name), &paging.window()?).await.map(Json)
 }
 
@@ -78,7 +96,11 @@ pub struct Deleting {
 
 /// Delete a version that no alias names, or a whole model
 #[utoipa::path(delete, path = "/api/v1/models/{ref}", tag = "models", params(Reference, Deleting), responses((status = 204, description = "It is gone")))]
-pub async fn delete_model(service: Shared, Path(reference): Path<String>, Query(deleting, _): Query<Deleting>) -> Result<StatusCode> {
+pub async fn delete_model(
+    service: Shared,
+    Path(reference): Path<String>,
+    Query(deleting, _): Query<Deleting>,
+) -> Result<StatusCode> {
     service.delete_model(&reference, deleting.all == Some(true)).await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -98,7 +120,11 @@ pub struct Alias {
 /// Point an alias at a version, atomically
 #[utoipa::path(put, path = "/api/v1/models/{name}/aliases/{alias}", tag = "models", params(("name" = String, Path), ("alias" = String, Path)),
     request_body = AliasTarget, responses((status = 200, description = "The alias", body = Alias)))]
-pub async fn set_alias(service: Shared, Path((name, alias)): Path<(String, String)>, body: Body) -> Result<Json<Alias>> {
+pub async fn set_alias(
+    service: Shared,
+    Path((name, alias)): Path<(String, String)>,
+    body: Body,
+) -> Result<Json<Alias>> {
     let AliasTarget { version } = from_json(&body::json(body).await?, Code::InvalidSpec)?;
     service.set_alias(name.clone(), alias.clone(), Some(version.into())).await?;
     Ok(Json(Alias { name, alias, version }))
@@ -130,12 +156,24 @@ pub struct Exporting {
 /// Export a model with its preprocessing, calibration and decision rule
 #[utoipa::path(get, path = "/api/v1/models/{ref}/export", tag = "models", params(Reference, Exporting, sql::Options),
     responses((status = 200, description = "The model", content((Object = "application/json"), (File = "application/octet-stream"), (String = "application/sql")))))]
-pub async fn export_model(service: Shared, Path(reference): Path<String>, Query(exporting, options): Query<Exporting, sql::Options>) -> Result<Response> {
+pub async fn export_model(
+    service: Shared,
+    Path(reference): Path<String>,
+    Query(exporting, options): Query<Exporting, sql::Options>,
+) -> Result<Response> {
     let (version, served) = service.model(&reference).await?;
     let format = exporting.format.unwrap_or_default();
-    ensure!(format == ExportFormat::Sql || options == sql::Options::default(), InvalidQuery, "`dialect`, `table` and `keep` go with `format=sql`");
-    let (content_type, ending) = [(reply::JSON, "json"), ("application/octet-stream", "onnx"), ("application/sql", "sql")][format as usize];
-    let attachment = HeaderValue::try_from(format!("attachment; filename=\"{}-{}.{ending}\"", version.row.name, version.row.version));
+    ensure!(
+        format == ExportFormat::Sql || options == sql::Options::default(),
+        InvalidQuery,
+        "`dialect`, `table` and `keep` go with `format=sql`"
+    );
+    let (content_type, ending) =
+        [(reply::JSON, "json"), ("application/octet-stream", "onnx"), ("application/sql", "sql")][format as usize];
+    let attachment = HeaderValue::try_from(format!(
+        "attachment; filename=\"{}-{}.{ending}\"",
+        version.row.name, version.row.version
+    ));
     let (mut response, ()) = reply::spooled(&service, content_type, move |_, out| match format {
         ExportFormat::Json => portable::write(&served.model, &version.row.name, out),
         ExportFormat::Onnx => Ok(out.write_all(&onnx::encode(&served.model, &version.reference)?)?),
@@ -156,11 +194,21 @@ pub struct Importing {
 /// Import a model that was exported as JSON, as a new version
 #[utoipa::path(post, path = "/api/v1/models/import", tag = "models", params(Importing),
     request_body(content((Object = "application/json"), (FileForm = "multipart/form-data"))), responses((status = 201, description = "The model", body = Described)))]
-pub async fn import_model(service: Shared, Query(importing, _): Query<Importing>, headers: HeaderMap, body: Body) -> Result<impl IntoResponse> {
+pub async fn import_model(
+    service: Shared,
+    Query(importing, _): Query<Importing>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<impl IntoResponse> {
     let (source, _) = body::file(&service, &headers, body).await?;
-    let (model, exported_as) = service.blocking(move |service| portable::read(&source.bytes()?, &service.limits)).await?;
+    let (model, exported_as) =
+        service.blocking(move |service| portable::read(&source.bytes()?, &service.limits)).await?;
     let name = importing.name.or(exported_as).unwrap_or_default();
     check_name("name", &name)?;
     let reference = service.publish(name, model, None).await?;
-    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/models/{reference}"))], describe(&service, &reference).await?))
+    Ok((
+        StatusCode::CREATED,
+        [(header::LOCATION, format!("/api/v1/models/{reference}"))],
+        describe(&service, &reference).await?,
+    ))
 }

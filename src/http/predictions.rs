@@ -81,7 +81,9 @@ impl Posted {
         let (parts, body) = request.into_parts();
         let (source, _) = body::file(service, &parts.headers, body).await?;
         let could_name_one = |bytes: &&bytes::Bytes| bytes.len() < 200 && !bytes.contains(&b'[');
-        let Some(Stored { dataset }) = source.location().ok().filter(could_name_one).and_then(|bytes| serde_json::from_slice(bytes).ok()) else {
+        let Some(Stored { dataset }) =
+            source.location().ok().filter(could_name_one).and_then(|bytes| serde_json::from_slice(bytes).ok())
+        else {
             return Ok(Self::File(source, options));
         };
         // `keep` would echo the stored rows.
@@ -97,10 +99,17 @@ impl Posted {
     }
 
     /// `names` gives the columns that a file's header is recognised by.
-    pub fn read<T>(&self, limits: &Limits, names: impl FnOnce() -> Vec<String>, with: impl FnOnce(Rows) -> Result<T>) -> Result<T> {
+    pub fn read<T>(
+        &self,
+        limits: &Limits,
+        names: impl FnOnce() -> Vec<String>,
+        with: impl FnOnce(Rows) -> Result<T>,
+    ) -> Result<T> {
         match (self, self.document()) {
             (_, Some(text)) => with(Rows::Json(text, limits)),
-            (Self::File(source, options), _) => with(Rows::File(&Reader::open(source.clone(), options, limits, Some(&names()))?)),
+            (Self::File(source, options), _) => {
+                with(Rows::File(&Reader::open(source.clone(), options, limits, Some(&names()))?))
+            }
             (Self::Table(table), _) => with(Rows::Table(table)),
         }
     }
@@ -112,10 +121,17 @@ fn negotiate(headers: &HeaderMap) -> (Layout, &'static str) {
     let offer = |range: &str| {
         let mut parts = range.split(';').map(str::trim);
         let name = parts.next()?;
-        let known = LAYOUTS.into_iter().find(|(_, known)| known.split(';').next().is_some_and(|known| known.eq_ignore_ascii_case(name)))?;
-        Some((known, parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0f32))).filter(|offer| offer.1 > 0.0)
+        let known = LAYOUTS
+            .into_iter()
+            .find(|(_, known)| known.split(';').next().is_some_and(|known| known.eq_ignore_ascii_case(name)))?;
+        Some((known, parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0f32)))
+            .filter(|offer| offer.1 > 0.0)
     };
-    accepted.split(',').filter_map(offer).reduce(|best, next| if next.1 > best.1 { next } else { best }).map_or(LAYOUTS[0], |offer| offer.0)
+    accepted
+        .split(',')
+        .filter_map(offer)
+        .reduce(|best, next| if next.1 > best.1 { next } else { best })
+        .map_or(LAYOUTS[0], |offer| offer.0)
 }
 
 /// Score rows
@@ -126,37 +142,70 @@ fn negotiate(headers: &HeaderMap) -> (Layout, &'static str) {
     request_body(content((JsonRows = "application/json"), (File = "application/octet-stream"), (FileForm = "multipart/form-data"))),
     responses((status = 200, description = "One prediction a row, in their order", content(
         (Predictions = "application/json"), (String = "application/x-ndjson"), (String = "text/csv"), (File = "application/vnd.apache.arrow.stream")))))]
-pub async fn predict(service: Shared, Path(reference): Path<String>, Query(query, options): Query<Predicting, ReadOptions>, request: Request) -> Result<Response> {
+pub async fn predict(
+    service: Shared,
+    Path(reference): Path<String>,
+    Query(query, options): Query<Predicting, ReadOptions>,
+    request: Request,
+) -> Result<Response> {
     ensure!(query.top_k != Some(0), InvalidQuery, "`top_k` must be at least 1");
     let (layout, content_type) = negotiate(request.headers());
-    let keep: indexmap::IndexSet<String, foldhash::fast::RandomState> = query.keep.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect();
-    let wish = Wish { absent_is_missing: query.absent == Some(Absent::Missing), keep: keep.into_iter().collect(), optional: 0, explain: query.explain.unwrap_or(0) };
+    let keep: indexmap::IndexSet<String, foldhash::fast::RandomState> =
+        query.keep.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect();
+    let wish = Wish {
+        absent_is_missing: query.absent == Some(Absent::Missing),
+        keep: keep.into_iter().collect(),
+        optional: 0,
+        explain: query.explain.unwrap_or(0),
+    };
     let wanted = answers::Request { wish, layout, top_k: query.top_k, scores: query.scores == Some(true) };
     let posted = Posted::receive(&service, options, request).await?;
     let (version, served) = service.model(&reference).await?;
 
-    let is_quick = |text: &&str| layout == Layout::Json && text.len() * served.model.classes.len() * (1 + wanted.wish.explain.min(7)) <= QUICK_WORK;
+    let is_quick = |text: &&str| {
+        layout == Layout::Json
+            && text.len() * served.model.classes.len() * (1 + wanted.wish.explain.min(7)) <= QUICK_WORK
+    };
     if let Some(text) = posted.document().filter(is_quick) {
-        let (answers, mut out) = (Answers { model: &served.model, spellings: &served.spellings, request: &wanted }, Vec::with_capacity(256 + text.len() / 4));
+        let (answers, mut out) = (
+            Answers { model: &served.model, spellings: &served.spellings, request: &wanted },
+            Vec::with_capacity(256 + text.len() / 4),
+        );
         answers.write(&version.reference, Rows::Json(text, &service.limits), &mut out)?;
         return Ok(reply::typed(content_type, out));
     }
     let name = HeaderValue::from_str(&version.reference);
     let write = move |service: &Service, out: &mut _| {
         let answers = Answers { model: &served.model, spellings: &served.spellings, request: &wanted };
-        posted.read(&service.limits, || [served.model.input_names(), wanted.wish.keep.clone()].concat(), |rows| answers.write(&version.reference, rows, out))
+        posted.read(
+            &service.limits,
+            || [served.model.input_names(), wanted.wish.keep.clone()].concat(),
+            |rows| answers.write(&version.reference, rows, out),
+        )
     };
     let (mut response, warnings) = Box::pin(reply::spooled(&service, content_type, write)).await?;
     if layout != Layout::Json {
-        let headers = [("linclass-model", name), ("linclass-warnings", HeaderValue::try_from(ascii_json(&warnings[..warnings.len().min(4)])))];
-        response.headers_mut().extend(headers.into_iter().filter_map(|(name, value)| Some((HeaderName::from_static(name), value.ok()?))));
+        let headers = [
+            ("linclass-model", name),
+            ("linclass-warnings", HeaderValue::try_from(ascii_json(&warnings[..warnings.len().min(4)]))),
+        ];
+        response
+            .headers_mut()
+            .extend(headers.into_iter().filter_map(|(name, value)| Some((HeaderName::from_static(name), value.ok()?))));
     }
     Ok(response)
 }
 
 /// JSON that is safe in a header.
 fn ascii_json(warnings: &[Warning]) -> String {
-    let short = |warning: &Warning| Warning::new(&warning.code, &warning.detail[..warning.detail.floor_char_boundary(300)]);
+    let short =
+        |warning: &Warning| Warning::new(&warning.code, &warning.detail[..warning.detail.floor_char_boundary(300)]);
     let json = serde_json::to_string(&warnings.iter().map(short).collect::<Vec<_>>()).unwrap_or_default();
-    json.encode_utf16().map(|unit| if (0x20..0x7f).contains(&unit) { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") }).collect()
+    json.encode_utf16()
+        .map(
+            |unit| {
+                if (0x20..0x7f).contains(&unit) { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") }
+            },
+        )
+        .collect()
 }

@@ -41,33 +41,50 @@ impl<S: Sync, A: Parameters, B: Parameters> FromRequestParts<S> for Query<A, B> 
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let Some(query) = parts.uri.query() else { return Ok(Self(A::default(), B::default())) };
-        let given: Vec<(String, String)> = serde_urlencoded::from_str(query).map_err(|error| Code::InvalidQuery.because(error.to_string()))?;
+        let given: Vec<(String, String)> =
+            serde_urlencoded::from_str(query).map_err(|error| Code::InvalidQuery.because(error.to_string()))?;
         parse_query(given).map(|(a, b)| Self(a, b))
     }
 }
 
 pub fn parse_query<A: Parameters, B: Parameters>(given: impl IntoIterator<Item = (String, String)>) -> Result<(A, B)> {
-        let known = [A::names(), B::names()].concat();
-        let mut pairs = indexmap::IndexMap::<String, String>::new();
-        for (name, value) in given {
-            ensure!(known.contains(&name), InvalidQuery, "unknown query parameter {}{}", quoted(&name), suggestion(&name, known.iter().map(String::as_str)));
-            // Python spells its booleans with capitals.
-            let value = if ["True", "False"].contains(&value.as_str()) && !["class", "keep", "missing"].contains(&name.as_str()) { value.to_lowercase() } else { value };
-            match pairs.get_mut(&name) {
-                Some(list) if ["keep", "missing"].contains(&name.as_str()) => list.extend([",", &value]),
-                Some(_) => bail!(InvalidQuery, "`{name}` is given twice"),
-                None => drop(pairs.insert(name, value)),
-            }
+    let known = [A::names(), B::names()].concat();
+    let mut pairs = indexmap::IndexMap::<String, String>::new();
+    for (name, value) in given {
+        ensure!(
+            known.contains(&name),
+            InvalidQuery,
+            "unknown query parameter {}{}",
+            quoted(&name),
+            suggestion(&name, known.iter().map(String::as_str))
+        );
+        // Python spells its booleans with capitals.
+        let value =
+            if ["True", "False"].contains(&value.as_str()) && !["class", "keep", "missing"].contains(&name.as_str()) {
+                value.to_lowercase()
+            } else {
+                value
+            };
+        match pairs.get_mut(&name) {
+            Some(list) if ["keep", "missing"].contains(&name.as_str()) => list.extend([",", &value]),
+            Some(_) => bail!(InvalidQuery, "`{name}` is given twice"),
+            None => drop(pairs.insert(name, value)),
         }
+    }
     Ok((parse(&pairs)?, parse(&pairs)?))
 }
 
 fn parse<T: DeserializeOwned>(pairs: &indexmap::IndexMap<String, String>) -> Result<T> {
-    let read = |pairs: &[(&String, &String)]| serde_urlencoded::from_str::<T>(&serde_urlencoded::to_string(pairs).unwrap_or_default());
+    let read = |pairs: &[(&String, &String)]| {
+        serde_urlencoded::from_str::<T>(&serde_urlencoded::to_string(pairs).unwrap_or_default())
+    };
     let pairs: Vec<_> = pairs.iter().collect();
     read(&pairs).map_err(|error| {
         let culprit = pairs.iter().find(|&&pair| read(&[pair]).is_err());
-        Code::InvalidQuery.because(culprit.map_or_else(|| error.to_string(), |(name, value)| format!("`{name}` cannot be {}: {error}", quoted(value))))
+        Code::InvalidQuery.because(culprit.map_or_else(
+            || error.to_string(),
+            |(name, value)| format!("`{name}` cannot be {}: {error}", quoted(value)),
+        ))
     })
 }
 

@@ -50,7 +50,8 @@ pub async fn spooled<T: Send + 'static>(
     write: impl FnOnce(&Service, &mut Spool) -> Result<T> + Send + 'static,
 ) -> Result<(Response, T)> {
     let write = move |service: &Service| {
-        let mut spool = BufWriter::with_capacity(1 << 15, tempfile::spooled_tempfile_in(IN_MEMORY, &service.store.blobs.scratch));
+        let mut spool =
+            BufWriter::with_capacity(1 << 15, tempfile::spooled_tempfile_in(IN_MEMORY, &service.store.blobs.scratch));
         let result = write(service, &mut spool)?;
         spool.flush()?;
         let mut spooled = spool.into_parts().0;
@@ -61,7 +62,9 @@ pub async fn spooled<T: Send + 'static>(
     let (data, length, result) = service.blocking(write).await?;
     let mut response = match data {
         SpooledData::InMemory(bytes) => typed(content_type, bytes.into_inner()),
-        SpooledData::OnDisk(file) => typed(content_type, Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from(file), 1 << 20))),
+        SpooledData::OnDisk(file) => {
+            typed(content_type, Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from(file), 1 << 20)))
+        }
     };
     response.headers_mut().insert(header::CONTENT_LENGTH, length.into());
     Ok((response, result))

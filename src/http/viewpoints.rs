@@ -24,9 +24,17 @@ pub struct WeightsQuery {
 
 /// Read the weights, in the units of the raw columns
 #[utoipa::path(get, path = "/api/v1/models/{ref}/weights", tag = "viewpoints", params(Reference, WeightsQuery), responses((status = 200, description = "The weights", body = Weights)))]
-pub async fn weights(service: Shared, Path(reference): Path<String>, Query(query, _): Query<WeightsQuery>) -> Result<Response> {
+pub async fn weights(
+    service: Shared,
+    Path(reference): Path<String>,
+    Query(query, _): Query<WeightsQuery>,
+) -> Result<Response> {
     let (_, served) = service.model(&reference).await?;
-    Ok(reply::spooled(&service, reply::JSON, move |_, out| export::weights::write(&served.model, query.bias_trick == Some(true), out)).await?.0)
+    Ok(reply::spooled(&service, reply::JSON, move |_, out| {
+        export::weights::write(&served.model, query.bias_trick == Some(true), out)
+    })
+    .await?
+    .0)
 }
 
 #[derive(PartialEq, Deserialize, ToSchema)]
@@ -52,11 +60,22 @@ pub struct TemplatesQuery {
 /// Read each class's strongest features, or see them as pictures
 #[utoipa::path(get, path = "/api/v1/models/{ref}/templates", tag = "viewpoints", params(Reference, TemplatesQuery),
     responses((status = 200, description = "The templates", content((Templates = "application/json"), (File = "image/png")))))]
-pub async fn templates(service: Shared, Path(reference): Path<String>, Query(query, _): Query<TemplatesQuery>, headers: HeaderMap) -> Result<Response> {
+pub async fn templates(
+    service: Shared,
+    Path(reference): Path<String>,
+    Query(query, _): Query<TemplatesQuery>,
+    headers: HeaderMap,
+) -> Result<Response> {
     let ((_, served), top) = (service.model(&reference).await?, query.top.unwrap_or(10));
     ensure!((1..=1000).contains(&top), InvalidQuery, "`top` must be from 1 to 1000");
     let classes: Vec<usize> = match query.class {
-        Some(class) => vec![served.model.classes.named(&class.into(), "class").map_err(|error| Code::InvalidQuery.because(error.detail))?],
+        Some(class) => vec![
+            served
+                .model
+                .classes
+                .named(&class.into(), "class")
+                .map_err(|error| Code::InvalidQuery.because(error.detail))?,
+        ],
         None => (0..served.model.classes.len()).collect(),
     };
     let accepts_png = headers.get(header::ACCEPT).is_some_and(|accepted| accepted.as_bytes().starts_with(b"image/png"));
@@ -79,10 +98,18 @@ pub struct BoundaryQuery {
 /// See the decision regions over two features, with some training rows if their dataset still exists
 #[utoipa::path(get, path = "/api/v1/models/{ref}/boundary", tag = "viewpoints", params(Reference, BoundaryQuery),
     responses((status = 200, description = "The picture", body = String, content_type = "image/svg+xml")))]
-pub async fn boundary(service: Shared, Path(reference): Path<String>, Query(query, _): Query<BoundaryQuery>) -> Result<Response> {
+pub async fn boundary(
+    service: Shared,
+    Path(reference): Path<String>,
+    Query(query, _): Query<BoundaryQuery>,
+) -> Result<Response> {
     let (_, served) = service.model(&reference).await?;
     let table = service.table(served.model.card.spec.dataset.as_deref().unwrap_or_default()).await.ok();
-    let svg = service.blocking(move |_| export::boundary::draw(&served.model, table.as_deref(), query.x.as_deref(), query.y.as_deref())).await?;
+    let svg = service
+        .blocking(move |_| {
+            export::boundary::draw(&served.model, table.as_deref(), query.x.as_deref(), query.y.as_deref())
+        })
+        .await?;
     let mut response = reply::typed("image/svg+xml", svg);
     response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("default-src 'none'"));
     Ok(response)

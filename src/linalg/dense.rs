@@ -47,7 +47,13 @@ impl<'a> Dense<'a> {
     }
 
     /// Adds `Xᵀ slopes`, of the squared values if `SQUARED`, and meanwhile fetches the `upcoming` rows.
-    pub(super) fn add_transposed<const SQUARED: bool>(&self, rows: &[u32], slopes: &[f32], sums: &mut [f32], upcoming: &[u32]) {
+    pub(super) fn add_transposed<const SQUARED: bool>(
+        &self,
+        rows: &[u32],
+        slopes: &[f32],
+        sums: &mut [f32],
+        upcoming: &[u32],
+    ) {
         Arch::new().dispatch(Transposed::<SQUARED> { block: self, rows, slopes, sums, upcoming });
     }
 }
@@ -93,7 +99,10 @@ impl Scores<'_> {
     fn score_rows<S: Simd, const ROWS: usize>(&mut self, simd: S, first: usize) {
         let Dense { width, scale, .. } = *self.block;
         let outputs = self.weights.len() / width;
-        let rows: [_; ROWS] = from_fn(#[inline(always)] |row| self.block.row(self.rows[first + row]));
+        let rows: [_; ROWS] = from_fn(
+            #[inline(always)]
+            |row| self.block.row(self.rows[first + row]),
+        );
         let mut output = 0;
         while output < outputs {
             let weights = &self.weights[output * width..];
@@ -119,18 +128,33 @@ fn add_dots<S: Simd, const ROWS: usize, const OUTPUTS: usize>(
     stride: usize,
 ) -> usize {
     let width = rows[0].len();
-    let x: [_; ROWS] = from_fn(#[inline(always)] |row| S::as_simd_f32s(&rows[row][..width]));
-    let w: [_; OUTPUTS] = from_fn(#[inline(always)] |output| S::as_simd_f32s(&weights[output * width..][..width]));
+    let x: [_; ROWS] = from_fn(
+        #[inline(always)]
+        |row| S::as_simd_f32s(&rows[row][..width]),
+    );
+    let w: [_; OUTPUTS] = from_fn(
+        #[inline(always)]
+        |output| S::as_simd_f32s(&weights[output * width..][..width]),
+    );
     let mut sums = [[simd.splat_f32s(0.0); OUTPUTS]; ROWS];
     for at in 0..x[0].0.len() {
-        add_products(simd, &mut sums, #[inline(always)] |row| x[row].0[at], #[inline(always)] |output| w[output].0[at]);
+        add_products(
+            simd,
+            &mut sums,
+            #[inline(always)]
+            |row| x[row].0[at],
+            #[inline(always)]
+            |output| w[output].0[at],
+        );
     }
     if !x[0].1.is_empty() {
         add_products(
             simd,
             &mut sums,
-            #[inline(always)] |row| simd.partial_load_f32s(x[row].1),
-            #[inline(always)] |output| simd.partial_load_f32s(w[output].1),
+            #[inline(always)]
+            |row| simd.partial_load_f32s(x[row].1),
+            #[inline(always)]
+            |output| simd.partial_load_f32s(w[output].1),
         );
     }
     for (row, sums) in sums.into_iter().enumerate() {
@@ -211,7 +235,12 @@ impl<const SQUARED: bool> WithSimd for Transposed<'_, SQUARED> {
 impl<const SQUARED: bool> Transposed<'_, SQUARED> {
     /// Sums `VECTORS` vectors of columns, or the ragged end unless `WHOLE`, and returns how many columns.
     #[inline(always)]
-    fn add_stripe<S: Simd, const VECTORS: usize, const WHOLE: bool>(&mut self, simd: S, band: &Band, column: usize) -> usize {
+    fn add_stripe<S: Simd, const VECTORS: usize, const WHOLE: bool>(
+        &mut self,
+        simd: S,
+        band: &Band,
+        column: usize,
+    ) -> usize {
         let mut output = 0;
         while output < band.outputs {
             output += match band.outputs - output {
@@ -240,15 +269,25 @@ impl<const SQUARED: bool> Transposed<'_, SQUARED> {
             add_products(
                 simd,
                 &mut sums,
-                #[inline(always)] |vector| {
+                #[inline(always)]
+                |vector| {
                     let x = if WHOLE { whole[vector] } else { simd.partial_load_f32s(end) };
                     if SQUARED { simd.mul_f32s(x, x) } else { x }
                 },
-                #[inline(always)] |output| simd.splat_f32s(slopes[output]),
+                #[inline(always)]
+                |output| simd.splat_f32s(slopes[output]),
             );
         }
         let scale = if SQUARED { scale * scale } else { scale };
-        let by_output: [[_; VECTORS]; OUTPUTS] = from_fn(#[inline(always)] |output| from_fn(#[inline(always)] |vector| sums[vector][output]));
+        let by_output: [[_; VECTORS]; OUTPUTS] = from_fn(
+            #[inline(always)]
+            |output| {
+                from_fn(
+                    #[inline(always)]
+                    |vector| sums[vector][output],
+                )
+            },
+        );
         for (output, column_sums) in by_output.into_iter().enumerate() {
             let target = &mut self.sums[(first_output + output) * width + column..][..span];
             for (target, sum) in target.iter_mut().zip(bytemuck::cast_slice::<_, f32>(&column_sums)) {

@@ -139,41 +139,42 @@ impl<'a> Design<'a> {
     /// Flat weights from a matrix of one row a column and one column an output.
     pub fn flatten(&self, matrix: ArrayView2<f32>) -> Vec<f32> {
         let mut flat = matrix.as_standard_layout().into_owned().into_raw_vec_and_offset().0;
-        self.transpose_dense(&mut flat, matrix.ncols(), |width, outputs| (width, outputs));
+        self.transpose_dense(&mut flat, matrix.ncols(), |_, outputs| outputs);
         flat
     }
 
     /// The inverse of [`Self::flatten`].
     pub fn unflatten(&self, mut flat: Vec<f32>, outputs: usize) -> Array2<f32> {
-        self.transpose_dense(&mut flat, outputs, |width, outputs| (outputs, width));
+        self.transpose_dense(&mut flat, outputs, |width, _| width);
         Array2::from_shape_vec((self.columns(), outputs), flat).expect("one weight a column and output")
     }
 
-    fn transpose_dense(&self, flat: &mut [f32], outputs: usize, shape: fn(usize, usize) -> (usize, usize)) {
-        for (block, span) in &self.blocks {
-            if let Block::Dense(_) = block {
-                let part = &mut flat[scaled(span, outputs)];
-                let matrix = ArrayView2::from_shape(shape(span.len(), outputs), part).expect("the block's shape");
-                let transposed: Vec<f32> = matrix.t().iter().copied().collect();
-                part.copy_from_slice(&transposed);
-            }
+    /// `row_length` picks from a block's width and the outputs how long its rows now are.
+    fn transpose_dense(&self, flat: &mut [f32], outputs: usize, row_length: fn(usize, usize) -> usize) {
+        for (_, span) in self.blocks.iter().filter(|(block, _)| matches!(block, Block::Dense(_))) {
+            let part = &mut flat[scaled(span, outputs)];
+            part.copy_from_slice(&super::math::transposed(part, row_length(span.len(), outputs)));
         }
     }
 
     /// Subtracts from each column's entries their mean over the outputs.
     pub fn center_outputs(&self, flat: &mut [f32], outputs: usize) {
         let center_each = |part: &mut [f32]| {
-            super::vectorised(#[inline(always)] || {
-                for entries in part.chunks_exact_mut(outputs) {
-                    let mean = super::math::total(entries) / outputs as f32;
-                    entries.iter_mut().for_each(|entry| *entry -= mean);
-                }
-            });
+            super::vectorised(
+                #[inline(always)]
+                || {
+                    for entries in part.chunks_exact_mut(outputs) {
+                        let mean = super::math::total(entries) / outputs as f32;
+                        entries.iter_mut().for_each(|entry| *entry -= mean);
+                    }
+                },
+            );
         };
         for (block, span) in &self.blocks {
             let part = &mut flat[scaled(span, outputs)];
             if let Block::Dense(_) = block {
-                let mut matrix = ndarray::ArrayViewMut2::from_shape((outputs, span.len()), part).expect("the block's shape");
+                let mut matrix =
+                    ndarray::ArrayViewMut2::from_shape((outputs, span.len()), part).expect("the block's shape");
                 matrix -= &(matrix.sum_axis(ndarray::Axis(0)) / outputs as f32);
             } else {
                 center_each(part);
@@ -219,7 +220,14 @@ impl<'a> Design<'a> {
         self.add_transposed::<true>(rows, outputs, factors, sums, upcoming);
     }
 
-    fn add_transposed<const SQUARED: bool>(&self, rows: &[u32], outputs: usize, slopes: &[f32], sums: &mut [f32], upcoming: &[u32]) {
+    fn add_transposed<const SQUARED: bool>(
+        &self,
+        rows: &[u32],
+        outputs: usize,
+        slopes: &[f32],
+        sums: &mut [f32],
+        upcoming: &[u32],
+    ) {
         for (block, span) in &self.blocks {
             let sums = &mut sums[scaled(span, outputs)];
             match block {
@@ -243,7 +251,11 @@ impl<'a> Design<'a> {
     #[inline(always)]
     pub fn visit(&self, row: u32, mut visit: impl FnMut(usize, f32)) {
         for (block, span) in &self.blocks {
-            block.visit(row, #[inline(always)] |index, value| visit(span.start + index, value));
+            block.visit(
+                row,
+                #[inline(always)]
+                |index, value| visit(span.start + index, value),
+            );
         }
         if self.bias {
             visit(self.features, 1.0);
@@ -337,12 +349,16 @@ impl<'a> Selection<'a> {
                         visit(place, block.scale * values[self.columns[place] - span.start]);
                     }
                 }
-                _ => block.visit(row, #[inline(always)] |index, value| {
-                    let place = self.places[span.start + index];
-                    if place != ABSENT {
-                        visit(place as usize, value);
-                    }
-                }),
+                _ => block.visit(
+                    row,
+                    #[inline(always)]
+                    |index, value| {
+                        let place = self.places[span.start + index];
+                        if place != ABSENT {
+                            visit(place as usize, value);
+                        }
+                    },
+                ),
             }
         }
         if self.columns.last() == Some(&self.design.features) {

@@ -13,7 +13,17 @@ use super::vectorised;
 /// `sum += vectors · vectorsᵀ`.
 pub fn add_gram<T: RealField>(sum: MatMut<T>, vectors: MatRef<T>) {
     use BlockStructure::{Rectangular, TriangularLower};
-    matmul(sum, TriangularLower, Accum::Add, vectors, Rectangular, vectors.transpose(), Rectangular, one::<T>(), Par::Seq);
+    matmul(
+        sum,
+        TriangularLower,
+        Accum::Add,
+        vectors,
+        Rectangular,
+        vectors.transpose(),
+        Rectangular,
+        one::<T>(),
+        Par::Seq,
+    );
 }
 
 /// A Cholesky factor. The matrix is scaled to a unit diagonal first, so the units of its columns do not matter.
@@ -53,26 +63,36 @@ impl<T: RealField + NdFloat> Cholesky<T> {
         Self { packed, scales }
     }
 
+    /// The least share of a column's length that the columns before it leave unexplained.
+    pub fn least_pivot(&self) -> T {
+        let starts =
+            (1..=self.scales.len()).rev().scan(0, |start, length| Some(std::mem::replace(start, *start + length)));
+        starts.map(|start| self.packed[start]).fold(from_f64(1.0), T::min)
+    }
+
     /// Replaces `x` by `matrix⁻¹ x`.
     pub fn solve(&self, x: &mut [T]) {
         let rescale = |x: &mut [T]| x.iter_mut().zip(&self.scales).for_each(|(x, &scale)| *x *= scale);
         rescale(x);
-        vectorised(#[inline(always)] || {
-            let size = x.len();
-            let mut start = 0;
-            for j in 0..size {
-                let column = &self.packed[start..][..size - j];
-                x[j] /= column[0];
-                let solved = x[j];
-                x[j + 1..].iter_mut().zip(&column[1..]).for_each(|(x, &entry)| *x -= entry * solved);
-                start += size - j;
-            }
-            for j in (0..size).rev() {
-                start -= size - j;
-                let column = &self.packed[start..][..size - j];
-                x[j] = (x[j] - dot(&column[1..], &x[j + 1..])) / column[0];
-            }
-        });
+        vectorised(
+            #[inline(always)]
+            || {
+                let size = x.len();
+                let mut start = 0;
+                for j in 0..size {
+                    let column = &self.packed[start..][..size - j];
+                    x[j] /= column[0];
+                    let solved = x[j];
+                    x[j + 1..].iter_mut().zip(&column[1..]).for_each(|(x, &entry)| *x -= entry * solved);
+                    start += size - j;
+                }
+                for j in (0..size).rev() {
+                    start -= size - j;
+                    let column = &self.packed[start..][..size - j];
+                    x[j] = (x[j] - dot(&column[1..], &x[j + 1..])) / column[0];
+                }
+            },
+        );
         rescale(x);
     }
 }

@@ -42,7 +42,8 @@ fn fold_lanes(values: &[f32], start: f32, combine: impl Fn(f32, f32) -> f32) -> 
     if whole.is_empty() {
         return rest;
     }
-    let lanes = whole.iter().fold([start; 8], |lanes, chunk| std::array::from_fn(|lane| combine(lanes[lane], chunk[lane])));
+    let lanes =
+        whole.iter().fold([start; 8], |lanes, chunk| std::array::from_fn(|lane| combine(lanes[lane], chunk[lane])));
     let half: [f32; 4] = std::array::from_fn(|lane| combine(lanes[lane], lanes[lane + 4]));
     combine(combine(combine(half[0], half[2]), combine(half[1], half[3])), rest)
 }
@@ -69,4 +70,16 @@ pub fn softmax(scores: &mut [f64]) {
     scores.iter_mut().for_each(|score| *score = (*score - largest).exp());
     let total: f64 = scores.iter().sum();
     scores.iter_mut().for_each(|power| *power /= total);
+}
+
+/// Rows of `width` values as columns, a band at a time so that both sides stay in the cache.
+pub fn transposed(values: &[f32], width: usize) -> Vec<f32> {
+    const BAND: usize = 32;
+    let (rows, mut columns) = (values.len() / width, vec![0.0; values.len()]);
+    for (band, values) in values.chunks(BAND * width).enumerate() {
+        for (column, out) in columns.chunks_exact_mut(rows).enumerate() {
+            out[band * BAND..].iter_mut().zip(values.chunks_exact(width)).for_each(|(out, row)| *out = row[column]);
+        }
+    }
+    columns
 }

@@ -108,12 +108,25 @@ impl SparseRows for Codes {
 }
 
 /// The `upcoming` rows are fetched into the cache meanwhile.
-pub(super) fn add_scores(block: &impl SparseRows, rows: &[u32], outputs: usize, weights: &[f32], scores: &mut [f32], upcoming: &[u32]) {
+pub(super) fn add_scores(
+    block: &impl SparseRows,
+    rows: &[u32],
+    outputs: usize,
+    weights: &[f32],
+    scores: &mut [f32],
+    upcoming: &[u32],
+) {
     if outputs > 1 {
-        return Arch::new().dispatch(Product { block, rows, outputs, direction: Direction::Scores { weights, scores } });
+        return Arch::new().dispatch(Product {
+            block,
+            rows,
+            outputs,
+            direction: Direction::Scores { weights, scores },
+        });
     }
     for (place, (&row, score)) in rows.iter().zip(scores).enumerate() {
-        *score += gathered_dot(block.row(row), weights, upcoming.get(place).map_or((&[], &[]), |&next| block.row(next)));
+        *score +=
+            gathered_dot(block.row(row), weights, upcoming.get(place).map_or((&[], &[]), |&next| block.row(next)));
     }
 }
 
@@ -139,15 +152,28 @@ fn gathered_dot((indices, values): (&[u32], &[f32]), weights: &[f32], mut next: 
     }
     prefetch(next.0);
     prefetch(next.1);
-    let ((indices, last_indices), (values, last_values)) = (last_indices.as_chunks::<4>(), last_values.as_chunks::<4>());
+    let ((indices, last_indices), (values, last_values)) =
+        (last_indices.as_chunks::<4>(), last_values.as_chunks::<4>());
     indices.iter().zip(values).for_each(|(indices, values)| add(indices, values));
-    let last = last_indices.iter().zip(last_values).filter_map(|(&index, value)| Some(weights.get(index as usize)? * value));
+    let last =
+        last_indices.iter().zip(last_values).filter_map(|(&index, value)| Some(weights.get(index as usize)? * value));
     (sums[0] + sums[1]) + (sums[2] + sums[3]) + last.sum::<f32>()
 }
 
-pub(super) fn add_transposed<const SQUARED: bool>(block: &impl SparseRows, rows: &[u32], outputs: usize, slopes: &[f32], sums: &mut [f32]) {
+pub(super) fn add_transposed<const SQUARED: bool>(
+    block: &impl SparseRows,
+    rows: &[u32],
+    outputs: usize,
+    slopes: &[f32],
+    sums: &mut [f32],
+) {
     if outputs > 1 {
-        return Arch::new().dispatch(Product { block, rows, outputs, direction: Direction::Transposed { slopes, sums, squared: SQUARED } });
+        return Arch::new().dispatch(Product {
+            block,
+            rows,
+            outputs,
+            direction: Direction::Transposed { slopes, sums, squared: SQUARED },
+        });
     }
     for (&row, &slope) in rows.iter().zip(slopes) {
         let mut add = |indices: &[u32], values: &[f32]| {
@@ -207,10 +233,22 @@ impl Product<'_> {
 
     /// The last vector overlaps the one before it. All are loaded before any is stored, so both write the same there.
     #[inline(always)]
-    fn span<S: Simd, const VECTORS: usize>(&mut self, simd: S, place: usize, (indices, values): (&[u32], &[f32]), span: Range<usize>) {
+    fn span<S: Simd, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        place: usize,
+        (indices, values): (&[u32], &[f32]),
+        span: Range<usize>,
+    ) {
         assert!(span.len() >= S::F32_LANES && span.len() > (VECTORS - 1) * S::F32_LANES);
-        let within = |vector: usize| if vector + 1 < VECTORS { vector * S::F32_LANES } else { span.len() - S::F32_LANES };
-        let load = |from: &[f32]| from_fn::<_, VECTORS, _>(#[inline(always)] |vector| S::as_simd_f32s(&from[within(vector)..][..S::F32_LANES]).0[0]);
+        let within =
+            |vector: usize| if vector + 1 < VECTORS { vector * S::F32_LANES } else { span.len() - S::F32_LANES };
+        let load = |from: &[f32]| {
+            from_fn::<_, VECTORS, _>(
+                #[inline(always)]
+                |vector| S::as_simd_f32s(&from[within(vector)..][..S::F32_LANES]).0[0],
+            )
+        };
         let store = |to: &mut [f32], vectors: [S::f32s; VECTORS]| {
             for (vector, values) in vectors.into_iter().enumerate() {
                 S::as_mut_simd_f32s(&mut to[within(vector)..][..S::F32_LANES]).0[0] = values;
@@ -222,7 +260,9 @@ impl Product<'_> {
                 let scores = &mut scores[of(place)..][..span.len()];
                 let mut sums = load(scores);
                 for (&index, &value) in indices.iter().zip(values) {
-                    if let Some(weights) = weights.get(of(index as usize)..).and_then(|weights| weights.get(..span.len())) {
+                    if let Some(weights) =
+                        weights.get(of(index as usize)..).and_then(|weights| weights.get(..span.len()))
+                    {
                         sums = multiply_add(simd, value, load(weights), sums);
                     }
                 }
@@ -232,7 +272,10 @@ impl Product<'_> {
                 let slopes = load(&slopes[of(place)..][..span.len()]);
                 for (&index, &value) in indices.iter().zip(values) {
                     if let Some(sums) = sums.get_mut(of(index as usize)..).and_then(|sums| sums.get_mut(..span.len())) {
-                        store(sums, multiply_add(simd, if *squared { value * value } else { value }, slopes, load(sums)));
+                        store(
+                            sums,
+                            multiply_add(simd, if *squared { value * value } else { value }, slopes, load(sums)),
+                        );
                     }
                 }
             }
@@ -241,6 +284,14 @@ impl Product<'_> {
 }
 
 #[inline(always)]
-fn multiply_add<S: Simd, const VECTORS: usize>(simd: S, factor: f32, vectors: [S::f32s; VECTORS], sums: [S::f32s; VECTORS]) -> [S::f32s; VECTORS] {
-    from_fn(#[inline(always)] |vector| simd.mul_add_e_f32s(simd.splat_f32s(factor), vectors[vector], sums[vector]))
+fn multiply_add<S: Simd, const VECTORS: usize>(
+    simd: S,
+    factor: f32,
+    vectors: [S::f32s; VECTORS],
+    sums: [S::f32s; VECTORS],
+) -> [S::f32s; VECTORS] {
+    from_fn(
+        #[inline(always)]
+        |vector| simd.mul_add_e_f32s(simd.splat_f32s(factor), vectors[vector], sums[vector]),
+    )
 }

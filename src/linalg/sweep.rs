@@ -49,7 +49,11 @@ impl Sweep {
     }
 
     /// Calls `tile(places, its part of per_row, scratch)` for every tile, and adds what it returns.
-    pub fn map(&self, per_row: &mut [f32], tile: impl Fn(Range<usize>, &mut [f32], &mut Vec<f32>) -> f64 + Sync) -> f64 {
+    pub fn map(
+        &self,
+        per_row: &mut [f32],
+        tile: impl Fn(Range<usize>, &mut [f32], &mut Vec<f32>) -> f64 + Sync,
+    ) -> f64 {
         let segments = per_row.par_chunks_mut(self.segment_rows * self.outputs).enumerate();
         let totals: Vec<f64> = segments.map(|(segment, per_row)| self.run_segment(segment, per_row, &tile)).collect();
         totals.iter().sum()
@@ -78,7 +82,12 @@ impl Sweep {
         totals.iter().sum()
     }
 
-    fn run_segment(&self, segment: usize, per_row: &mut [f32], mut tile: impl FnMut(Range<usize>, &mut [f32], &mut Vec<f32>) -> f64) -> f64 {
+    fn run_segment(
+        &self,
+        segment: usize,
+        per_row: &mut [f32],
+        mut tile: impl FnMut(Range<usize>, &mut [f32], &mut Vec<f32>) -> f64,
+    ) -> f64 {
         let mut scratch = Vec::new();
         let tiles = self.tiles(segment).zip(per_row.chunks_mut(self.tile_rows * self.outputs));
         tiles.map(|(places, per_row)| tile(places, per_row, &mut scratch)).sum()
@@ -86,7 +95,9 @@ impl Sweep {
 
     fn tiles(&self, segment: usize) -> impl Iterator<Item = Range<usize>> {
         let end = self.rows.min((segment + 1) * self.segment_rows);
-        (segment * self.segment_rows..end).step_by(self.tile_rows).map(move |start| start..end.min(start + self.tile_rows))
+        (segment * self.segment_rows..end)
+            .step_by(self.tile_rows)
+            .map(move |start| start..end.min(start + self.tile_rows))
     }
 }
 

@@ -24,7 +24,12 @@ pub fn sum_piece(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f64) -> f64 {
 /// `Σ term(aᵢ, bᵢ)`.
 pub fn sum(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f64 + Sync) -> f64 {
     assert_eq!(a.len(), b.len());
-    let piece = |(a, b)| vectorised(#[inline(always)] || sum_piece(a, b, &term));
+    let piece = |(a, b)| {
+        vectorised(
+            #[inline(always)]
+            || sum_piece(a, b, &term),
+        )
+    };
     if a.len() <= PIECE {
         return piece((a, b));
     }
@@ -36,11 +41,14 @@ pub fn sum(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f64 + Sync) -> f64 {
 pub fn combine(target: &mut [f32], a: &[f32], b: &[f32], value: impl Fn(f32, f32, f32) -> f32 + Sync) {
     assert!(target.len() == a.len() && a.len() == b.len());
     let piece = |((target, a), b): ((&mut [f32], &[f32]), &[f32])| {
-        vectorised(#[inline(always)] || {
-            for ((target, &a), &b) in target.iter_mut().zip(a).zip(b) {
-                *target = value(*target, a, b);
-            }
-        });
+        vectorised(
+            #[inline(always)]
+            || {
+                for ((target, &a), &b) in target.iter_mut().zip(a).zip(b) {
+                    *target = value(*target, a, b);
+                }
+            },
+        );
     };
     if target.len() <= PIECE {
         return piece(((target, a), b));

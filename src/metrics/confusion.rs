@@ -55,14 +55,25 @@ impl Confusion {
 
     pub fn of_class(&self, class: usize) -> Averages {
         let (actual, predicted, right) = (self.actual[class], self.predicted[class], self.right[class]);
-        Averages { precision: share(right, predicted), recall: share(right, actual), f1: share(2.0 * right, actual + predicted) }
+        Averages {
+            precision: share(right, predicted),
+            recall: share(right, actual),
+            f1: share(2.0 * right, actual + predicted),
+        }
     }
 
     fn average(&self, weight: impl Fn(usize) -> f64) -> Averages {
         let mean = |figure: fn(Averages) -> f64| {
-            share(self.involved().map(|class| weight(class) * figure(self.of_class(class))).sum(), self.involved().map(&weight).sum())
+            share(
+                self.involved().map(|class| weight(class) * figure(self.of_class(class))).sum(),
+                self.involved().map(&weight).sum(),
+            )
         };
-        Averages { precision: mean(|class| class.precision), recall: mean(|class| class.recall), f1: mean(|class| class.f1) }
+        Averages {
+            precision: mean(|class| class.precision),
+            recall: mean(|class| class.recall),
+            f1: mean(|class| class.f1),
+        }
     }
 
     pub fn macro_average(&self) -> Averages {
@@ -83,10 +94,14 @@ impl Confusion {
             accuracy: Some(majority),
             balanced_accuracy: Some(1.0 / classes),
             log_loss: Some(shares().map(|share| -share * share.ln()).sum()),
-            brier: Some((1.0 - shares().map(|share| share * share).sum::<f64>()) / if positive.is_some() { 2.0 } else { 1.0 }),
+            brier: Some(
+                (1.0 - shares().map(|share| share * share).sum::<f64>()) / if positive.is_some() { 2.0 } else { 1.0 },
+            ),
             roc_auc: Some(0.5),
             average_precision: Some(positive_share.unwrap_or(1.0 / classes)),
-            f1: Some(positive_share.map_or(majority_f1 / classes, |share| if share == majority { majority_f1 } else { 0.0 })),
+            f1: Some(
+                positive_share.map_or(majority_f1 / classes, |share| if share == majority { majority_f1 } else { 0.0 }),
+            ),
         }
     }
 }

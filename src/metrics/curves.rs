@@ -53,8 +53,14 @@ pub fn thinned(ranking: &Ranking, outcomes: &Outcomes) -> Vec<Point> {
     for (at, &cut) in ranking.cuts.iter().enumerate() {
         if cut.positives >= next[0] || cut.negatives >= next[1] || at + 1 == ranking.cuts.len() {
             next = [cut.positives + step[0], cut.negatives + step[1]];
-            let (recall, false_positive_rate) = (cut.positives / ranking.all.positives, cut.negatives / ranking.all.negatives);
-            points.push(Point { recall, false_positive_rate, precision: cut.precision(), threshold: outcomes.shown(cut.strength) });
+            let (recall, false_positive_rate) =
+                (cut.positives / ranking.all.positives, cut.negatives / ranking.all.negatives);
+            points.push(Point {
+                recall,
+                false_positive_rate,
+                precision: cut.precision(),
+                threshold: outcomes.shown(cut.strength),
+            });
         }
     }
     points
@@ -62,9 +68,18 @@ pub fn thinned(ranking: &Ranking, outcomes: &Outcomes) -> Vec<Point> {
 
 fn averaged(classes: &[Vec<Point>]) -> Vec<Point> {
     let at_recall = |recall: f64| {
-        let reached = || classes.iter().map(|points| points[points.partition_point(|point| point.recall < recall).min(points.len() - 1)]);
+        let reached = || {
+            classes
+                .iter()
+                .map(|points| points[points.partition_point(|point| point.recall < recall).min(points.len() - 1)])
+        };
         let mean = |figure: fn(Point) -> f64| reached().map(figure).sum::<f64>() / classes.len() as f64;
-        Point { recall, false_positive_rate: mean(|point| point.false_positive_rate), precision: mean(|point| point.precision), threshold: 0.0 }
+        Point {
+            recall,
+            false_positive_rate: mean(|point| point.false_positive_rate),
+            precision: mean(|point| point.precision),
+            threshold: 0.0,
+        }
     };
     (1..=if classes.is_empty() { 0 } else { POINTS }).map(|step| at_recall(step as f64 / POINTS as f64)).collect()
 }
@@ -75,7 +90,10 @@ impl Curves {
         let series = |figure: fn(&Point) -> f64| points.iter().map(figure).collect::<Vec<_>>();
         let from_0_to_1 = |figure| [vec![0.0], series(figure), vec![1.0]].concat();
         Self {
-            roc: Roc { false_positive_rate: from_0_to_1(|point| point.false_positive_rate), true_positive_rate: from_0_to_1(|point| point.recall) },
+            roc: Roc {
+                false_positive_rate: from_0_to_1(|point| point.false_positive_rate),
+                true_positive_rate: from_0_to_1(|point| point.recall),
+            },
             precision_recall: PrecisionRecall {
                 precision: series(|point| point.precision),
                 recall: series(|point| point.recall),
@@ -96,6 +114,10 @@ fn calibration(outcomes: &Outcomes) -> Vec<CalibrationBin> {
         bin.observed += f64::from(row.weight) * f64::from(u8::from(row.is_right() != is_about_the_other));
         bin.support += f64::from(row.weight);
     }
-    let mean = |bin: CalibrationBin| CalibrationBin { predicted: bin.predicted / bin.support, observed: bin.observed / bin.support, ..bin };
+    let mean = |bin: CalibrationBin| CalibrationBin {
+        predicted: bin.predicted / bin.support,
+        observed: bin.observed / bin.support,
+        ..bin
+    };
     bins.into_iter().filter(|bin| bin.support > 0.0).map(mean).collect()
 }

@@ -82,9 +82,13 @@ impl Metrics {
             let ranking = Ranking::new(outcomes, class, false)?;
             Some((class, ranking.roc_auc(), ranking.average_precision(), curves::thinned(&ranking, outcomes)))
         };
-        let (ranked, (confusion, spread)): (Vec<_>, _) =
-            rayon::join(|| outcomes.ranked_classes().into_par_iter().filter_map(rank).collect(), || (Confusion::new(outcomes), spread(outcomes)));
-        let mean = |figure: &dyn Fn(usize) -> f64| (!ranked.is_empty()).then(|| (0..ranked.len()).map(figure).sum::<f64>() / ranked.len() as f64);
+        let (ranked, (confusion, spread)): (Vec<_>, _) = rayon::join(
+            || outcomes.ranked_classes().into_par_iter().filter_map(rank).collect(),
+            || (Confusion::new(outcomes), spread(outcomes)),
+        );
+        let mean = |figure: &dyn Fn(usize) -> f64| {
+            (!ranked.is_empty()).then(|| (0..ranked.len()).map(figure).sum::<f64>() / ranked.len() as f64)
+        };
         let main = outcomes.positive.map_or_else(|| confusion.macro_average(), |positive| confusion.of_class(positive));
         let headline = Headline {
             accuracy: Some(confusion.accuracy()),
@@ -98,7 +102,13 @@ impl Metrics {
         let of_class = |(class, label): (usize, &Value)| {
             let ranking = ranked.binary_search_by_key(&class, |ranked| ranked.0).ok().map(|at| &ranked[at]);
             let (roc_auc, average_precision) = (ranking.map(|ranked| ranked.1), ranking.map(|ranked| ranked.2));
-            ClassMetrics { label: label.clone(), support: confusion.actual[class], figures: confusion.of_class(class), roc_auc, average_precision }
+            ClassMetrics {
+                label: label.clone(),
+                support: confusion.actual[class],
+                figures: confusion.of_class(class),
+                roc_auc,
+                average_precision,
+            }
         };
         let top_k = [2, 3, 5, 10].into_iter().filter(|&k| k < outcomes.classes);
         Self {
@@ -110,7 +120,9 @@ impl Metrics {
             baseline: confusion.baseline(outcomes.positive),
             macro_average: confusion.macro_average(),
             weighted: confusion.weighted_average(),
-            top_k: top_k.map(|k| TopK { k, accuracy: outcomes.mean(|row| f64::from(u8::from(usize::from(row.rank) < k))) }).collect(),
+            top_k: top_k
+                .map(|k| TopK { k, accuracy: outcomes.mean(|row| f64::from(u8::from(usize::from(row.rank) < k))) })
+                .collect(),
             per_class: labels.iter().enumerate().map(of_class).collect(),
             confusion_matrix: (outcomes.classes <= MATRIX_CLASSES).then(|| confusion::matrix(outcomes)),
             curves: Curves::new(ranked.into_iter().map(|ranked| ranked.3).collect(), outcomes),
@@ -125,7 +137,9 @@ fn spread(outcomes: &Outcomes) -> Headline {
     let step = (outcomes.rows.len() / wanted) | 1;
     let sample = (step > 1).then(|| outcomes.every(step));
     Headline::from_fn(|metric: Metric| {
-        let error = |outcomes| estimate(outcomes, metric).map(|estimate| estimate.standard_error()).filter(|&error| error > 0.0);
+        let error = |outcomes| {
+            estimate(outcomes, metric).map(|estimate| estimate.standard_error()).filter(|&error| error > 0.0)
+        };
         let sampled = sample.as_ref().and_then(error).map(|error| error / (step as f64).sqrt());
         sampled.or_else(|| estimate(outcomes, metric).map(|estimate| estimate.standard_error()))
     })

@@ -50,14 +50,17 @@ impl Outcomes {
 
     /// The weighted mean of a figure.
     pub fn mean(&self, figure: impl Fn(&Judged) -> f64 + Sync) -> f64 {
-        let add = |sums: (f64, f64), row: &Judged| (sums.0 + f64::from(row.weight) * figure(row), sums.1 + f64::from(row.weight));
+        let add = |sums: (f64, f64), row: &Judged| {
+            (sums.0 + f64::from(row.weight) * figure(row), sums.1 + f64::from(row.weight))
+        };
         let parts: Vec<_> = self.rows.par_chunks(1 << 16).map(|rows| rows.iter().fold((0.0, 0.0), add)).collect();
         parts.iter().map(|part| part.0).sum::<f64>() / parts.iter().map(|part| part.1).sum::<f64>()
     }
 
     /// One row from each run of `step`.
     pub fn every(&self, step: usize) -> Self {
-        let strengths = self.strengths.chunks_exact(self.ranked_classes().len()).step_by(step).flatten().copied().collect();
+        let strengths =
+            self.strengths.chunks_exact(self.ranked_classes().len()).step_by(step).flatten().copied().collect();
         Self { rows: self.rows.iter().step_by(step).copied().collect(), strengths, ..*self }
     }
 

@@ -37,7 +37,9 @@ impl Ranking {
         let strengths = outcomes.strengths.iter().skip(class - ranked.start).step_by(ranked.len());
         // The weight's sign bit marks a positive, so that sorting carries all that is needed.
         let pack = |(row, strength): (&super::Judged, &f32)| {
-            u64::from(descending((strength + 0.0).to_bits())) << 32 | u64::from(row.truth as usize == class) << 31 | u64::from(row.weight.to_bits())
+            u64::from(descending((strength + 0.0).to_bits())) << 32
+                | u64::from(row.truth as usize == class) << 31
+                | u64::from(row.weight.to_bits())
         };
         let mut sorted: Vec<u64> = outcomes.rows.iter().zip(strengths).map(pack).collect();
         sorted.par_sort_unstable();
@@ -45,7 +47,8 @@ impl Ranking {
         for tied in sorted.chunk_by(|a, b| a >> 32 == b >> 32) {
             let before = all.positives;
             for &row in tied {
-                let (weight, is_positive) = (f64::from(f32::from_bits(row as u32 & (u32::MAX >> 1))), f64::from(row as u32 >> 31));
+                let (weight, is_positive) =
+                    (f64::from(f32::from_bits(row as u32 & (u32::MAX >> 1))), f64::from(row as u32 >> 31));
                 all.positives += weight * is_positive;
                 all.negatives += weight * (1.0 - is_positive);
             }
@@ -60,16 +63,23 @@ impl Ranking {
 
     /// Each cut with the one before it.
     fn steps(&self) -> impl DoubleEndedIterator<Item = (Cut, Cut)> + ExactSizeIterator {
-        self.cuts.iter().enumerate().map(|(at, &cut)| (at.checked_sub(1).map_or(Cut::default(), |before| self.cuts[before]), cut))
+        self.cuts
+            .iter()
+            .enumerate()
+            .map(|(at, &cut)| (at.checked_sub(1).map_or(Cut::default(), |before| self.cuts[before]), cut))
     }
 
     pub fn roc_auc(&self) -> f64 {
-        let area: f64 = self.steps().map(|(before, cut)| (cut.negatives - before.negatives) * (cut.positives + before.positives)).sum();
+        let area: f64 = self
+            .steps()
+            .map(|(before, cut)| (cut.negatives - before.negatives) * (cut.positives + before.positives))
+            .sum();
         area / (2.0 * self.all.positives * self.all.negatives)
     }
 
     pub fn average_precision(&self) -> f64 {
-        self.steps().map(|(before, cut)| (cut.positives - before.positives) * cut.precision()).sum::<f64>() / self.all.positives
+        self.steps().map(|(before, cut)| (cut.positives - before.positives) * cut.precision()).sum::<f64>()
+            / self.all.positives
     }
 
     /// The place of the cut that first takes a row of this strength.
@@ -81,7 +91,8 @@ impl Ranking {
     pub fn roc_auc_influences(&self) -> Vec<[f64; 2]> {
         let (area, Cut { positives, negatives, .. }) = (self.roc_auc(), self.all);
         let influence = |(before, cut): (Cut, Cut)| {
-            let (outranked_by, outranks) = ((before.positives + cut.positives) / 2.0, negatives - (before.negatives + cut.negatives) / 2.0);
+            let (outranked_by, outranks) =
+                ((before.positives + cut.positives) / 2.0, negatives - (before.negatives + cut.negatives) / 2.0);
             [(outranked_by / positives - area) / negatives, (outranks / negatives - area) / positives]
         };
         self.steps().map(influence).collect()

@@ -52,7 +52,8 @@ impl Classes {
 
     /// As [`Self::find`], for a label that the spec's `field` gave.
     pub fn named(&self, label: &Value, field: &str) -> Result<usize> {
-        let unknown = || format!("`{field}`: {} is not one of the labels {}", quoted(&spell(label)), listed(self.keys.names()));
+        let unknown =
+            || format!("`{field}`: {} is not one of the labels {}", quoted(&spell(label)), listed(self.keys.names()));
         self.find(label).ok_or_else(|| Code::InvalidSpec.because(unknown()))
     }
 
@@ -75,5 +76,9 @@ pub fn spell(value: &Value) -> String {
 /// A number as JSON, whole if it is whole. `spelling` has the digits that a float would lose.
 pub fn number_value(value: f64, spelling: &str) -> Value {
     let exact = || spelling.parse::<i64>().map(Value::from).or_else(|_| spelling.parse::<u64>().map(Value::from));
-    if value.fract() == 0.0 && value.abs() < 9e15 { (value as i64).into() } else { exact().unwrap_or_else(|_| value.into()) }
+    if value.fract() == 0.0 && value.abs() < 9e15 {
+        (value as i64).into()
+    } else {
+        exact().unwrap_or_else(|_| value.into())
+    }
 }

@@ -28,8 +28,17 @@ pub struct Contribution {
 }
 
 impl Model {
-    pub(super) fn explain<'v>(&self, value: impl Fn(usize) -> Value<'v> + Copy, scores: &[f64], count: usize) -> Explanation {
-        let output = if scores.len() == 1 { 0 } else { self.head.decide(scores.iter().copied(), &mut vec![0.0; scores.len()]).class };
+    pub(super) fn explain<'v>(
+        &self,
+        value: impl Fn(usize) -> Value<'v> + Copy,
+        scores: &[f64],
+        count: usize,
+    ) -> Explanation {
+        let output = if scores.len() == 1 {
+            0
+        } else {
+            self.head.decide(scores.iter().copied(), &mut vec![0.0; scores.len()]).class
+        };
         // Each is an encoder, one of its features unless it speaks for the whole column, and the amount.
         let mut parts: Vec<(&Encoder, Option<usize>, f64)> = Vec::new();
         let mut whole_columns = vec![None; self.features.inputs.len()];
@@ -44,7 +53,11 @@ impl Model {
                     parts.push((encoder, feature, 0.0));
                     parts.len() - 1
                 };
-                let place = if is_whole { *whole_columns[encoder.input()].get_or_insert_with(|| add(None)) } else { add(Some(feature)) };
+                let place = if is_whole {
+                    *whole_columns[encoder.input()].get_or_insert_with(|| add(None))
+                } else {
+                    add(Some(feature))
+                };
                 parts[place].2 += amount;
             });
         }

@@ -21,11 +21,20 @@ pub fn write(model: &Model, out: &mut impl Write) -> Result<()> {
 }
 
 pub fn read(bytes: &[u8]) -> Result<Model> {
-    let damaged = |why: &dyn std::fmt::Display| Code::DamagedData.because(format!("the stored model is damaged: {why}"));
-    let (version, rest) = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(|| damaged(&"it is not a linclass model"))?;
+    let damaged =
+        |why: &dyn std::fmt::Display| Code::DamagedData.because(format!("the stored model is damaged: {why}"));
+    let (version, rest) = bytes
+        .strip_prefix(MAGIC)
+        .and_then(<[u8]>::split_first_chunk)
+        .ok_or_else(|| damaged(&"it is not a linclass model"))?;
     let version = u32::from_le_bytes(*version);
-    ensure!(version == VERSION, UnknownFormatVersion, "the stored model has format version {version}, and this linclass reads {VERSION}; upgrade linclass");
-    let split = rest.split_first_chunk().and_then(|(length, rest)| rest.split_at_checked(u64::from_le_bytes(*length) as usize));
+    ensure!(
+        version == VERSION,
+        UnknownFormatVersion,
+        "the stored model has format version {version}, and this linclass reads {VERSION}; upgrade linclass"
+    );
+    let split =
+        rest.split_first_chunk().and_then(|(length, rest)| rest.split_at_checked(u64::from_le_bytes(*length) as usize));
     let (json, weights) = split.ok_or_else(|| damaged(&"it is cut short"))?;
     let definition: Definition = serde_json::from_slice(json).map_err(|error| damaged(&error))?;
     let weights: Vec<f32> = weights.as_chunks().0.iter().map(|&weight| f32::from_le_bytes(weight)).collect();

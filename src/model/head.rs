@@ -76,7 +76,9 @@ impl Head {
             (Rule::Threshold(threshold), Some(positive)) if chances[positive] >= *threshold => positive,
             (Rule::Threshold(_), positive) => 1 - positive.unwrap_or(1),
             (Rule::Weighted(weights), _) => argmax(chances.iter().zip(weights).map(|(chance, weight)| chance * weight)),
-            (Rule::Costs(costs), _) => argmax(costs.iter().map(|costs| -costs.iter().zip(&*chances).map(|(cost, chance)| cost * chance).sum::<f64>())),
+            (Rule::Costs(costs), _) => argmax(
+                costs.iter().map(|costs| -costs.iter().zip(&*chances).map(|(cost, chance)| cost * chance).sum::<f64>()),
+            ),
         };
         Verdict { class, abstains: self.min_confidence.is_some_and(|least| chances[class] < least) }
     }
@@ -103,17 +105,35 @@ impl Head {
     }
 
     /// Judges rows by their `scores`, one row after another. `truth` gives a row's class and weight.
-    pub fn outcomes<T: Copy + Into<f64> + Sync>(&self, scores: &[T], rows: usize, truth: impl Fn(usize) -> (u32, f32) + Sync) -> Outcomes {
+    pub fn outcomes<T: Copy + Into<f64> + Sync>(
+        &self,
+        scores: &[T],
+        rows: usize,
+        truth: impl Fn(usize) -> (u32, f32) + Sync,
+    ) -> Outcomes {
         let (classes, has_probabilities) = (self.classes, self.has_probabilities());
-        let mut outcomes = Outcomes { classes, positive: self.positive, has_probabilities, may_abstain: self.min_confidence.is_some(), ..Outcomes::default() };
+        let mut outcomes = Outcomes {
+            classes,
+            positive: self.positive,
+            has_probabilities,
+            may_abstain: self.min_confidence.is_some(),
+            ..Outcomes::default()
+        };
         let (ranked, outputs) = (outcomes.ranked_classes(), scores.len() / rows.max(1));
         (outcomes.rows, outcomes.strengths) = (vec![Judged::default(); rows], vec![0.0; rows * ranked.len()]);
         let length = (8192 / classes).max(1);
-        let stretches = outcomes.rows.par_chunks_mut(length).zip(outcomes.strengths.par_chunks_mut(length * ranked.len())).enumerate();
+        let stretches = outcomes
+            .rows
+            .par_chunks_mut(length)
+            .zip(outcomes.strengths.par_chunks_mut(length * ranked.len()))
+            .enumerate();
         stretches.for_each(|(stretch, (judged, strengths))| {
             let mut chances = vec![0.0; classes];
-            for (row, (judged, strengths)) in (stretch * length..).zip(judged.iter_mut().zip(strengths.chunks_exact_mut(ranked.len()))) {
-                let verdict = self.decide(scores[row * outputs..][..outputs].iter().map(|&score| score.into()), &mut chances);
+            for (row, (judged, strengths)) in
+                (stretch * length..).zip(judged.iter_mut().zip(strengths.chunks_exact_mut(ranked.len())))
+            {
+                let verdict =
+                    self.decide(scores[row * outputs..][..outputs].iter().map(|&score| score.into()), &mut chances);
                 *judged = self.judge(verdict, &chances, truth(row));
                 self.strengths(&chances, strengths);
             }
@@ -126,7 +146,10 @@ impl Head {
         let own = chances[truth as usize];
         let squares = chances.iter().map(|chance| chance * chance).sum::<f64>() - 2.0 * own + 1.0;
         // Among equals the later class comes first, as in scikit-learn.
-        let ahead = chances.iter().enumerate().filter(|&(class, &chance)| (chance > own) | ((chance == own) & (class > truth as usize)));
+        let ahead = chances
+            .iter()
+            .enumerate()
+            .filter(|&(class, &chance)| (chance > own) | ((chance == own) & (class > truth as usize)));
         Judged {
             truth,
             predicted: verdict.class as u32,
@@ -145,7 +168,9 @@ impl Head {
         match (self.positive, self.has_probabilities()) {
             (Some(positive), true) => strengths[0] = finite(chances[positive] / chances[1 - positive]),
             (Some(positive), false) => strengths[0] = finite(chances[positive] - chances[1 - positive] + self.cut),
-            (None, true) => strengths.iter_mut().zip(chances).for_each(|(odds, chance)| *odds = finite(chance / (1.0 - chance))),
+            (None, true) => {
+                strengths.iter_mut().zip(chances).for_each(|(odds, chance)| *odds = finite(chance / (1.0 - chance)))
+            }
             (None, false) => strengths.iter_mut().zip(chances).for_each(|(strength, &logit)| *strength = finite(logit)),
         }
     }
@@ -157,11 +182,17 @@ impl Head {
             Rule::Costs(costs) => costs.len() == classes && costs.iter().all(|row| row.len() == classes),
         };
         let is_sound = |calibration: &Calibration| {
-            calibration.offsets.len() == classes && (1e-30..1e30).contains(&calibration.scale) && calibration.offsets.iter().all(|offset| offset.abs() < 1e30)
+            calibration.offsets.len() == classes
+                && (1e-30..1e30).contains(&calibration.scale)
+                && calibration.offsets.iter().all(|offset| offset.abs() < 1e30)
         };
         let is_shaped = classes >= 2 && self.classes == classes && (outputs == classes || (outputs, classes) == (1, 2));
         let has_positive = self.positive.map_or(classes > 2, |positive| classes == 2 && positive < 2);
-        ensure!(is_shaped && has_positive && is_rule_sound && self.calibration.iter().all(is_sound), InvalidFile, "the model's decision rule does not fit its classes");
+        ensure!(
+            is_shaped && has_positive && is_rule_sound && self.calibration.iter().all(is_sound),
+            InvalidFile,
+            "the model's decision rule does not fit its classes"
+        );
         Ok(())
     }
 }

@@ -21,7 +21,7 @@ pub use self::classes::{Classes, LabelType, number_value, spell};
 pub use self::explain::{Contribution, Explanation};
 pub use self::head::{Calibration, Head, Rule, Verdict};
 pub use self::raw::RawWeights;
-pub use self::scoring::{Rows, Scored, Scorer, Unseen, Wish, cell_value};
+pub use self::scoring::{Doubts, Rows, Scored, Scorer, Wish, cell_value};
 use crate::error::{Result, ensure};
 use crate::features::{Features, Value};
 use crate::formats::json::Wanted;
@@ -64,21 +64,46 @@ impl Model {
         let Definition { card, classes, features, head, pixels } = &definition;
         features.check()?;
         head.check(classes.len(), weights.ncols())?;
-        ensure!(classes.is_consistent() && card.classes == classes.labels, InvalidFile, "the model's classes do not agree");
-        ensure!(weights.nrows() == features.width() + 1, InvalidFile, "the model has {} features but {} rows of weights", features.width(), weights.nrows());
-        ensure!(weights.iter().fold(true, |all, weight| all & weight.is_finite()), InvalidFile, "a weight is not finite");
+        ensure!(
+            classes.is_consistent() && card.classes == classes.labels,
+            InvalidFile,
+            "the model's classes do not agree"
+        );
+        ensure!(
+            weights.nrows() == features.width() + 1,
+            InvalidFile,
+            "the model has {} features but {} rows of weights",
+            features.width(),
+            weights.nrows()
+        );
+        ensure!(
+            weights.iter().fold(true, |all, weight| all & weight.is_finite()),
+            InvalidFile,
+            "a weight is not finite"
+        );
         card.spec.check()?;
         let described = card.inputs.iter().map(|input| (&input.name, input.kind));
-        ensure!(described.eq(features.inputs.iter().map(|input| (&input.name, input.kind))), InvalidFile, "the model's inputs do not agree");
+        ensure!(
+            described.eq(features.inputs.iter().map(|input| (&input.name, input.kind))),
+            InvalidFile,
+            "the model's inputs do not agree"
+        );
         let is_image = |(pixels, shape): (&Vec<Option<u32>>, &Vec<usize>)| {
-            pixels.len() == shape.iter().product::<usize>() && pixels.iter().flatten().all(|&feature| (feature as usize) < weights.nrows())
+            pixels.len() == shape.iter().product::<usize>()
+                && pixels.iter().flatten().all(|&feature| (feature as usize) < weights.nrows())
         };
-        ensure!(pixels.is_none() || pixels.as_ref().zip(card.spec.image_shape.as_ref()).is_some_and(is_image), InvalidFile, "the model's pixels do not fit its `image_shape`");
+        ensure!(
+            pixels.is_none() || pixels.as_ref().zip(card.spec.image_shape.as_ref()).is_some_and(is_image),
+            InvalidFile,
+            "the model's pixels do not fit its `image_shape`"
+        );
 
         let names = features.inputs.iter().map(|input| &input.name).collect::<hashbrown::HashSet<_>>().len();
         ensure!(names == features.inputs.len(), InvalidFile, "two of the model's inputs have the same name");
         let wanted = |slot, kind| if kind == Kind::Sparse { Wanted::Sparse(slot) } else { Wanted::Cell(slot) };
-        let keys = records::keys(features.inputs.iter().enumerate().map(|(slot, input)| (input.name.as_str(), wanted(slot, input.kind))));
+        let keys = records::keys(
+            features.inputs.iter().enumerate().map(|(slot, input)| (input.name.as_str(), wanted(slot, input.kind))),
+        );
         let starts = features.spans().map(|(_, start)| start).collect();
         let weights = if weights.is_standard_layout() { weights } else { weights.as_standard_layout().into_owned() };
         Ok(Self { definition, weights, starts, keys, norms: Mutex::default() })
@@ -115,23 +140,43 @@ impl Model {
         let encoders = self.features.encoders.iter().zip(&self.starts);
         if let [score] = scores {
             let mut sum = *score;
-            encoders.for_each(|(encoder, start)| encoder.encode(value, |feature, x| sum += x * f64::from(weights[start + feature])));
+            encoders.for_each(|(encoder, start)| {
+                encoder.encode(value, |feature, x| sum += x * f64::from(weights[start + feature]))
+            });
             return *score = sum;
         }
-        crate::linalg::vectorised(#[inline(always)] || {
-            for (encoder, start) in encoders {
-                encoder.encode(value, #[inline(always)] |feature, x| {
-                    scores.iter_mut().zip(&weights[(start + feature) * outputs..]).for_each(|(score, &weight)| *score += x * f64::from(weight));
-                });
-            }
-        });
+        crate::linalg::vectorised(
+            #[inline(always)]
+            || {
+                for (encoder, start) in encoders {
+                    encoder.encode(
+                        value,
+                        #[inline(always)]
+                        |feature, x| {
+                            scores
+                                .iter_mut()
+                                .zip(&weights[(start + feature) * outputs..])
+                                .for_each(|(score, &weight)| *score += x * f64::from(weight));
+                        },
+                    );
+                }
+            },
+        );
     }
 
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
-        let names = self.features.encoders.iter().map(|encoder| if let crate::features::Encoder::Text(text) = encoder { text.terms.len() } else { 0 });
+        let names = self
+            .features
+            .encoders
+            .iter()
+            .map(|encoder| if let crate::features::Encoder::Text(text) = encoder { text.terms.len() } else { 0 });
         let levels = self.features.inputs.iter().map(|input| input.levels.len() + 4).sum::<usize>();
         let classes = self.classes.len();
-        32_768 + 4 * self.weights.len() + 80 * names.sum::<usize>() + 160 * levels + classes * (400 + 16 * classes.min(500))
+        32_768
+            + 4 * self.weights.len()
+            + 80 * names.sum::<usize>()
+            + 160 * levels
+            + classes * (400 + 16 * classes.min(500))
     }
 }

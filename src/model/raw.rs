@@ -32,7 +32,9 @@ impl Model {
             ([score], _) => (score - self.head.cut - self.head.winning_lead(), (0, usize::MAX)),
             (_, Some(positive)) => (scores[positive] - scores[1 - positive] - self.head.winning_lead(), (0, 1)),
             _ => {
-                let best_but = |skipped| (0..scores.len()).filter(|&class| class != skipped).max_by(|&a, &b| scores[a].total_cmp(&scores[b]));
+                let best_but = |skipped| {
+                    (0..scores.len()).filter(|&class| class != skipped).max_by(|&a, &b| scores[a].total_cmp(&scores[b]))
+                };
                 let first = best_but(usize::MAX)?;
                 let second = best_but(first)?;
                 (scores[first] - scores[second], (first.min(second), first.max(second)))
@@ -41,7 +43,9 @@ impl Model {
         let mut norms = self.norms.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let norm = *norms.entry(pair).or_insert_with(|| {
             let rows = self.weights.rows().into_iter().zip(self.features.each());
-            let differences = rows.map(|(row, (encoder, feature))| f64::from(row[pair.0] - row.get(pair.1).unwrap_or(&0.0)) * encoder.affine(feature).factor);
+            let differences = rows.map(|(row, (encoder, feature))| {
+                f64::from(row[pair.0] - row.get(pair.1).unwrap_or(&0.0)) * encoder.affine(feature).factor
+            });
             differences.fold(0.0, f64::hypot)
         });
         Some(lead / norm).filter(|distance| distance.is_finite())

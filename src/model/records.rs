@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::scoring::{Scored, Scorer, Unseen, cell_value};
+use super::scoring::{Doubts, Scored, Scorer, cell_value};
 use crate::error::Result;
 use crate::features::Held;
 use crate::formats::json::{Fields, Wanted};
@@ -15,7 +15,8 @@ pub type Keys = NameMap<Box<str>, Wanted>;
 
 /// `a.b.c` may come as `{"a": {"b": {"c": …}}}`, so its parents are wanted too.
 pub fn keys<'a>(cells: impl Iterator<Item = (&'a str, Wanted)> + Clone) -> Keys {
-    let parents = cells.clone().flat_map(|(name, _)| name.match_indices('.').map(|(dot, _)| (&name[..dot], Wanted::Within)));
+    let parents =
+        cells.clone().flat_map(|(name, _)| name.match_indices('.').map(|(dot, _)| (&name[..dot], Wanted::Within)));
     let mut keys = Keys::default();
     for (name, wanted) in cells.chain(parents) {
         keys.get_or_insert(name.into(), || wanted);
@@ -26,7 +27,7 @@ pub fn keys<'a>(cells: impl Iterator<Item = (&'a str, Wanted)> + Clone) -> Keys 
 /// Slots are the model's inputs, then the kept columns.
 pub struct Records<'a> {
     scorer: &'a Scorer<'a>,
-    pass_on: &'a mut dyn FnMut(Scored, Unseen) -> Result<()>,
+    pass_on: &'a mut dyn FnMut(Scored, Doubts) -> Result<()>,
     kept_keys: Keys,
     held: Vec<Held<'static>>,
     kept: Vec<Value>,
@@ -34,19 +35,30 @@ pub struct Records<'a> {
     /// The row's keys that nothing wanted, one a line. One of them may be a misspelling.
     ignored: String,
     scored: Scored,
-    unseen: Unseen,
+    doubts: Doubts,
 }
 
 impl<'a> Records<'a> {
-    pub fn new(scorer: &'a Scorer<'a>, pass_on: &'a mut dyn FnMut(Scored, Unseen) -> Result<()>) -> Self {
+    pub fn new(scorer: &'a Scorer<'a>, pass_on: &'a mut dyn FnMut(Scored, Doubts) -> Result<()>) -> Self {
         let (inputs, keep) = (scorer.model.features.inputs.len(), &scorer.wish.keep);
         let kept_keys = keys(keep.iter().zip(inputs..).map(|(name, slot)| (name.as_str(), Wanted::Cell(slot))));
-        let (held, kept, is_set) = (vec![Held::Missing; inputs], vec![Value::Null; keep.len()], vec![false; inputs + keep.len()]);
-        Self { scorer, pass_on, kept_keys, held, kept, is_set, ignored: String::new(), scored: Scored::default(), unseen: Unseen::default() }
+        let (held, kept, is_set) =
+            (vec![Held::Missing; inputs], vec![Value::Null; keep.len()], vec![false; inputs + keep.len()]);
+        Self {
+            scorer,
+            pass_on,
+            kept_keys,
+            held,
+            kept,
+            is_set,
+            ignored: String::new(),
+            scored: Scored::default(),
+            doubts: Doubts::default(),
+        }
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        (self.pass_on)(std::mem::take(&mut self.scored), std::mem::take(&mut self.unseen))
+        (self.pass_on)(std::mem::take(&mut self.scored), std::mem::take(&mut self.doubts))
     }
 
     fn name(&self, slot: usize) -> &'a str {
@@ -78,7 +90,11 @@ impl Fields for Records<'_> {
         for kept in 0..self.kept.len() {
             if self.name(self.held.len() + kept) == self.name(slot) {
                 self.is_set[self.held.len() + kept] = true;
-                self.kept[kept] = if let (Cell::Text(word), false) = (cell, is_string) { (word == "true").into() } else { cell_value(cell) };
+                self.kept[kept] = if let (Cell::Text(word), false) = (cell, is_string) {
+                    (word == "true").into()
+                } else {
+                    cell_value(cell)
+                };
             }
         }
         Ok(())
@@ -97,9 +113,13 @@ impl Fields for Records<'_> {
     fn end_record(&mut self) -> Result<bool> {
         if self.is_set.contains(&false) {
             self.scorer.check_present(|slot| !self.is_set[slot], self.ignored.lines())?;
-            self.held.iter_mut().zip(&self.is_set).filter(|(_, is_set)| !**is_set).for_each(|(held, _)| *held = Held::Missing);
+            self.held
+                .iter_mut()
+                .zip(&self.is_set)
+                .filter(|(_, is_set)| !**is_set)
+                .for_each(|(held, _)| *held = Held::Missing);
         }
-        self.scorer.add_row(&self.held, &mut self.scored, &mut self.unseen);
+        self.scorer.add_row(&self.held, &mut self.scored, &mut self.doubts);
         self.scored.kept.extend(self.kept.iter_mut().map(std::mem::take));
         self.is_set.fill(false);
         self.ignored.clear();

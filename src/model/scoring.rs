@@ -9,7 +9,7 @@ use super::records::Records;
 use super::{Explanation, Model, number_value};
 use crate::error::{Code, Error, Result, Warning, listed, quoted, suggestion};
 use crate::features::Held;
-use crate::formats::{Reader, conventions_of, json};
+use crate::formats::{Reader, ShortLines, conventions_of, json};
 use crate::limits::Limits;
 use crate::table::{Batch, Cell, Conventions, Kind, Reading, Table};
 
@@ -47,13 +47,18 @@ pub struct Scored {
     pub explanations: Vec<Explanation>,
 }
 
-/// For each input, how many rows had a level that training never saw, and the first few.
+/// What was scored, but perhaps not as the user meant.
 #[derive(Default)]
-pub struct Unseen(BTreeMap<usize, (usize, BTreeSet<String>)>);
+pub struct Doubts {
+    /// For each input, how many rows had a level that training never saw, and the first few.
+    unseen: BTreeMap<usize, (usize, BTreeSet<String>)>,
+    short_lines: ShortLines,
+    of_the_file: Vec<Warning>,
+}
 
-impl Unseen {
-    fn add(&mut self, input: usize, rows: usize, levels: impl IntoIterator<Item = String>) {
-        let (count, named) = self.0.entry(input).or_default();
+impl Doubts {
+    fn add_unseen(&mut self, input: usize, rows: usize, levels: impl IntoIterator<Item = String>) {
+        let (count, named) = self.unseen.entry(input).or_default();
         *count += rows;
         named.extend(levels.into_iter().take(NAMED_LEVELS.saturating_sub(named.len())));
     }
@@ -61,9 +66,12 @@ impl Unseen {
     pub fn warnings(&self, model: &Model) -> Vec<Warning> {
         let warn = |(&input, (rows, levels)): (&usize, &(usize, BTreeSet<String>))| {
             let column = quoted(&model.features.inputs[input].name);
-            Warning::new("unseen_level", format!("column {column}: {} did not occur in training (rows affected: {rows})", listed(levels)))
+            Warning::new(
+                "unseen_level",
+                format!("column {column}: {} did not occur in training (rows affected: {rows})", listed(levels)),
+            )
         };
-        self.0.iter().map(warn).collect()
+        self.unseen.iter().map(warn).chain(self.short_lines.warning()).chain(self.of_the_file.clone()).collect()
     }
 }
 
@@ -75,7 +83,7 @@ pub struct Scorer<'a> {
 }
 
 /// A failed stretch says which of its rows was at fault.
-type Stretch<T> = std::result::Result<(usize, T, Unseen), (Option<usize>, Error)>;
+type Stretch<T> = std::result::Result<(usize, T, Doubts), (Option<usize>, Error)>;
 
 impl<'a> Scorer<'a> {
     pub fn new(model: &'a Model, wish: &'a Wish) -> Self {
@@ -83,30 +91,47 @@ impl<'a> Scorer<'a> {
     }
 
     /// `work` runs on each stretch, perhaps in parallel, and `take` gets its results in order.
-    pub fn run<T: Send>(mut self, rows: Rows, work: impl Fn(Scored) -> Result<T> + Sync, mut take: impl FnMut(T) -> Result<()>) -> Result<Unseen> {
+    pub fn run<T: Send>(
+        mut self,
+        rows: Rows,
+        work: impl Fn(Scored) -> Result<T> + Sync,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<Doubts> {
+        let (mut doubts, mut done) = (Doubts::default(), 0);
         if let Rows::File(reader) = rows {
-            self.adopt_conventions(reader)?;
+            doubts.of_the_file = [reader.warnings.clone(), self.adopt_conventions(reader)?].concat();
         }
-        let (mut unseen, mut done) = (Unseen::default(), 0);
         let mut gather = |stretch: Stretch<T>| {
-            let (rows, result, more) = stretch.map_err(|(row, error)| row.map_or(error.clone(), |row| error.at(format_args!("row {}", done + row + 1))))?;
-            more.0.into_iter().for_each(|(input, (rows, levels))| unseen.add(input, rows, levels));
+            let (rows, result, more) = stretch.map_err(|(row, error)| {
+                row.map_or(error.clone(), |row| error.at(format_args!("row {}", done + row + 1)))
+            })?;
+            doubts.short_lines.add(more.short_lines);
+            more.unseen.into_iter().for_each(|(input, (rows, levels))| doubts.add_unseen(input, rows, levels));
             done += rows;
             take(result)
         };
         let stretch = |names: &[String], batch: &Batch| {
-            let (scored, unseen) = self.score_batch(names, batch)?;
-            Ok((batch.rows, work(scored).map_err(|error| (None, error))?, unseen))
+            let (scored, doubts) = self.score_batch(names, batch)?;
+            Ok((batch.rows, work(scored).map_err(|error| (None, error))?, doubts))
         };
         let mut records = |read: &dyn Fn(&mut Records) -> Result<()>| {
-            let mut flush = |scored: Scored, unseen| gather(Ok((0, work(scored)?, unseen)));
+            let mut flush = |scored: Scored, doubts| gather(Ok((0, work(scored)?, doubts)));
             let mut records = Records::new(&self, &mut flush);
             read(&mut records).and_then(|()| records.flush())
         };
         match rows {
             Rows::Json(text, limits) => records(&|records| json::read_document(text, limits, records))?,
-            Rows::File(reader) if reader.dialect.format.is_json() => records(&|records| json::read_file(&reader.context, reader.dialect.format, records))?,
-            Rows::File(reader) => reader.read(|piece| Ok(stretch(&piece.names, &piece.batch)), |result| gather(result).map(|()| true))?,
+            Rows::File(reader) if reader.dialect.format.is_json() => {
+                records(&|records| json::read_file(&reader.context, reader.dialect.format, records))?
+            }
+            Rows::File(reader) => reader.read(
+                |piece| {
+                    Ok(stretch(&piece.names, &piece.batch).map(|(rows, result, doubts)| {
+                        (rows, result, Doubts { short_lines: piece.short_lines, ..doubts })
+                    }))
+                },
+                |result| gather(result).map(|()| true),
+            )?,
             Rows::Batch(names, batch) => gather(stretch(names, batch))?,
             Rows::Table(table) => {
                 let names: Vec<String> = table.columns.iter().map(|column| column.name.clone()).collect();
@@ -116,16 +141,18 @@ impl<'a> Scorer<'a> {
                 }
             }
         }
-        Ok(unseen)
+        Ok(doubts)
     }
 
     /// What the request says comes first, then what the file shows, and then the training file's conventions.
-    fn adopt_conventions(&mut self, reader: &Reader) -> Result<()> {
+    fn adopt_conventions(&mut self, reader: &Reader) -> Result<Vec<Warning>> {
         let (inputs, options) = (&self.model.features.inputs, reader.context.options);
-        let named = |kind| inputs.iter().filter(|input| input.kind == kind).map(|input| input.name.as_str()).collect::<Vec<_>>();
-        let Conventions { decimal, date_order } = match reader.dialect.format.has_spelt_cells() {
+        let named = |kind| {
+            inputs.iter().filter(|input| input.kind == kind).map(|input| input.name.as_str()).collect::<Vec<_>>()
+        };
+        let (Conventions { decimal, date_order }, doubtful) = match reader.dialect.format.has_spelt_cells() {
             true => conventions_of(reader, &named(Kind::Number), &named(Kind::Datetime))?,
-            false => options.conventions(),
+            false => (options.conventions(), [None, None]),
         };
         let more_missing = options.reading().missing;
         let adopt = |own: &Reading| Reading {
@@ -135,11 +162,31 @@ impl<'a> Scorer<'a> {
             ..own.clone()
         };
         self.readings = inputs.iter().map(|input| adopt(&input.reading)).collect();
-        Ok(())
+        let changes = |is_changed: fn(&Reading, &Reading) -> bool| {
+            inputs.iter().zip(&self.readings).any(|(input, adopted)| is_changed(&input.reading, adopted))
+        };
+        let changed = [
+            ("decimal", changes(|own, new| own.decimal != new.decimal)),
+            ("date_order", changes(|own, new| own.date_order.is_some() && own.date_order != new.date_order)),
+        ];
+        let warn = |((option, is_changed), cell): ((&str, bool), Option<String>)| {
+            let detail = format!(
+                "{} is read as this file's other cells suggest, and not as in the training file; `{option}` overrides this",
+                quoted(&cell?)
+            );
+            is_changed.then(|| Warning::new("conventions_differ", detail))
+        };
+        Ok(changed.into_iter().zip(doubtful).filter_map(warn).collect())
     }
 
     #[inline(always)]
-    pub(super) fn read<'c, 'h>(&self, input: usize, cell: Cell<'c>, held: &mut Held<'h>, keep: impl Fn(Held<'c>) -> Held<'h>) -> Result<()> {
+    pub(super) fn read<'c, 'h>(
+        &self,
+        input: usize,
+        cell: Cell<'c>,
+        held: &mut Held<'h>,
+        keep: impl Fn(Held<'c>) -> Held<'h>,
+    ) -> Result<()> {
         let own = &self.model.features.inputs[input];
         let reading = self.readings.get(input).unwrap_or(&own.reading);
         match own.read_plain(cell, reading) {
@@ -150,59 +197,90 @@ impl<'a> Scorer<'a> {
     }
 
     #[inline]
-    pub(super) fn add_row(&self, row: &[Held], scored: &mut Scored, unseen: &mut Unseen) {
+    pub(super) fn add_row(&self, row: &[Held], scored: &mut Scored, doubts: &mut Doubts) {
         let start = scored.scores.len();
         scored.scores.resize(start + self.model.outputs(), 0.0);
         self.model.score(|input| row[input].value(), &mut scored.scores[start..]);
         if self.wish.explain > 0 {
-            scored.explanations.push(self.model.explain(|input| row[input].value(), &scored.scores[start..], self.wish.explain));
+            scored.explanations.push(self.model.explain(
+                |input| row[input].value(),
+                &scored.scores[start..],
+                self.wish.explain,
+            ));
         }
         for (input, held) in row.iter().enumerate() {
             if let Held::Unseen(level) = held {
-                unseen.add(input, 1, [level.to_string()]);
+                doubts.add_unseen(input, 1, [level.to_string()]);
             }
         }
         scored.rows += 1;
     }
 
     /// Refuses the inputs and kept columns that are absent, unless they may be. `present` is what there is instead.
-    pub(super) fn check_present<'n>(&self, is_absent: impl Fn(usize) -> bool, present: impl IntoIterator<Item = &'n str>) -> Result<()> {
+    pub(super) fn check_present<'n>(
+        &self,
+        is_absent: impl Fn(usize) -> bool,
+        present: impl IntoIterator<Item = &'n str>,
+    ) -> Result<()> {
         let (inputs, keep) = (&self.model.features.inputs, &self.wish.keep);
-        let absent: Vec<_> = (0..inputs.len()).filter(|&input| !self.wish.absent_is_missing && is_absent(input)).map(|input| &inputs[input].name).collect();
+        let absent: Vec<_> = (0..inputs.len())
+            .filter(|&input| !self.wish.absent_is_missing && is_absent(input))
+            .map(|input| &inputs[input].name)
+            .collect();
         let absent_kept = (0..keep.len() - self.wish.optional).find(|&kept| is_absent(inputs.len() + kept));
         Err(Code::InvalidRow.because(match (absent.first(), absent_kept) {
-            (Some(first), _) => format!("the model needs {}{}. Send null for a missing value, or add `absent=missing`", listed(&absent), suggestion(first, present)),
-            (None, Some(kept)) => format!("there is no column {}{}", quoted(&keep[kept]), suggestion(&keep[kept], present)),
+            (Some(first), _) => format!(
+                "the model needs {}{}. Send null for a missing value, or add `absent=missing`",
+                listed(&absent),
+                suggestion(first, present)
+            ),
+            (None, Some(kept)) => {
+                format!("there is no column {}{}", quoted(&keep[kept]), suggestion(&keep[kept], present))
+            }
             (None, None) => return Ok(()),
         }))
     }
 
-    fn score_batch(&self, names: &[String], batch: &Batch) -> std::result::Result<(Scored, Unseen), (Option<usize>, Error)> {
+    fn score_batch(
+        &self,
+        names: &[String],
+        batch: &Batch,
+    ) -> std::result::Result<(Scored, Doubts), (Option<usize>, Error)> {
         let inputs = &self.model.features.inputs;
-        let places: hashbrown::HashMap<&str, usize> = names.iter().enumerate().map(|(place, name)| (name.as_str(), place)).collect();
+        let places: hashbrown::HashMap<&str, usize> =
+            names.iter().enumerate().map(|(place, name)| (name.as_str(), place)).collect();
         let wanted = inputs.iter().map(|input| &input.name).chain(&self.wish.keep);
-        let columns: Vec<_> = wanted.map(|name| places.get(name.as_str()).map(|&place| &batch.columns[place])).collect();
+        let columns: Vec<_> =
+            wanted.map(|name| places.get(name.as_str()).map(|&place| &batch.columns[place])).collect();
         let others = names.iter().map(String::as_str).filter(|name| self.model.keys.get(name).is_none());
         self.check_present(|slot| columns[slot].is_none(), others).map_err(|error| (None, error))?;
-        let (mut scored, mut unseen, mut held) = (Scored::default(), Unseen::default(), vec![Held::Missing; inputs.len()]);
+        let (mut scored, mut doubts, mut held) =
+            (Scored::default(), Doubts::default(), vec![Held::Missing; inputs.len()]);
         for row in 0..batch.rows {
             let cell = |slot: usize| columns[slot].map_or(Cell::Missing, |column| column.cell(row));
             for (input, held) in held.iter_mut().enumerate() {
-                self.read(input, cell(input), held, |held| held).map_err(|error| (Some(row), error.at(format_args!("column {}", quoted(&inputs[input].name)))))?;
+                self.read(input, cell(input), held, |held| held)
+                    .map_err(|error| (Some(row), error.at(format_args!("column {}", quoted(&inputs[input].name)))))?;
             }
-            self.add_row(&held, &mut scored, &mut unseen);
+            self.add_row(&held, &mut scored, &mut doubts);
             scored.kept.extend((inputs.len()..columns.len()).map(|slot| cell_value(cell(slot))));
         }
-        Ok((scored, unseen))
+        Ok((scored, doubts))
     }
 }
 
 /// A cell as JSON. A number that was spelt in some special way stays as it was spelt.
 pub fn cell_value(cell: Cell) -> Value {
-    let floats = |values: &[f32]| values.iter().map(|value| value.to_string().parse::<f64>().unwrap_or_default()).collect::<Value>();
+    let floats = |values: &[f32]| {
+        values.iter().map(|value| value.to_string().parse::<f64>().unwrap_or_default()).collect::<Value>()
+    };
     match cell {
         Cell::Missing => Value::Null,
-        Cell::Number(value, spelling) if spelling.is_empty() || value.abs() >= 9e15 => Some(number_value(value, spelling)).filter(|number| spelling.is_empty() || !number.is_f64()).unwrap_or_else(|| spelling.into()),
+        Cell::Number(value, spelling) if spelling.is_empty() || value.abs() >= 9e15 => {
+            Some(number_value(value, spelling))
+                .filter(|number| spelling.is_empty() || !number.is_f64())
+                .unwrap_or_else(|| spelling.into())
+        }
         Cell::Number(_, text) | Cell::Text(text) => text.into(),
         Cell::Vector(values) => floats(values),
         Cell::Sparse(indices, values) => serde_json::json!({"indices": indices, "values": floats(values)}),

@@ -55,8 +55,13 @@ impl Staged {
 
 impl Service {
     pub(super) fn stage(&self, Upload { source, options, name }: Upload) -> Result<Staged> {
-        ensure!(name.as_ref().is_none_or(|name| name.len() <= 1000 && !name.contains('\0')), InvalidQuery, "`name` must be text of at most 1000 bytes");
-        let (description, draft) = ingest(&Reader::open(source, &options, &self.limits, None)?, || self.store.blobs.draft())?;
+        ensure!(
+            name.as_ref().is_none_or(|name| name.len() <= 1000 && !name.contains('\0')),
+            InvalidQuery,
+            "`name` must be text of at most 1000 bytes"
+        );
+        let (description, draft) =
+            ingest(&Reader::open(source, &options, &self.limits, None)?, || self.store.blobs.draft())?;
         Ok(Staged { draft, name, description })
     }
 
@@ -64,7 +69,16 @@ impl Service {
     pub(super) fn keep(&self, Staged { draft, name, description }: Staged) -> Result<(DatasetRow, Description)> {
         let blob = self.store.blobs.keep(Shelf::Datasets, draft)?;
         let (rows, columns) = (description.rows as i64, description.columns.len() as i64);
-        let row = DatasetRow { id: blob.id, name, created_at: now(), rows, columns, bytes: blob.bytes, checksum: blob.checksum, description: to_json(&description) };
+        let row = DatasetRow {
+            id: blob.id,
+            name,
+            created_at: now(),
+            rows,
+            columns,
+            bytes: blob.bytes,
+            checksum: blob.checksum,
+            description: to_json(&description),
+        };
         Ok((row, description))
     }
 
@@ -84,16 +98,34 @@ impl Service {
 
     pub async fn dataset(&self, id: &str) -> Result<Dataset> {
         let row = self.store.dataset(id).await?;
-        Ok(Dataset { description: from_stored(&row.description)?, id: row.id, name: row.name, created_at: row.created_at, bytes: row.bytes })
+        Ok(Dataset {
+            description: from_stored(&row.description)?,
+            id: row.id,
+            name: row.name,
+            created_at: row.created_at,
+            bytes: row.bytes,
+        })
     }
 
     pub async fn datasets(&self, window: &Window) -> Result<Page<DatasetSummary>> {
-        let summarise = |DatasetRow { id, name, created_at, rows, columns, bytes, .. }| DatasetSummary { id, name, created_at, bytes, rows, column_count: columns };
-        Ok(Page::new(self.store.datasets(window).await?.into_iter().map(summarise).collect(), window, |dataset| dataset.id.clone()))
+        let summarise = |DatasetRow { id, name, created_at, rows, columns, bytes, .. }| DatasetSummary {
+            id,
+            name,
+            created_at,
+            bytes,
+            rows,
+            column_count: columns,
+        };
+        Ok(Page::new(self.store.datasets(window).await?.into_iter().map(summarise).collect(), window, |dataset| {
+            dataset.id.clone()
+        }))
     }
 
     pub async fn delete_dataset(self: &Arc<Self>, id: String) -> Result<()> {
-        self.whole(|service| async move { service.store.delete_dataset(&id).await.map(|()| drop(service.tables.remove(&id))) }).await
+        self.whole(|service| async move {
+            service.store.delete_dataset(&id).await.map(|()| drop(service.tables.remove(&id)))
+        })
+        .await
     }
 
     pub async fn table(self: &Arc<Self>, id: &str) -> Result<Arc<Table>> {
@@ -101,7 +133,8 @@ impl Service {
             let row = self.store.dataset(id).await?;
             let open = move |service: &Self| {
                 let description: Description = from_stored(&row.description)?;
-                file::read(service.store.blobs.read(Shelf::Datasets, &row.id, row.checksum)?, description.columns).map(Arc::new)
+                file::read(service.store.blobs.read(Shelf::Datasets, &row.id, row.checksum)?, description.columns)
+                    .map(Arc::new)
             };
             self.blocking(open).await
         };
@@ -110,17 +143,35 @@ impl Service {
 
     /// Rows as their columns' types read them. The cursor is the number of rows that have been seen.
     pub async fn preview(self: &Arc<Self>, id: &str, window: Window) -> Result<Page<Map<String, Value>>> {
-        let Ok(start) = window.after.as_deref().map_or(Ok(0), str::parse::<u32>) else { bail!(InvalidQuery, "`after` must be a number of rows") };
+        let Ok(start) = window.after.as_deref().map_or(Ok(0), str::parse::<u32>) else {
+            bail!(InvalidQuery, "`after` must be a number of rows")
+        };
         let table = self.table(id).await?;
         self.blocking(move |_| {
-            let (start, cells) = (start as usize, table.columns.iter().map(|column| if column.kind == Kind::Vector { column.width.unwrap_or(1) } else { 1 }));
+            let (start, cells) = (
+                start as usize,
+                table
+                    .columns
+                    .iter()
+                    .map(|column| if column.kind == Kind::Vector { column.width.unwrap_or(1) } else { 1 }),
+            );
             // A page of very wide rows is shorter than was asked for.
             let end = table.rows().min(start + window.limit.min(1_000_000 / cells.sum::<usize>()).max(1));
             let record = |row| {
                 let (batch, place) = table.locate(row)?;
-                Some(table.columns.iter().zip(&batch.columns).map(|(info, column)| (info.name.clone(), typed_value(info, column.cell(place)))).collect())
+                Some(
+                    table
+                        .columns
+                        .iter()
+                        .zip(&batch.columns)
+                        .map(|(info, column)| (info.name.clone(), typed_value(info, column.cell(place))))
+                        .collect(),
+                )
             };
-            Ok(Page { items: (start..end).filter_map(record).collect(), next: (end < table.rows()).then(|| end.to_string()) })
+            Ok(Page {
+                items: (start..end).filter_map(record).collect(),
+                next: (end < table.rows()).then(|| end.to_string()),
+            })
         })
         .await
     }

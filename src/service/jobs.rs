@@ -56,7 +56,8 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn task<'a>(&'a self, limits: &'a Limits) -> Result<Task<'a>> {
-        let (validation_table, warm_start) = (self.validation_table.as_deref(), self.warm_start.as_deref().map(|served| &served.model));
+        let (validation_table, warm_start) =
+            (self.validation_table.as_deref(), self.warm_start.as_deref().map(|served| &served.model));
         Task::new(train::Job { spec: &self.spec, table: &self.table, validation_table, warm_start, limits })
     }
 }
@@ -67,7 +68,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// In a spec, a name that leads nowhere is a fault of the spec.
 fn of_field(field: &'static str) -> impl Fn(Error) -> Error {
-    move |error| if error.code == Code::NotFound { Code::InvalidSpec.because(format!("`{field}`: {error}")) } else { error }
+    move |error| {
+        if error.code == Code::NotFound { Code::InvalidSpec.because(format!("`{field}`: {error}")) } else { error }
+    }
 }
 
 impl Service {
@@ -76,7 +79,9 @@ impl Service {
         let table = match (table, &spec.dataset) {
             (Some(table), None) => table,
             (None, Some(id)) => self.table(id).await.map_err(of_field("dataset"))?,
-            (None, None) => bail!(InvalidSpec, "`dataset` is required, unless the file is sent with the spec as multipart `data`"),
+            (None, None) => {
+                bail!(InvalidSpec, "`dataset` is required, unless the file is sent with the spec as multipart `data`")
+            }
             (Some(_), Some(_)) => bail!(InvalidSpec, "`dataset` must be left out when a file is sent as `data`"),
         };
         let (mut validation_table, mut warm_start) = (None, None);
@@ -93,7 +98,12 @@ impl Service {
     /// Checks a job against its data and queues it. If it is refused, an upload that came with it is not kept.
     pub async fn submit(self: &Arc<Self>, spec: Spec, upload: Option<Upload>) -> Result<Job> {
         let (table, staged) = match upload {
-            Some(upload) => self.blocking(|service| service.stage(upload).and_then(|mut staged| Ok((Some(staged.table()?), Some(staged))))).await?,
+            Some(upload) => {
+                self.blocking(|service| {
+                    service.stage(upload).and_then(|mut staged| Ok((Some(staged.table()?), Some(staged))))
+                })
+                .await?
+            }
             None => (None, None),
         };
         let inputs = self.inputs(spec, table).await?;
@@ -106,8 +116,13 @@ impl Service {
             let dataset = spec.dataset.take().or_else(|| Some(upload.as_ref()?.id.clone())).unwrap_or_default();
             spec.dataset = Some(dataset.clone());
             let validation_dataset = spec.validation.as_ref().and_then(|validation| validation.id.as_deref());
-            let job = NewJob { dataset: &dataset, validation_dataset, spec: without_nulls(&spec), upload: upload.as_ref() };
-            let row = service.store.insert_job(job).await.inspect_err(|_| upload.iter().for_each(|upload| service.discard(&upload.id)))?;
+            let job =
+                NewJob { dataset: &dataset, validation_dataset, spec: without_nulls(&spec), upload: upload.as_ref() };
+            let row = service
+                .store
+                .insert_job(job)
+                .await
+                .inspect_err(|_| upload.iter().for_each(|upload| service.discard(&upload.id)))?;
             service.queued.notify_one();
             service.describe(row)
         })
@@ -138,7 +153,9 @@ impl Service {
         let deadline = tokio::time::Instant::now() + wait;
         while !row.status.has_ended() && tokio::time::Instant::now() < deadline && !self.stopping.is_cancelled() {
             // Having missed some endings, it may have missed its own.
-            let may_have_ended = async { while ended.recv().await.map_or_else(|error| error == RecvError::Closed, |other| other != id) {} };
+            let may_have_ended = async {
+                while ended.recv().await.map_or_else(|error| error == RecvError::Closed, |other| other != id) {}
+            };
             let _ = tokio::time::timeout_at(deadline, self.stopping.run_until_cancelled(may_have_ended)).await;
             row = self.store.job(id).await?;
         }
@@ -167,7 +184,8 @@ impl Service {
         let Some(row) = self.store.claim_job().await? else { return Ok(None) };
         let progress = Arc::<Mutex<Progress>>::default();
         let shared = progress.clone();
-        let running = Arc::new(Running { control: Control::observed(move |change| change(&mut lock(&shared))), progress });
+        let running =
+            Arc::new(Running { control: Control::observed(move |change| change(&mut lock(&shared))), progress });
         lock(&self.running).insert(row.id.clone(), running.clone());
         // A cancellation just before this found nothing to tell.
         if self.store.job(&row.id).await.is_ok_and(|row| row.status.has_ended()) {
@@ -190,7 +208,8 @@ impl Service {
     }
 
     pub(super) async fn recover_jobs(&self) -> Result<()> {
-        let detail = format!("the process died while running this job, {ATTEMPTS} times; it may need more memory than there is");
+        let detail =
+            format!("the process died while running this job, {ATTEMPTS} times; it may need more memory than there is");
         self.store.recover_jobs(ATTEMPTS, &to_json(&Code::TooManyAttempts.because(detail))).await
     }
 }

@@ -58,13 +58,19 @@ impl Service {
     }
 
     /// Runs work that computes or touches files off the async threads.
-    pub async fn blocking<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
+    pub async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let service = self.clone();
         tokio::task::spawn_blocking(move || work(&service)).await?
     }
 
     /// Runs a change to its end even if whoever asked for it hangs up, so that files, rows and caches stay in step.
-    async fn whole<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(self: &Arc<Self>, change: impl FnOnce(Arc<Self>) -> F) -> Result<T> {
+    async fn whole<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+        self: &Arc<Self>,
+        change: impl FnOnce(Arc<Self>) -> F,
+    ) -> Result<T> {
         tokio::spawn(change(self.clone())).await?
     }
 }
@@ -96,5 +102,6 @@ fn to_json(value: &impl Serialize) -> String {
 }
 
 fn from_stored<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).map_err(|error| Code::DamagedData.because(format!("a row of the database is damaged: {error}")))
+    serde_json::from_str(json)
+        .map_err(|error| Code::DamagedData.because(format!("a row of the database is damaged: {error}")))
 }

@@ -69,7 +69,12 @@ pub(super) struct Registry {
 impl Registry {
     pub fn new(bytes: u64) -> Self {
         // With one shard, a single model may take the whole budget.
-        let options = OptionsBuilder::new().shards(1).estimated_items_capacity(1000).weight_capacity(bytes).build().expect("valid options");
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(1000)
+            .weight_capacity(bytes)
+            .build()
+            .expect("valid options");
         let models = Cache::with_options(options, BySize, Default::default(), DefaultLifecycle::default());
         Self { references: RwLock::default(), models, changing: Default::default() }
     }
@@ -82,7 +87,11 @@ impl Registry {
 pub fn parse_reference(reference: &str) -> (&str, Selector<'_>) {
     let Some((name, selector)) = reference.split_once('@') else { return (reference, Selector::Default) };
     let number = selector.parse().ok().filter(|_| !selector.starts_with(['0', '+']));
-    (name, number.map_or(if selector == "latest" { Selector::Latest } else { Selector::Alias(selector) }, Selector::Version))
+    (
+        name,
+        number
+            .map_or(if selector == "latest" { Selector::Latest } else { Selector::Alias(selector) }, Selector::Version),
+    )
 }
 
 impl Served {
@@ -104,7 +113,9 @@ impl Service {
         let mut version = self.resolve(reference).await?;
         loop {
             let row = version.row.clone();
-            let read = self.blocking(move |service| file::read(&service.store.blobs.read(Shelf::Models, &row.file, row.checksum)?).map(Served::new));
+            let read = self.blocking(move |service| {
+                file::read(&service.store.blobs.read(Shelf::Models, &row.file, row.checksum)?).map(Served::new)
+            });
             let error = match self.registry.models.get_or_insert_async(&version.row.file, read).await {
                 Ok(served) => return Ok((version, served)),
                 Err(error) => error,
@@ -119,9 +130,15 @@ impl Service {
 
     async fn resolve(&self, reference: &str) -> Result<Arc<Version>> {
         let (_changing, (name, selector)) = (self.registry.changing.lock().await, parse_reference(reference));
-        let Some(row) = self.store.version(name, selector).await? else { bail!(NotFound, "there is no model {}", quoted(reference)) };
+        let Some(row) = self.store.version(name, selector).await? else {
+            bail!(NotFound, "there is no model {}", quoted(reference))
+        };
         let version = Arc::new(Version { reference: format!("{}@{}", row.name, row.version), row });
-        self.registry.references.write().unwrap_or_else(PoisonError::into_inner).insert(reference.to_owned(), version.clone());
+        self.registry
+            .references
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(reference.to_owned(), version.clone());
         Ok(version)
     }
 
@@ -136,9 +153,22 @@ impl Service {
             let (blob, served) = service.blocking(write).await?;
             let card = &served.model.card;
             let validation = card.metrics.validation.as_ref().map(|metrics| metrics.headline.clone());
-            let outline = Outline { target: card.spec.target.clone(), class_count: card.classes.len(), rows: card.rows, validation };
-            let progress = Progress { stage: Stage::Done, iteration: card.fit.iterations, cost: Some(card.fit.cost), gap: Some(card.fit.gap) };
-            let (new, _changing) = (NewVersion { name: &name, blob: &blob, summary: to_json(&outline) }, service.registry.changing.lock().await);
+            let outline = Outline {
+                target: card.spec.target.clone(),
+                class_count: card.classes.len(),
+                rows: card.rows,
+                validation,
+            };
+            let progress = Progress {
+                stage: Stage::Done,
+                iteration: card.fit.iterations,
+                cost: Some(card.fit.cost),
+                gap: Some(card.fit.gap),
+            };
+            let (new, _changing) = (
+                NewVersion { name: &name, blob: &blob, summary: to_json(&outline) },
+                service.registry.changing.lock().await,
+            );
             // Whoever sees the commit must not find an older `latest` remembered.
             service.registry.forget(&name);
             let inserted = match &job {
@@ -156,7 +186,11 @@ impl Service {
     pub async fn set_alias(self: &Arc<Self>, name: String, alias: String, version: Option<i64>) -> Result<()> {
         if version.is_some() {
             check_name("alias", &alias)?;
-            ensure!(alias.parse::<i64>().is_err(), InvalidSpec, "`alias` must not be a number, which would read as a version");
+            ensure!(
+                alias.parse::<i64>().is_err(),
+                InvalidSpec,
+                "`alias` must not be a number, which would read as a version"
+            );
         }
         self.whole(|service| async move {
             let _changing = service.registry.changing.lock().await;
@@ -173,12 +207,22 @@ impl Service {
         let (name, version) = match (parse_reference(reference), all) {
             ((name, Selector::Version(version)), false) => (name.to_owned(), Some(version)),
             ((name, Selector::Default), true) => (name.to_owned(), None),
-            ((name, _), _) => bail!(InvalidQuery, "to delete one version name it, as in {}; to delete them all use {}", quoted(&format!("{name}@1")), quoted(&format!("{name}?all=true"))),
+            ((name, _), _) => bail!(
+                InvalidQuery,
+                "to delete one version name it, as in {}; to delete them all use {}",
+                quoted(&format!("{name}@1")),
+                quoted(&format!("{name}?all=true"))
+            ),
         };
         self.whole(|service| async move {
             let _changing = service.registry.changing.lock().await;
             service.registry.forget(&name);
-            service.store.delete_versions(&name, version).await?.iter().for_each(|file| drop(service.registry.models.remove(file)));
+            service
+                .store
+                .delete_versions(&name, version)
+                .await?
+                .iter()
+                .for_each(|file| drop(service.registry.models.remove(file)));
             Ok(())
         })
         .await
@@ -192,12 +236,24 @@ impl Service {
         };
         let aliases = match (rows.first().zip(rows.last()), name) {
             (Some((first, last)), _) => self.store.aliases(&first.name, &last.name).await?,
-            (None, Some(name)) if window.after.is_none() => return Err(Code::NotFound.because(format!("there is no model {}", quoted(name)))),
+            (None, Some(name)) if window.after.is_none() => {
+                return Err(Code::NotFound.because(format!("there is no model {}", quoted(name))));
+            }
             (None, _) => Vec::new(),
         };
         let summarise = |row: VersionRow| {
-            let aliases = aliases.iter().filter(|alias| alias.0 == row.name).map(|(_, alias, version)| (alias.clone(), *version)).collect();
-            Ok(ModelSummary { outline: from_stored(&row.summary)?, name: row.name, version: row.version, created_at: row.created_at, aliases })
+            let aliases = aliases
+                .iter()
+                .filter(|alias| alias.0 == row.name)
+                .map(|(_, alias, version)| (alias.clone(), *version))
+                .collect();
+            Ok(ModelSummary {
+                outline: from_stored(&row.summary)?,
+                name: row.name,
+                version: row.version,
+                created_at: row.created_at,
+                aliases,
+            })
         };
         let key = |model: &ModelSummary| if name.is_some() { model.version.to_string() } else { model.name.clone() };
         Ok(Page::new(rows.into_iter().map(summarise).collect::<Result<_>>()?, window, key))

@@ -1,6 +1,7 @@
 //! Chooses the algorithm from the loss, the penalty and the shape of the data.
 
-use super::descent::{Descent, tune};
+use super::audit::audited;
+use super::descent::Descent;
 use super::dual_ascent::DualAscent;
 use super::fit::{Gap, Method, Outcome, Stop, Trace};
 use super::multipliers;
@@ -8,6 +9,9 @@ use super::objective::{Objective, Point};
 use super::problem::Problem;
 use crate::control::Control;
 use crate::error::Result;
+
+/// The first steps on tall data use one row in this many.
+const THINNING: usize = 12;
 
 /// Minimises from `point`'s weights, which are zero unless `warm`. Its scores are left either right or empty.
 pub fn minimise(problem: Problem, point: &mut Point, mut warm: bool, trace: &mut Trace) -> Result<(Method, Outcome)> {
@@ -24,7 +28,7 @@ pub fn minimise(problem: Problem, point: &mut Point, mut warm: bool, trace: &mut
     }
     if let Some(kinked) = problem.loss.kinked() {
         let duals = duals.unwrap_or_else(|| vec![0.0; problem.design.rows() * problem.outputs()]);
-        if !warm && !trace.is_exhausted() && tune("HS", 1.0) > 0.0 {
+        if !warm && !trace.is_exhausted() {
             start_on_sample(Problem { loss: &*kinked.rounded(&duals, 1.0), ..problem }, point, trace.control)?;
             point.scores.clear();
         }
@@ -37,6 +41,7 @@ pub fn minimise(problem: Problem, point: &mut Point, mut warm: bool, trace: &mut
     let mut objective = Objective::new(problem, trace.control);
     objective.evaluate(point)?;
     let outcome = Descent::new(&problem).minimise(&mut objective, point, trace)?;
+    let outcome = audited(outcome, &problem, point, trace);
     Ok((method.unwrap_or(if problem.penalty.l1 > 0.0 { Method::ProximalNewton } else { Method::QuasiNewton }), outcome))
 }
 
@@ -49,7 +54,6 @@ pub fn assess(problem: Problem, weights: &[f32], trace: &Trace) -> Result<(f64, 
 
 fn suits_dual_ascent(problem: &Problem, warm: bool) -> bool {
     let Problem { design, examples, penalty, loss } = problem;
-    if tune("DUAL", -1.0) >= 0.0 { return tune("DUAL", 0.0) > 0.0; }
     let (dense, sparse) = design.values_per_row();
     let is_wide = design.features() > 1000 && design.features() * 4 > examples.len() && sparse > 4.0 * dense;
     // A smooth loss has a good second-order method, which also gains more from a warm start.
@@ -62,13 +66,13 @@ fn suits_dual_ascent(problem: &Problem, warm: bool) -> bool {
 
 /// On tall data the first, rough steps need only some of the rows.
 fn start_on_sample(problem: Problem, point: &mut Point, control: &Control) -> Result<()> {
-    let count = problem.examples.len() / tune("SUB", 12.0) as usize;
-    if count < 2000 || count < tune("SUBD", 5.0) as usize * problem.design.columns() {
+    let count = problem.examples.len() / THINNING;
+    if count < 2000 || count < 5 * problem.design.columns() {
         return Ok(());
     }
     let sample = problem.examples.select(problem.examples.spread(count));
     // Fewer rows overfit more, and may be separable.
-    let l2 = problem.penalty.l2 * tune("SUBL", 12.0) + 1e-2 / count as f64;
+    let l2 = problem.penalty.l2 * THINNING as f64 + 1e-2 / count as f64;
     let problem = Problem { examples: &sample, penalty: super::Penalty { l2, ..problem.penalty }, ..problem };
     start_on_sample(problem, point, control)?;
     let mut objective = Objective::new(problem, control);
@@ -77,12 +81,11 @@ fn start_on_sample(problem: Problem, point: &mut Point, control: &Control) -> Re
     for _ in 0..20 {
         descent.plan(&mut objective, point)?;
         // Beyond this the steps fit the sample's own noise.
-        let noise = tune("SUBN", 0.1) * (problem.parameters() as f64 / count as f64).min(point.cost());
+        let noise = 0.1 * (problem.parameters() as f64 / count as f64).min(point.cost());
         let is_last = descent.promise() < noise;
         if !descent.advance(&mut objective, point)? || is_last {
             break;
         }
-        if tune("V", 0.0) > 0.0 { eprintln!("   sample {count} cost {}", point.cost()); }
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! The Hessian of the mean loss: its diagonal from every row, and blocks of it from a sample.
 
+use std::sync::OnceLock;
+
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 use rayon::prelude::*;
@@ -8,7 +10,7 @@ use super::loss::Tile;
 use super::objective::{Objective, scale_rows, without_flat_rows};
 use super::problem::{Problem, scatter};
 use crate::error::Result;
-use crate::linalg::math::total;
+use crate::linalg::math::{total, transposed};
 use crate::linalg::{Selection, TILE_ROWS, factor, vectorised};
 
 /// Rows gathered for one matrix product.
@@ -34,7 +36,8 @@ impl RowHessians {
     pub fn new(problem: &Problem, scores: &[f32], sample: &[(usize, f32)]) -> Self {
         let (outputs, share) = (problem.outputs(), 1.0 / problem.examples.total_weight());
         let picked = problem.examples.select(sample.iter().map(|&(place, _)| place));
-        let scores: Vec<f32> = sample.iter().flat_map(|&(place, _)| &scores[place * outputs..][..outputs]).copied().collect();
+        let scores: Vec<f32> =
+            sample.iter().flat_map(|&(place, _)| &scores[place * outputs..][..outputs]).copied().collect();
         let (mut spread, mut reference) = (vec![0.0; scores.len()], vec![0.0; scores.len()]);
         if !sample.is_empty() {
             problem.loss.curvature(picked.tile(0..sample.len(), &scores), &mut spread, &mut reference);
@@ -61,6 +64,8 @@ pub fn diagonalise(spread: &mut [f32], reference: &[f32]) {
 pub struct Curvature {
     /// Each example's weighted second derivative by each of its scores.
     by_score: Vec<f32>,
+    /// The same, one output after another, once a single output has been sampled.
+    by_output: OnceLock<Vec<f32>>,
     /// As flat weights.
     pub diagonal: Vec<f32>,
     /// The mean second derivative by a score.
@@ -85,7 +90,12 @@ impl Curvature {
             problem.design.add_squares(rows, outputs, factors, sums, examples.upcoming(&places));
             f64::from(total(factors))
         });
-        control.proceed().map(|()| Self { by_score, diagonal, mean: sum * share / outputs as f64 })
+        control.proceed().map(|()| Self {
+            by_score,
+            by_output: OnceLock::new(),
+            diagonal,
+            mean: sum * share / outputs as f64,
+        })
     }
 
     /// Whether every output has the same Hessian, as at the start or under the square loss.
@@ -93,11 +103,20 @@ impl Curvature {
         self.by_score.chunks_exact(outputs).all(|row| row.iter().all(|&entry| (entry - row[0]).abs() <= 0.01 * row[0]))
     }
 
+    fn of_output(&self, output: usize, outputs: usize) -> &[f32] {
+        let rows = self.by_score.len() / outputs;
+        &self.by_output.get_or_init(|| transposed(&self.by_score, outputs))[output * rows..][..rows]
+    }
+
     /// About `size` places, drawn in proportion to their curvature in one `output` or in all,
     /// each with the inverse of its chance.
     pub fn sample(&self, outputs: usize, output: Option<usize>, size: usize) -> Vec<(usize, f32)> {
-        let importances = || self.by_score.chunks_exact(outputs).map(move |row| output.map_or_else(|| total(row), |k| row[k]));
-        let (sum, curved) = importances().fold((0.0, 0), |(sum, curved), h| (sum + f64::from(h), curved + usize::from(h > 0.0)));
+        let (entries, run) = output
+            .filter(|_| outputs > 1)
+            .map_or((&self.by_score[..], outputs), |output| (self.of_output(output, outputs), 1));
+        let importances = || entries.chunks_exact(run).map(|row| if let [only] = row { *only } else { total(row) });
+        let (sum, curved) =
+            importances().fold((0.0, 0), |(sum, curved), h| (sum + f64::from(h), curved + usize::from(h > 0.0)));
         let rate = if curved <= size { f32::MAX } else { (size as f64 / sum) as f32 };
         let (mut drawn, mut reached, mut next) = (Vec::new(), 0.0, scatter(0));
         let mut strata = 0;
@@ -118,7 +137,13 @@ impl Curvature {
     }
 
     /// The Hessian among sorted `coordinates`, estimated from about `size` rows.
-    pub fn block(&self, objective: &Objective, scores: &[f32], coordinates: &[Coordinate], size: usize) -> Result<Mat<f32>> {
+    pub fn block(
+        &self,
+        objective: &Objective,
+        scores: &[f32],
+        coordinates: &[Coordinate],
+        size: usize,
+    ) -> Result<Mat<f32>> {
         let (problem, count) = (&objective.problem, coordinates.len());
         let outputs = problem.outputs();
         let only = Some(coordinates[0].output).filter(|&first| first == coordinates[count - 1].output);
@@ -149,7 +174,15 @@ impl Curvature {
         sampled.max(self.diagonal[position] / 2.0)
     }
 
-    fn add_one_output(&self, problem: &Problem, selection: &Selection, chunk: &[(usize, f32)], output: usize, values: &mut Vec<f32>, block: &mut Mat<f32>) {
+    fn add_one_output(
+        &self,
+        problem: &Problem,
+        selection: &Selection,
+        chunk: &[(usize, f32)],
+        output: usize,
+        values: &mut Vec<f32>,
+        block: &mut Mat<f32>,
+    ) {
         let (count, share) = (block.nrows(), 1.0 / problem.examples.total_weight() as f32);
         values.resize(count * chunk.len(), 0.0);
         for (at, (&(place, factor), values)) in chunk.iter().zip(values.chunks_exact_mut(count)).enumerate() {
@@ -164,31 +197,50 @@ impl Curvature {
 }
 
 /// Writes the weighted diagonal of each row's Hessian into `by_score`, which comes zeroed.
-pub fn second_derivatives(problem: &Problem, tile: Tile, weights: &[f32], by_score: &mut [f32], scratch: &mut Vec<f32>) {
+pub fn second_derivatives(
+    problem: &Problem,
+    tile: Tile,
+    weights: &[f32],
+    by_score: &mut [f32],
+    scratch: &mut Vec<f32>,
+) {
     let outputs = problem.outputs();
     scratch.clear();
     scratch.resize(by_score.len(), 0.0);
     problem.loss.curvature(tile, by_score, scratch);
-    vectorised(#[inline(always)] || {
-        if problem.loss.is_relative() {
-            for (spread, reference) in by_score.chunks_exact_mut(outputs).zip(scratch.chunks_exact(outputs)) {
-                diagonalise(spread, reference);
+    vectorised(
+        #[inline(always)]
+        || {
+            if problem.loss.is_relative() {
+                for (spread, reference) in by_score.chunks_exact_mut(outputs).zip(scratch.chunks_exact(outputs)) {
+                    diagonalise(spread, reference);
+                }
             }
-        }
-        scale_rows(by_score, weights);
-    });
+            scale_rows(by_score, weights);
+        },
+    );
 }
 
-fn add_coupled(problem: &Problem, scores: &[f32], selection: &Selection, chunk: &[(usize, f32)], coordinates: &[Coordinate], block: &mut Mat<f32>) {
+fn add_coupled(
+    problem: &Problem,
+    scores: &[f32],
+    selection: &Selection,
+    chunk: &[(usize, f32)],
+    coordinates: &[Coordinate],
+    block: &mut Mat<f32>,
+) {
     // Off its diagonal a row's Hessian is −(pull · referenceᵀ + reference · pullᵀ).
     let [mut own, mut pulls, mut references] = [(); 3].map(|()| Mat::<f32>::zeros(coordinates.len(), chunk.len()));
     let mut values = vec![0.0; selection.columns().len()];
-    for (row, (&(place, _), (spread, reference))) in chunk.iter().zip(RowHessians::new(problem, scores, chunk).rows()).enumerate() {
+    for (row, (&(place, _), (spread, reference))) in
+        chunk.iter().zip(RowHessians::new(problem, scores, chunk).rows()).enumerate()
+    {
         selection.read(problem.examples.rows[place], 1.0, &mut values);
         let (all, mut roots) = (total(spread), spread.to_vec());
         diagonalise(&mut roots, reference);
         roots.iter_mut().for_each(|entry| *entry = entry.sqrt());
-        let targets = own.col_as_slice_mut(row).iter_mut().zip(pulls.col_as_slice_mut(row)).zip(references.col_as_slice_mut(row));
+        let targets =
+            own.col_as_slice_mut(row).iter_mut().zip(pulls.col_as_slice_mut(row)).zip(references.col_as_slice_mut(row));
         for (((own, pull), weighted), &Coordinate { output, column }) in targets.zip(coordinates) {
             let value = values[selection.place(column)];
             *own = value * roots[output];
@@ -202,7 +254,14 @@ fn add_coupled(problem: &Problem, scores: &[f32], selection: &Selection, chunk: 
         if problem.loss.is_relative() {
             for (left, right) in [(&pulls, &references), (&references, &pulls)] {
                 let (left, right) = (left.as_ref().subrows(start, run), right.as_ref().subrows(0, start));
-                matmul(block.as_mut().submatrix_mut(start, 0, run, start), Accum::Add, left, right.transpose(), -1.0, Par::Seq);
+                matmul(
+                    block.as_mut().submatrix_mut(start, 0, run, start),
+                    Accum::Add,
+                    left,
+                    right.transpose(),
+                    -1.0,
+                    Par::Seq,
+                );
             }
         }
         start += run;

@@ -5,7 +5,6 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::descent::tune;
 use super::fit::{Gap, Trace};
 use super::loss::Dual;
 use super::objective::Objective;
@@ -44,7 +43,7 @@ impl<'a> DualAscent<'a> {
             duals: vec![0.0; design.rows() * problem.outputs()],
             scores: Vec::new(),
             norms,
-            bias_norm: if design.has_bias() { tune("BN", 0.02) as f32 * typical.max(1e-6) } else { 0.0 },
+            bias_norm: if design.has_bias() { 0.02 * typical.max(1e-6) } else { 0.0 },
             bias_pull: vec![0.0; problem.parameters() - problem.penalised()],
         }
     }
@@ -62,24 +61,22 @@ impl<'a> DualAscent<'a> {
                 passes += active.len().max(problem.examples.len() / 100) as f64 / problem.examples.len() as f64;
                 let mismatch = self.epoch(&mut active)?;
                 active.retain(|&(_, idle)| idle < 2);
-                // The mismatch was met along the way, so what is left is about one more fall of it.
-                let left = mismatch * (mismatch / last_mismatch).min(1.0).powf(tune("LAG", 0.5));
+                // The mismatch was met along the way, so half an epoch's fall of it has already happened.
+                let left = mismatch * (mismatch / last_mismatch).min(1.0).sqrt();
                 last_mismatch = mismatch;
                 // At the optimum of most problems the penalty is a good part of the cost.
                 let scale = cost.unwrap_or_else(|| 3.0 * problem.penalty.value(&self.weights[..problem.penalised()]));
-                if tune("V", 0.0) > 0.0 { eprintln!("   epoch active {} mismatch {mismatch:.2e} allowed {:.2e}", active.len(), trace.allowed(scale)); }
                 if left > trace.allowed(scale) && passes < next_check {
                     continue;
                 }
             }
             let (found, mismatch) = self.review(&mut active)?;
             let gap = Gap::above(Some(found - mismatch), found);
-            if tune("V", 0.0) > 0.0 { eprintln!("review cost {found} gap {mismatch:.2e}"); }
             if !trace.is_exhausted() {
                 trace.record(found, Some(gap));
             }
             let margin = if problem.design.has_bias() { 0.5 } else { 1.0 };
-            if gap.size <= margin * trace.allowed(found) || passes > tune("PAT", PATIENCE) || trace.is_exhausted() {
+            if gap.size <= margin * trace.allowed(found) || passes > PATIENCE || trace.is_exhausted() {
                 return Ok((found, (!problem.design.has_bias()).then_some(gap)));
             }
             (cost, next_check) = (Some(found), passes + 8.0);
@@ -104,7 +101,8 @@ impl<'a> DualAscent<'a> {
             design.scores_ahead(&[row], outputs, &self.weights, &mut scores, next.as_slice());
             let duals = &mut self.duals[row as usize * outputs..][..outputs];
             if visit % stride == 0 {
-                mismatch += stride as f64 * f64::from(examples.weights[place] * self.dual.mismatch(label, &scores, duals));
+                mismatch +=
+                    stride as f64 * f64::from(examples.weights[place] * self.dual.mismatch(label, &scores, duals));
             }
             changes.copy_from_slice(duals);
             self.dual.ascend(label, &scores, (reach * (self.norms[place] + self.bias_norm)).max(1e-20), duals);
@@ -132,16 +130,22 @@ impl<'a> DualAscent<'a> {
         let mut awake = vec![false; examples.len()];
         active.iter().for_each(|&(place, _)| awake[place as usize] = true);
         let of_example = |(place, scores): (usize, &[f32])| {
-            self.dual.mismatch(examples.labels[place], scores, &self.duals[examples.rows[place] as usize * outputs..][..outputs])
+            self.dual.mismatch(
+                examples.labels[place],
+                scores,
+                &self.duals[examples.rows[place] as usize * outputs..][..outputs],
+            )
         };
-        let mismatches: Vec<f32> = scores.par_chunks_exact(outputs).enumerate().with_min_len(1024).map(of_example).collect();
+        let mismatches: Vec<f32> =
+            scores.par_chunks_exact(outputs).enumerate().with_min_len(1024).map(of_example).collect();
         let total = crate::linalg::vector::dot(&mismatches, &examples.weights);
         for (place, mismatch) in mismatches.into_iter().enumerate() {
             if mismatch > 0.0 && !awake[place] {
                 active.push((place as u32, 0));
             }
         }
-        let cost = self.objective.mean_loss(problem.loss, &scores) + problem.penalty.value(&self.weights[..problem.penalised()]);
+        let cost = self.objective.mean_loss(problem.loss, &scores)
+            + problem.penalty.value(&self.weights[..problem.penalised()]);
         self.scores = scores;
         Ok((cost, total / examples.total_weight()))
     }

@@ -29,11 +29,17 @@ impl Gd {
         while !trace.is_exhausted() {
             let before = point.cost();
             // At a kink a fixed step bounces for ever.
-            let decay = if kinked && self.learning_rate.is_none() { (1.0 + trace.iterations() as f64 / 100.0).sqrt() } else { 1.0 };
+            let decay = if kinked && self.learning_rate.is_none() {
+                (1.0 + trace.iterations() as f64 / 100.0).sqrt()
+            } else {
+                1.0
+            };
             vector::add_scaled(&mut point.weights, -rate / decay, &point.gradient);
             if problem.penalty.l1 > 0.0 {
                 let amount = rate / decay * problem.penalty.l1;
-                point.weights[..penalised].iter_mut().for_each(|weight| *weight = shrink(f64::from(*weight), amount) as f32);
+                point.weights[..penalised]
+                    .iter_mut()
+                    .for_each(|weight| *weight = shrink(f64::from(*weight), amount) as f32);
             }
             objective.evaluate(&mut point)?;
             let cost = point.cost();
@@ -77,7 +83,11 @@ impl Divergence {
     }
 
     pub fn check_finite(&self, cost: f64, rate: f64) -> Result<()> {
-        ensure!(cost.is_finite(), Diverged, "training diverged: the cost overflowed at a `learning_rate` of {rate:?}; lower it or leave it out");
+        ensure!(
+            cost.is_finite(),
+            Diverged,
+            "training diverged: the cost overflowed at a `learning_rate` of {rate:?}; lower it or leave it out"
+        );
         Ok(())
     }
 

@@ -5,13 +5,19 @@ use faer::{Mat, MatRef};
 use ndarray::{Array2, Axis, s};
 use rayon::prelude::*;
 
+use super::audit::RESOLUTION;
 use super::problem::Problem;
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::factor::{Cholesky, add_gram};
 
-/// Columns that only rounding to `f32` tells apart must not be fitted as different.
-const JITTER: f64 = 1e-8;
+/// How Newton's method ended.
+pub enum Polished {
+    /// With the cost at the new weights, and how far above the minimum it is.
+    Finite { cost: f64, gap: f64 },
+    /// Some weights want to grow without end. They are left as they were.
+    Unbounded,
+}
 
 /// The unpenalised likelihood, with the first class's weights held at zero so that its maximum is unique.
 /// The free weights lie one class after another.
@@ -27,23 +33,37 @@ impl<'a> Likelihood<'a> {
         let size = (problem.design.columns() * free_classes) as f64;
         let work = (problem.examples.len() * (free_classes + 1)) as f64 * size * size;
         let is_small = (1.0..=1000.0).contains(&size) && work <= 4e9;
-        (problem.loss.is_likelihood() && problem.penalty.is_none() && is_small).then_some(Self { problem, free_classes })
+        (problem.loss.is_likelihood() && problem.penalty.is_none() && is_small)
+            .then_some(Self { problem, free_classes })
     }
 
-    /// Improves `weights` (one row a column), and returns false if some of them want to grow without end.
-    pub fn polish(&self, weights: &mut Array2<f32>, control: &Control) -> Result<bool> {
+    /// Improves `weights`, which have one row a column.
+    pub fn polish(&self, weights: &mut Array2<f32>, control: &Control) -> Result<Polished> {
         let mut free = self.free_weights(weights);
-        for round in 0..8 {
+        let (mut cost, mut promise, mut idle_leaps) = (self.cost(&free), 0.0, 0);
+        for _ in 0..40 {
             control.proceed()?;
-            let (mut step, information) = self.derivatives(&free);
-            Cholesky::new(information.as_ref(), JITTER).solve(&mut step);
-            free.iter_mut().zip(&step).for_each(|(weight, change)| *weight -= change);
-            let moves = self.problem.examples.rows.iter().flat_map(|&row| self.scores(row, &step));
-            match moves.fold(0.0, |largest: f64, moved| largest.max(moved.abs())) {
-                // Towards a finite optimum the steps collapse. Towards an infinite one each moves some score by about 1.
-                moved if !moved.is_finite() || (moved > 0.3 && round >= 3) => return Ok(false),
-                moved if moved < 1e-5 => break,
-                _ => {}
+            let (gradient, information) = self.derivatives(&free);
+            let mut step = gradient.clone();
+            Cholesky::new(information.as_ref(), RESOLUTION).solve(&mut step);
+            promise = gradient.iter().zip(&step).map(|(slope, change)| slope * change).sum();
+            let leap = self.over_rows(
+                &step,
+                |_, scores| scores.iter().fold(0.0, |most: f64, moved| most.max(moved.abs())),
+                f64::max,
+            );
+            // Towards a finite optimum the steps collapse. Towards an infinite one each moves some score by about 1, for nothing.
+            idle_leaps += usize::from(leap > 0.3 && promise < 1e-4 * cost);
+            if !leap.is_finite() || idle_leaps > 3 {
+                return Ok(Polished::Unbounded);
+            }
+            let step = Array2::from_shape_vec(free.dim(), step).expect("one entry a weight");
+            let mut trials =
+                (0..30).map(|halvings| &free - &step * 0.5f64.powi(halvings)).map(|trial| (self.cost(&trial), trial));
+            let Some(better) = trials.find(|(found, _)| *found <= cost * (1.0 + 1e-13)) else { break };
+            (cost, free) = better;
+            if leap < 3e-3 {
+                break;
             }
         }
         let mut all = Array2::zeros(weights.dim());
@@ -52,7 +72,33 @@ impl<'a> Likelihood<'a> {
             all -= &(all.sum_axis(Axis(1)) / weights.ncols() as f64).insert_axis(Axis(1));
         }
         *weights = all.mapv(|weight| weight as f32);
-        Ok(true)
+        let rounded = self.cost(&self.free_weights(weights));
+        Ok(Polished::Finite { cost: rounded, gap: (rounded - cost).max(0.0) + promise })
+    }
+
+    fn cost(&self, free: &Array2<f64>) -> f64 {
+        let examples = self.problem.examples;
+        let loss = |place: usize, scores: &[f64]| {
+            let top = scores.iter().fold(0.0, |top: f64, &score| top.max(score));
+            let own = examples.labels[place].checked_sub(1).map_or(0.0, |class| scores[class as usize]);
+            f64::from(examples.weights[place])
+                * (scores.iter().fold((-top).exp(), |sum, score| sum + (score - top).exp()).ln() + top - own)
+        };
+        self.over_rows(free.as_slice().expect("contiguous"), loss, |a, b| a + b) / examples.total_weight()
+    }
+
+    /// Combines `figure(place, scores)` over the examples, in a fixed order.
+    fn over_rows(
+        &self,
+        free: &[f64],
+        figure: impl Fn(usize, &[f64]) -> f64 + Sync,
+        combine: fn(f64, f64) -> f64,
+    ) -> f64 {
+        let rows = self.problem.examples.rows.par_iter().enumerate().with_min_len(1024);
+        rows.map(|(place, &row)| figure(place, &self.scores(row, free)))
+            .collect::<Vec<_>>()
+            .into_iter()
+            .fold(0.0, combine)
     }
 
     /// The covariance of the free weights for one unit of total row weight, or nothing if columns are collinear.
@@ -64,7 +110,7 @@ impl<'a> Likelihood<'a> {
             factor.solve(row.as_slice_mut().expect("rows are contiguous"));
         }
         let inflation = |i: usize| covariance[(i, i)] * information[(i, i)];
-        (0..size).all(|i| (0.5..1e9).contains(&inflation(i))).then_some(covariance)
+        (0..size).all(|i| (0.5..1e10).contains(&inflation(i))).then_some(covariance)
     }
 
     /// One row a class after the first.
@@ -78,7 +124,10 @@ impl<'a> Likelihood<'a> {
     fn scores(&self, row: u32, free: &[f64]) -> Vec<f64> {
         let (mut scores, columns) = (vec![0.0; self.free_classes], self.problem.design.columns());
         self.problem.design.visit(row, |column, value| {
-            scores.iter_mut().enumerate().for_each(|(class, score)| *score += f64::from(value) * free[class * columns + column]);
+            scores
+                .iter_mut()
+                .enumerate()
+                .for_each(|(class, score)| *score += f64::from(value) * free[class * columns + column]);
         });
         scores
     }
@@ -100,7 +149,8 @@ impl<'a> Likelihood<'a> {
                     let sizes: Vec<f64> = chances.iter().map(|chance| (share * chance).sqrt()).collect();
                     design.visit(examples.rows[place], |column, value| {
                         for (class, chance) in chances.iter().enumerate().skip(1) {
-                            let error = |truth: usize| f64::from(value) * (chance - f64::from(u8::from(truth == class)));
+                            let error =
+                                |truth: usize| f64::from(value) * (chance - f64::from(u8::from(truth == class)));
                             let index = (class - 1) * columns + column;
                             gradient[index] += share * error(examples.labels[place] as usize);
                             sizes.iter().enumerate().for_each(|(j, root)| roots[j * size + index] = root * error(j));
@@ -112,7 +162,9 @@ impl<'a> Likelihood<'a> {
             (gradient, hessian)
         };
         let parts: Vec<_> = places.par_chunks(places.len().div_ceil(rayon::current_num_threads())).map(part).collect();
-        let add = |a: (Vec<f64>, Mat<f64>), b: (Vec<f64>, Mat<f64>)| (a.0.iter().zip(b.0).map(|(a, b)| a + b).collect(), a.1 + b.1);
+        let add = |a: (Vec<f64>, Mat<f64>), b: (Vec<f64>, Mat<f64>)| {
+            (a.0.iter().zip(b.0).map(|(a, b)| a + b).collect(), a.1 + b.1)
+        };
         parts.into_iter().reduce(add).expect("there are examples")
     }
 }

@@ -17,7 +17,7 @@
 //! # Ok::<(), linclass::Error>(())
 //! ```
 
-pub use descent::tune;
+mod audit;
 mod auto;
 mod bound;
 mod curvature;
@@ -36,10 +36,11 @@ mod stochastic;
 
 use ndarray::{Array2, ArrayView2};
 
-use self::fit::Trace;
 pub use self::fit::{Fit, GapKind, Method, Stop};
+use self::fit::{Gap, Outcome, Trace};
 pub use self::gradient_descent::Gd;
 pub use self::likelihood::Likelihood;
+use self::likelihood::Polished;
 pub use self::loss::LossKind;
 pub use self::objective::{Objective, Point};
 pub use self::penalty::Penalty;
@@ -83,14 +84,19 @@ pub struct Solution {
 }
 
 /// `start` has the shape of [`Solution::weights`].
-pub fn solve(problem: Problem, settings: &Settings, start: Option<ArrayView2<f32>>, control: &Control) -> Result<Solution> {
+pub fn solve(
+    problem: Problem,
+    settings: &Settings,
+    start: Option<ArrayView2<f32>>,
+    control: &Control,
+) -> Result<Solution> {
     let (design, outputs) = (problem.design, problem.outputs());
     let mut trace = Trace::new(control, settings.tolerance, settings.max_iterations, settings.rough);
     let mut point = Point::at(start.map_or_else(|| vec![0.0; problem.parameters()], |start| design.flatten(start)));
     if start.is_some() && problem.loss.is_relative() && problem.penalty.l1 == 0.0 {
         design.center_outputs(&mut point.weights, outputs);
     }
-    let (method, outcome) = match &settings.solver {
+    let (method, mut outcome) = match &settings.solver {
         Solver::Auto => auto::minimise(problem, &mut point, start.is_some(), &mut trace)?,
         Solver::Gd(gd) => (Method::Gd, gd.minimise(problem, &mut point.weights, &mut trace)?),
         Solver::Sgd(sgd) => (Method::Sgd, sgd.minimise(problem, &mut point.weights, &mut trace)?),
@@ -98,16 +104,27 @@ pub fn solve(problem: Problem, settings: &Settings, start: Option<ArrayView2<f32
     let is_finite = outcome.cost.is_finite() && crate::linalg::vector::dot(&point.weights, &point.weights).is_finite();
     ensure!(is_finite, Diverged, "the cost overflowed; leave `standardize` on, or rescale the largest columns");
     let objective = Objective::new(problem, control);
-    let mut scores = if point.scores.is_empty() && !settings.rough { objective.scores(&point.weights)? } else { point.scores };
-    let mut fit = trace.finish(method, outcome);
+    let mut scores =
+        if point.scores.is_empty() && !settings.rough { objective.scores(&point.weights)? } else { point.scores };
     let mut separable = problem.penalty.is_none() && !settings.rough && separates(problem, &scores);
     let mut weights = design.unflatten(point.weights, outputs);
-    if let Some(likelihood) = Likelihood::of(problem).filter(|_| fit.converged && method == Method::QuasiNewton && !settings.rough) {
-        separable |= !likelihood.polish(&mut weights, control)?;
-        scores = objective.scores(&design.flatten(weights.view()))?;
-        fit.cost = objective.mean_loss(problem.loss, &scores);
+    let is_polished = method == Method::QuasiNewton
+        && matches!(outcome.stop, Stop::Tolerance | Stop::Precision)
+        && !settings.rough
+        && !separable;
+    match Likelihood::of(problem)
+        .filter(|_| is_polished)
+        .map(|likelihood| likelihood.polish(&mut weights, control))
+        .transpose()?
+    {
+        Some(Polished::Finite { cost, gap }) => {
+            outcome = Outcome { cost, gap: Gap::above(None, cost).or_estimate(gap), stop: Stop::Precision };
+            scores = objective.scores(&design.flatten(weights.view()))?;
+        }
+        Some(Polished::Unbounded) => separable = true,
+        None => {}
     }
-    Ok(Solution { weights, scores, fit, separable })
+    Ok(Solution { weights, scores, fit: trace.finish(method, outcome), separable })
 }
 
 /// Whether every example's own class has the top score, under a loss that would reward a wider lead.

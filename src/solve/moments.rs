@@ -25,7 +25,8 @@ pub fn moments(design: &Design, examples: &Examples, control: &Control) -> Resul
 /// The largest eigenvalue of the mean of `x xᵀ`, where `x = (row − centers) · scales`, by power iteration on a sample.
 pub fn top_eigenvalue(design: &Design, examples: &Examples, centers: &[f32], scales: &[f32]) -> f64 {
     let sample = examples.select(examples.spread(4096));
-    let mut direction: Vec<f32> = (0..design.columns()).map(|column| 0.1 + super::problem::scatter(column) as f32).collect();
+    let mut direction: Vec<f32> =
+        (0..design.columns()).map(|column| 0.1 + super::problem::scatter(column) as f32).collect();
     let (mut scores, mut product) = (vec![0.0; sample.len()], vec![0.0; design.columns()]);
     let mut eigenvalue = 1.0;
     for _ in 0..20 {

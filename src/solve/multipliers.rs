@@ -1,7 +1,8 @@
 //! The method of multipliers: a kinked loss as a short series of smooth problems, under any penalty.
 
+use super::audit::audited;
 use super::bound::lower_bound;
-use super::descent::{BEYOND_PROOF, Descent, Stall, tune};
+use super::descent::{BEYOND_PROOF, Descent, Stall};
 use super::fit::{Gap, Outcome, Stop, Trace, ZERO_COST};
 use super::loss::Kinked;
 use super::objective::{Objective, Point};
@@ -12,11 +13,17 @@ use crate::error::Result;
 const NARROWEST: f64 = 1e-3;
 
 /// `duals` holds every row of the design. Leaves the best weights found in `weights`.
-pub fn minimise(problem: Problem, kinked: &dyn Kinked, weights: &mut [f32], mut duals: Vec<f32>, trace: &mut Trace) -> Result<Outcome> {
+pub fn minimise(
+    problem: Problem,
+    kinked: &dyn Kinked,
+    weights: &mut [f32],
+    mut duals: Vec<f32>,
+    trace: &mut Trace,
+) -> Result<Outcome> {
     let mut point = Point::at(weights.to_vec());
     let mut descent = Descent::new(&problem);
     let mut best = Outcome { cost: f64::INFINITY, gap: Gap::above(None, f64::INFINITY), stop: Stop::Tolerance };
-    let (mut bound, mut width, mut rounds) = (0.0f64, tune("W0", 1.0), Stall::default());
+    let (mut bound, mut width, mut rounds) = (0.0f64, 1.0, Stall::default());
     let mut last_mismatch = f64::INFINITY;
     loop {
         let rounded = kinked.rounded(&duals, width);
@@ -45,24 +52,29 @@ pub fn minimise(problem: Problem, kinked: &dyn Kinked, weights: &mut [f32], mut 
                 return Ok(best);
             }
             let estimate = descent.plan(&mut objective, &point)?;
-            if tune("V", 0.0) > 0.0 { eprintln!("w {width:.3} cost {cost:.6} mismatch {mismatch:.2e} est {estimate:.2e} promise {:.2e} bound {:?}", descent.promise(), lower_bound(&smooth, &point, loss - mismatch, 0.0)); }
             let settled = Outcome { gap: best.gap.or_estimate(2.0 * mismatch + estimate), ..best };
             if trace.rough && mismatch + descent.promise().abs() <= allowed {
                 return Ok(best);
             }
             if estimate <= (BEYOND_PROOF * cost).max(1e-4 * allowed) && settled.gap.size <= allowed {
-                return Ok(settled);
+                return Ok(audited(settled, &smooth, &point, trace));
             }
             if trace.is_exhausted() {
                 return Ok(Outcome { stop: Stop::IterationLimit, ..best });
             }
-            let duals_lag = mismatch > allowed / 3.0 && steps > 0 && descent.promise() < tune("INNER", 0.02) * mismatch;
-            if duals_lag || stall.is_reached(point.cost(), descent.promise()) || !descent.advance(&mut objective, &mut point)? {
+            let duals_lag = mismatch > allowed / 3.0 && steps > 0 && descent.promise() < 0.02 * mismatch;
+            if duals_lag
+                || stall.is_reached(point.cost(), descent.promise())
+                || !descent.advance(&mut objective, &mut point)?
+            {
                 if !duals_lag && settled.gap.size <= allowed {
-                    return Ok(settled);
+                    return Ok(audited(settled, &smooth, &point, trace));
                 }
                 if rounds.is_reached(best.cost, mismatch) {
-                    return Ok(Outcome { stop: Stop::Precision, ..if duals_lag { best } else { settled } });
+                    return Ok(Outcome {
+                        stop: Stop::Precision,
+                        ..if duals_lag { best } else { audited(settled, &smooth, &point, trace) }
+                    });
                 }
                 break mismatch;
             }
@@ -72,8 +84,9 @@ pub fn minimise(problem: Problem, kinked: &dyn Kinked, weights: &mut [f32], mut 
         drop(objective);
         drop(rounded);
         duals = next;
-        if mismatch > tune("SLOW", 0.3) * last_mismatch {
-            width = (width * tune("SHRINK", 0.4)).max(tune("WMIN", NARROWEST));
+        // Narrower rounding makes the duals move faster, and each smooth problem harder.
+        if mismatch > 0.3 * last_mismatch {
+            width = (width * 0.4).max(NARROWEST);
         }
         last_mismatch = mismatch;
     }

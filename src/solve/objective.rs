@@ -114,15 +114,24 @@ impl Problem<'_> {
     }
 
     /// The weighted sum of `loss` over `places`, and its derivative by each of their `scores`.
-    pub(super) fn weighted_slopes<'s>(&self, loss: &dyn Loss, places: Range<usize>, scores: &[f32], scratch: &'s mut Vec<f32>) -> (f64, &'s mut [f32]) {
+    pub(super) fn weighted_slopes<'s>(
+        &self,
+        loss: &dyn Loss,
+        places: Range<usize>,
+        scores: &[f32],
+        scratch: &'s mut Vec<f32>,
+    ) -> (f64, &'s mut [f32]) {
         scratch.resize(places.len() + scores.len(), 0.0);
         let (losses, slopes) = scratch.split_at_mut(places.len());
         let weights = &self.examples.weights[places.clone()];
         loss.evaluate(self.examples.tile(places, scores), losses, slopes);
-        let total = vectorised(#[inline(always)] || {
-            scale_rows(slopes, weights);
-            vector::sum_piece(losses, weights, |loss, weight| f64::from(loss) * f64::from(weight))
-        });
+        let total = vectorised(
+            #[inline(always)]
+            || {
+                scale_rows(slopes, weights);
+                vector::sum_piece(losses, weights, |loss, weight| f64::from(loss) * f64::from(weight))
+            },
+        );
         (total, slopes)
     }
 }
@@ -140,7 +149,11 @@ pub(super) fn scale_rows(entries: &mut [f32], factors: &[f32]) {
 }
 
 /// Drops the rows whose entries are all zero, as most are under a hinge.
-pub(super) fn without_flat_rows<'s>(rows: &'s [u32], entries: &'s mut [f32], kept: &'s mut [u32; TILE_ROWS]) -> (&'s [u32], &'s [f32]) {
+pub(super) fn without_flat_rows<'s>(
+    rows: &'s [u32],
+    entries: &'s mut [f32],
+    kept: &'s mut [u32; TILE_ROWS],
+) -> (&'s [u32], &'s [f32]) {
     if !entries.iter().fold(false, |any, &entry| any | (entry == 0.0)) {
         return (rows, entries);
     }

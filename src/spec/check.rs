@@ -9,22 +9,35 @@ use crate::error::{Result, bail, ensure, quoted};
 const BETWEEN_0_AND_1: (Bound<f64>, Bound<f64>) = (Bound::Excluded(0.0), Bound::Excluded(1.0));
 const UP_TO_1: (Bound<f64>, Bound<f64>) = (Bound::Excluded(0.0), Bound::Included(1.0));
 
-fn in_range<T: PartialOrd + Debug>(field: &str, values: impl IntoIterator<Item = T>, range: impl RangeBounds<T>) -> Result<()> {
+fn in_range<T: PartialOrd + Debug>(
+    field: &str,
+    values: impl IntoIterator<Item = T>,
+    range: impl RangeBounds<T>,
+) -> Result<()> {
     let Some(value) = values.into_iter().find(|value| !range.contains(value)) else { return Ok(()) };
     let side = |bound: Bound<&T>, closed: &str, open: &str| match bound {
         Bound::Included(limit) => Some(format!("{closed} {limit:?}")),
         Bound::Excluded(limit) => Some(format!("{open} {limit:?}")),
         Bound::Unbounded => None,
     };
-    let sides: Vec<_> = [side(range.start_bound(), "at least", "above"), side(range.end_bound(), "at most", "below")].into_iter().flatten().collect();
+    let sides: Vec<_> = [side(range.start_bound(), "at least", "above"), side(range.end_bound(), "at most", "below")]
+        .into_iter()
+        .flatten()
+        .collect();
     bail!(InvalidSpec, "`{field}` must be {}, not {value:?}", sides.join(" and "))
 }
 
 /// For the name of a model or an alias.
 pub fn check_name(field: &str, name: &str) -> Result<()> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
-    let is_valid = name.len() <= 100 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.bytes().all(is_allowed);
-    ensure!(is_valid, InvalidSpec, "`{field}`: {} must be up to 100 ASCII letters, digits, `-`, `_` and `.`, starting with a letter or digit", quoted(name));
+    let is_valid =
+        name.len() <= 100 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.bytes().all(is_allowed);
+    ensure!(
+        is_valid,
+        InvalidSpec,
+        "`{field}`: {} must be up to 100 ASCII letters, digits, `-`, `_` and `.`, starting with a letter or digit",
+        quoted(name)
+    );
     ensure!(!["import", "compare", "latest"].contains(&name), InvalidSpec, "`{field}`: the name `{name}` is reserved");
     Ok(())
 }
@@ -32,7 +45,11 @@ pub fn check_name(field: &str, name: &str) -> Result<()> {
 impl Spec {
     pub fn check(&self) -> Result<()> {
         self.model.iter().try_for_each(|name| check_name("model", name))?;
-        ensure!(self.features.as_ref().is_none_or(|names| !names.is_empty()), InvalidSpec, "`features` must name a column");
+        ensure!(
+            self.features.as_ref().is_none_or(|names| !names.is_empty()),
+            InvalidSpec,
+            "`features` must name a column"
+        );
         in_range("strength", self.strengths().unwrap_or_default().iter().copied(), 0.0..=1e12)?;
         in_range("l1_ratio", self.l1_ratios(), 0.0..=1.0)?;
         in_range("margin", self.margin, 1e-6..=1e6)?;
@@ -44,7 +61,11 @@ impl Spec {
             in_range("class_weight", weights.values().copied(), 1e-12..=1e12)?;
         }
         let has_hinge = self.losses().iter().any(|loss| loss.has_margin());
-        ensure!(self.margin.is_none() || has_hinge, InvalidSpec, "`margin` goes with the losses `hinge` and `squared_hinge`");
+        ensure!(
+            self.margin.is_none() || has_hinge,
+            InvalidSpec,
+            "`margin` goes with the losses `hinge` and `squared_hinge`"
+        );
         for cross in self.crosses.iter().flatten() {
             ensure!((2..=4).contains(&cross.len()), InvalidSpec, "`crosses`: each must name 2 to 4 columns");
         }
@@ -60,14 +81,26 @@ impl Spec {
 
     /// `why` says why there is none.
     pub fn check_needs_no_validation(&self, why: &str) -> Result<()> {
-        let lists = [("strength", self.strengths().map_or(1, <[_]>::len)), ("l1_ratio", self.l1_ratios().len()), ("loss", self.losses().len())];
+        let lists = [
+            ("strength", self.strengths().map_or(1, <[_]>::len)),
+            ("l1_ratio", self.l1_ratios().len()),
+            ("loss", self.losses().len()),
+        ];
         if let Some((field, _)) = lists.into_iter().find(|&(_, length)| length > 1) {
             bail!(InvalidSpec, "a list for `{field}` is searched by validation, but {why}");
         }
         if let Some(decision) = &self.decision {
-            ensure!(!decision.needs_validation(), InvalidSpec, "this `decision` is chosen on validation rows, but {why}");
+            ensure!(
+                !decision.needs_validation(),
+                InvalidSpec,
+                "this `decision` is chosen on validation rows, but {why}"
+            );
             let has_probabilities = decision.rules().is_empty() || self.losses()[0].is_likelihood();
-            ensure!(has_probabilities, InvalidSpec, "`decision` needs probabilities, which this loss gets from validation rows, but {why}");
+            ensure!(
+                has_probabilities,
+                InvalidSpec,
+                "`decision` needs probabilities, which this loss gets from validation rows, but {why}"
+            );
         }
         Ok(())
     }
@@ -82,7 +115,11 @@ impl Spec {
         if let (Some(field), Some(SolverKind::Gd)) = (self.regulariser(), self.solver) {
             bail!(InvalidSpec, "`{field}` acts on mini-batches, so `solver` must be `sgd` or left out");
         }
-        ensure!(self.batch_norm != Some(true) || self.has_bias(), InvalidSpec, "`batch_norm` shifts the scores, so it needs `bias`");
+        ensure!(
+            self.batch_norm != Some(true) || self.has_bias(),
+            InvalidSpec,
+            "`batch_norm` shifts the scores, so it needs `bias`"
+        );
         let solver = self.solver();
         let settings = [
             ("learning_rate", self.learning_rate.is_some(), solver != SolverKind::Auto, "`gd` or `sgd`"),
@@ -91,7 +128,11 @@ impl Spec {
             ("momentum", self.momentum.is_some_and(|momentum| momentum > 0.0), solver == SolverKind::Sgd, "`sgd`"),
         ];
         for (field, is_set, is_used, solvers) in settings {
-            ensure!(!is_set || is_used, InvalidSpec, "`{field}` would have no effect: it needs `solver` to be {solvers}");
+            ensure!(
+                !is_set || is_used,
+                InvalidSpec,
+                "`{field}` would have no effect: it needs `solver` to be {solvers}"
+            );
         }
         Ok(())
     }
@@ -102,7 +143,11 @@ impl Spec {
             ensure!(cutout.is_none(), InvalidSpec, "`cutout` needs an `image_shape`");
             return Ok(());
         };
-        ensure!(matches!(shape.len(), 2 | 3), InvalidSpec, "`image_shape` must be [height, width] or [height, width, channels]");
+        ensure!(
+            matches!(shape.len(), 2 | 3),
+            InvalidSpec,
+            "`image_shape` must be [height, width] or [height, width, channels]"
+        );
         in_range("image_shape", shape.iter().copied(), 1..=4096)?;
         in_range("cutout", cutout, 1..=shape[0].min(shape[1]))
     }
@@ -122,7 +167,11 @@ fn check_validation(validation: &Validation) -> Result<()> {
     ];
     for (field, is_set, methods, names) in fields {
         ensure!(!is_set || methods.contains(&method), InvalidSpec, "`validation.{field}` goes with the method {names}");
-        ensure!(is_set || field == "folds" || methods != [method], InvalidSpec, "the validation method {names} needs `validation.{field}`");
+        ensure!(
+            is_set || field == "folds" || methods != [method],
+            InvalidSpec,
+            "the validation method {names} needs `validation.{field}`"
+        );
     }
     Ok(())
 }
@@ -136,8 +185,12 @@ fn check_decision(decision: &Decision) -> Result<()> {
     in_range("decision.min_recall", decision.min_recall, UP_TO_1)?;
     in_range("decision.abstain", decision.abstain, UP_TO_1)?;
     match &decision.costs {
-        Some(Costs::Errors { false_positive, false_negative }) => in_range("decision.costs", [*false_positive, *false_negative], 1e-12..=1e12),
-        Some(Costs::Matrix(rows)) => in_range("decision.costs", rows.values().flat_map(|row| row.values().copied()), -1e12..=1e12),
+        Some(Costs::Errors { false_positive, false_negative }) => {
+            in_range("decision.costs", [*false_positive, *false_negative], 1e-12..=1e12)
+        }
+        Some(Costs::Matrix(rows)) => {
+            in_range("decision.costs", rows.values().flat_map(|row| row.values().copied()), -1e12..=1e12)
+        }
         None => Ok(()),
     }
 }

@@ -14,7 +14,9 @@ pub struct Choices<T>(pub Vec<T>);
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Choices<T> {
     fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
         let values = match Value::deserialize(json)? {
-            Value::Array(values) if !(1..=100).contains(&values.len()) => return Err(Error::custom("a list must have 1 to 100 values")),
+            Value::Array(values) if !(1..=100).contains(&values.len()) => {
+                return Err(Error::custom("a list must have 1 to 100 values"));
+            }
             Value::Array(values) => values,
             value => vec![value],
         };
@@ -47,7 +49,9 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Auto<T> {
     fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
         match Value::deserialize(json)? {
             word if word == "auto" => Ok(Self::Auto),
-            value => T::deserialize(value).map(Self::Given).map_err(|error| Error::custom(format!("{error} (or \"auto\")"))),
+            value => {
+                T::deserialize(value).map(Self::Given).map_err(|error| Error::custom(format!("{error} (or \"auto\")")))
+            }
         }
     }
 }
@@ -141,7 +145,11 @@ pub enum Goal {
 
 /// `{"false_positive": 1, "false_negative": 5}`, or `{actual: {predicted: cost}}`, where an error that is left out costs 1.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(untagged, deny_unknown_fields, expecting = "expected `false_positive` and `false_negative`, or {actual: {predicted: cost}}")]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected `false_positive` and `false_negative`, or {actual: {predicted: cost}}"
+)]
 pub enum Costs {
     Errors { false_positive: f64, false_negative: f64 },
     Matrix(BTreeMap<String, BTreeMap<String, f64>>),

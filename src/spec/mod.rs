@@ -12,7 +12,9 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 pub use self::check::check_name;
-pub use self::choices::{Auto, Choices, ClassWeight, Costs, Decision, Goal, Metric, SolverKind, Validation, ValidationMethod};
+pub use self::choices::{
+    Auto, Choices, ClassWeight, Costs, Decision, Goal, Metric, SolverKind, Validation, ValidationMethod,
+};
 use crate::error::{Code, Result, suggestion};
 use crate::solve::LossKind;
 use crate::table::Kind;
@@ -146,11 +148,13 @@ impl Spec {
 /// Parses a request, with errors that name the field and, for a misspelt name, the nearest right one.
 pub fn from_json<T: DeserializeOwned>(json: &[u8], code: Code) -> Result<T> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-    let value: Value = serde_json::from_slice(json).map_err(|error| Code::MalformedRequest.because(format!("the JSON is not valid: {error}")))?;
+    let value: Value = serde_json::from_slice(json)
+        .map_err(|error| Code::MalformedRequest.because(format!("the JSON is not valid: {error}")))?;
     if !value.is_object() {
         return Err(code.because("the JSON must be an object"));
     }
-    serde_path_to_error::deserialize(value).map_err(|error| code.because(explain(&error.path().to_string(), &error.inner().to_string())))
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| code.because(explain(&error.path().to_string(), &error.inner().to_string())))
 }
 
 /// Rewrites one of serde's messages about the field at `path`.
@@ -158,7 +162,9 @@ pub fn explain(path: &str, message: &str) -> String {
     let message = &message[..message.floor_char_boundary(2000)];
     let mut names = message.split('`').skip(1).step_by(2);
     match (names.next(), path) {
-        (Some(unknown), _) if message.starts_with("unknown field") => format!("unknown field `{path}`{}", suggestion(unknown, names)),
+        (Some(unknown), _) if message.starts_with("unknown field") => {
+            format!("unknown field `{path}`{}", suggestion(unknown, names))
+        }
         (_, "." | "?") => message.to_owned(),
         _ => format!("`{path}`: {message}"),
     }

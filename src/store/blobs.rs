@@ -72,7 +72,12 @@ impl Draft {
         if written >= self.under_way + (4 << 20) {
             // For pages that are still dirty, this advice starts their writing and keeps them.
             #[cfg(target_os = "linux")]
-            let _ = rustix::fs::fadvise(self.file.get_ref(), self.under_way, (written - self.under_way).try_into().ok(), rustix::fs::Advice::DontNeed);
+            let _ = rustix::fs::fadvise(
+                self.file.get_ref(),
+                self.under_way,
+                (written - self.under_way).try_into().ok(),
+                rustix::fs::Advice::DontNeed,
+            );
             self.under_way = written;
         }
     }
@@ -98,7 +103,9 @@ impl Blobs {
             Err(TryLockError::WouldBlock) => bail!(Conflict, "another linclass is using this folder"),
             locked => locked.map_err(io::Error::from)?,
         }
-        for leftover in fs::read_dir(&scratch)?.flatten().filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".tmp")) {
+        for leftover in
+            fs::read_dir(&scratch)?.flatten().filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".tmp"))
+        {
             fs::remove_file(leftover.path())?;
         }
         Ok(Self { folder: folder.to_owned(), scratch: scratch.into(), _lock: lock })
@@ -110,7 +117,12 @@ impl Blobs {
     }
 
     pub fn draft(&self) -> Result<Draft> {
-        Ok(Draft { file: BufWriter::with_capacity(1 << 18, NamedTempFile::new_in(&self.scratch)?), checksum: crc32fast::Hasher::new(), bytes: 0, under_way: 0 })
+        Ok(Draft {
+            file: BufWriter::with_capacity(1 << 18, NamedTempFile::new_in(&self.scratch)?),
+            checksum: crc32fast::Hasher::new(),
+            bytes: 0,
+            under_way: 0,
+        })
     }
 
     /// Returns once the file would survive a loss of power.
@@ -125,7 +137,11 @@ impl Blobs {
 
     pub fn read(&self, shelf: Shelf, id: &str, checksum: i64) -> Result<Bytes> {
         let (path, (folder, ending)) = (self.path(shelf, id), shelf.names());
-        let damaged = |why: &str| Code::DamagedData.because(format!("the stored file {folder}/{id}{ending} {why}; restore it from a backup, or delete what it belongs to"));
+        let damaged = |why: &str| {
+            Code::DamagedData.because(format!(
+                "the stored file {folder}/{id}{ending} {why}; restore it from a backup, or delete what it belongs to"
+            ))
+        };
         let bytes = map_file(&path).map_err(|error| damaged(&format!("cannot be read ({error})")))?;
         let hash = |piece| {
             let mut hasher = crc32fast::Hasher::new();
@@ -151,7 +167,16 @@ impl Blobs {
     /// The ids of the files that linclass put on a shelf.
     pub fn list(&self, shelf: Shelf) -> Result<Vec<String>> {
         let (folder, ending) = shelf.names();
-        let names = fs::read_dir(self.folder.join(folder))?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-        Ok(names.filter_map(|name| Some(name.strip_suffix(ending).filter(|id| id.len() == 32 && uuid::Uuid::try_parse(id).is_ok())?.to_owned())).collect())
+        let names =
+            fs::read_dir(self.folder.join(folder))?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        Ok(names
+            .filter_map(|name| {
+                Some(
+                    name.strip_suffix(ending)
+                        .filter(|id| id.len() == 32 && uuid::Uuid::try_parse(id).is_ok())?
+                        .to_owned(),
+                )
+            })
+            .collect())
     }
 }

@@ -33,8 +33,19 @@ fn read(row: AnyRow) -> sqlx::Result<DatasetRow> {
 }
 
 pub(super) async fn insert(db: &mut AnyConnection, row: &DatasetRow) -> Result<()> {
-    let query = sqlx::query("INSERT INTO datasets VALUES ($1, $2, $3, $4, $5, $6, $7, $8)").bind(&row.id).bind(&row.name).bind(&row.created_at);
-    Ok(query.bind(row.rows).bind(row.columns).bind(row.bytes).bind(row.checksum).bind(&row.description).execute(db).await.map(drop)?)
+    let query = sqlx::query("INSERT INTO datasets VALUES ($1, $2, $3, $4, $5, $6, $7, $8)")
+        .bind(&row.id)
+        .bind(&row.name)
+        .bind(&row.created_at);
+    Ok(query
+        .bind(row.rows)
+        .bind(row.columns)
+        .bind(row.bytes)
+        .bind(row.checksum)
+        .bind(&row.description)
+        .execute(db)
+        .await
+        .map(drop)?)
 }
 
 impl Store {
@@ -43,7 +54,12 @@ impl Store {
     }
 
     pub async fn dataset(&self, id: &str) -> Result<DatasetRow> {
-        match sqlx::query("SELECT * FROM datasets WHERE id = $1").bind(id).try_map(read).fetch_optional(&self.db).await? {
+        match sqlx::query("SELECT * FROM datasets WHERE id = $1")
+            .bind(id)
+            .try_map(read)
+            .fetch_optional(&self.db)
+            .await?
+        {
             Some(row) => Ok(row),
             None => bail!(NotFound, "there is no dataset {}", quoted(id)),
         }
@@ -61,7 +77,9 @@ impl Store {
         let mut change = self.db.begin().await?;
         let deleted = sqlx::query("DELETE FROM datasets WHERE id = $1").bind(id).execute(&mut *change).await?;
         ensure!(deleted.rows_affected() == 1, NotFound, "there is no dataset {}", quoted(id));
-        let users = sqlx::query_scalar("SELECT id FROM jobs WHERE status IN ('queued', 'running') AND (dataset = $1 OR validation_dataset = $1) LIMIT 1");
+        let users = sqlx::query_scalar(
+            "SELECT id FROM jobs WHERE status IN ('queued', 'running') AND (dataset = $1 OR validation_dataset = $1) LIMIT 1",
+        );
         if let Some::<String>(job) = users.bind(id).fetch_optional(&mut *change).await? {
             bail!(Conflict, "job {job} needs this dataset; wait for it or cancel it");
         }

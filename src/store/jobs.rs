@@ -58,7 +58,10 @@ fn read(row: AnyRow) -> sqlx::Result<JobRow> {
     let status: String = row.try_get("status")?;
     Ok(JobRow {
         id: row.try_get("id")?,
-        status: Status::ALL.into_iter().find(|known| known.name() == status).ok_or_else(|| sqlx::Error::Decode(status.into()))?,
+        status: Status::ALL
+            .into_iter()
+            .find(|known| known.name() == status)
+            .ok_or_else(|| sqlx::Error::Decode(status.into()))?,
         dataset: row.try_get("dataset")?,
         attempts: row.try_get("attempts")?,
         model: row.try_get("model")?,
@@ -83,7 +86,8 @@ impl Store {
              WHERE EXISTS (SELECT 1 FROM datasets WHERE id = $2) AND EXISTS (SELECT 1 FROM datasets WHERE id = COALESCE($3, $2))
              RETURNING *",
         );
-        let query = query.bind(super::new_id()).bind(job.dataset).bind(job.validation_dataset).bind(now()).bind(job.spec);
+        let query =
+            query.bind(super::new_id()).bind(job.dataset).bind(job.validation_dataset).bind(now()).bind(job.spec);
         let mut inserted = query.try_map(read).fetch_all(&mut *change).await?;
         ensure!(!inserted.is_empty(), Conflict, "the dataset was deleted while the job was being posted");
         change.commit().await?;
@@ -99,7 +103,8 @@ impl Store {
 
     pub async fn jobs(&self, status: Option<Status>, window: &Window) -> Result<Vec<JobRow>> {
         let query = match status {
-            Some(status) => sqlx::query("SELECT * FROM jobs WHERE status = $1 AND id < $2 ORDER BY id DESC LIMIT $3").bind(status.name()),
+            Some(status) => sqlx::query("SELECT * FROM jobs WHERE status = $1 AND id < $2 ORDER BY id DESC LIMIT $3")
+                .bind(status.name()),
             None => sqlx::query("SELECT * FROM jobs WHERE id < $1 ORDER BY id DESC LIMIT $2"),
         };
         Ok(query.bind(window.before_id()).bind(window.fetched()).try_map(read).fetch_all(&self.db).await?)
@@ -117,24 +122,35 @@ impl Store {
 
     /// Queues the jobs that a dead process left running, or fails them with `error` if they have had all their attempts.
     pub async fn recover_jobs(&self, attempts: i64, error: &str) -> Result<()> {
-        let give_up = sqlx::query("UPDATE jobs SET status = 'failed', error = $1, finished_at = $2 WHERE status = 'running' AND attempts >= $3");
+        let give_up = sqlx::query(
+            "UPDATE jobs SET status = 'failed', error = $1, finished_at = $2 WHERE status = 'running' AND attempts >= $3",
+        );
         give_up.bind(error).bind(now()).bind(attempts).execute(&self.db).await?;
-        Ok(sqlx::query("UPDATE jobs SET status = 'queued', started_at = NULL WHERE status = 'running'").execute(&self.db).await.map(drop)?)
+        Ok(sqlx::query("UPDATE jobs SET status = 'queued', started_at = NULL WHERE status = 'running'")
+            .execute(&self.db)
+            .await
+            .map(drop)?)
     }
 
     /// Queues a job again without counting the attempt.
     pub async fn hand_back(&self, job: &JobRow) -> Result<()> {
-        let query = sqlx::query("UPDATE jobs SET status = 'queued', attempts = attempts - 1, started_at = NULL WHERE id = $1 AND status = 'running' AND attempts = $2");
+        let query = sqlx::query(
+            "UPDATE jobs SET status = 'queued', attempts = attempts - 1, started_at = NULL WHERE id = $1 AND status = 'running' AND attempts = $2",
+        );
         Ok(query.bind(&job.id).bind(job.attempts).execute(&self.db).await.map(drop)?)
     }
 
     pub async fn cancel_job(&self, id: &str) -> Result<()> {
-        let query = sqlx::query("UPDATE jobs SET status = 'cancelled', finished_at = $1 WHERE id = $2 AND status IN ('queued', 'running')");
+        let query = sqlx::query(
+            "UPDATE jobs SET status = 'cancelled', finished_at = $1 WHERE id = $2 AND status IN ('queued', 'running')",
+        );
         Ok(query.bind(now()).bind(id).execute(&self.db).await.map(drop)?)
     }
 
     pub async fn fail_job(&self, job: &JobRow, error: &str) -> Result<()> {
-        let query = sqlx::query("UPDATE jobs SET status = 'failed', error = $1, finished_at = $2 WHERE id = $3 AND status = 'running' AND attempts = $4");
+        let query = sqlx::query(
+            "UPDATE jobs SET status = 'failed', error = $1, finished_at = $2 WHERE id = $3 AND status = 'running' AND attempts = $4",
+        );
         Ok(query.bind(error).bind(now()).bind(&job.id).bind(job.attempts).execute(&self.db).await.map(drop)?)
     }
 
@@ -145,7 +161,12 @@ impl Store {
         let query = sqlx::query(
             "UPDATE jobs SET status = 'succeeded', model = $1, progress = $2, finished_at = $3 WHERE id = $4 AND status = 'running' AND attempts = $5",
         );
-        let query = query.bind(format!("{}@{number}", version.name)).bind(progress).bind(now()).bind(&job.id).bind(job.attempts);
+        let query = query
+            .bind(format!("{}@{number}", version.name))
+            .bind(progress)
+            .bind(now())
+            .bind(&job.id)
+            .bind(job.attempts);
         ensure!(query.execute(&mut *change).await?.rows_affected() == 1, Cancelled, "the job was cancelled");
         change.commit().await?;
         Ok(number)

@@ -51,9 +51,15 @@ impl Store {
         let path = std::path::absolute(folder.join("linclass.db"))?;
         let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02X}")).collect();
         // SQLite has one writer anyway, and with one connection nobody sleeps on its lock.
-        let options = AnyPoolOptions::new().max_connections(1).test_before_acquire(false).idle_timeout(None).max_lifetime(None);
+        let options =
+            AnyPoolOptions::new().max_connections(1).test_before_acquire(false).idle_timeout(None).max_lifetime(None);
         let options = options.after_connect(|connection, _| {
-            Box::pin(async move { sqlx::raw_sql("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON").execute(connection).await.map(drop) })
+            Box::pin(async move {
+                sqlx::raw_sql("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+                    .execute(connection)
+                    .await
+                    .map(drop)
+            })
         });
         let store = Self { db: options.connect(&format!("sqlite:{escaped}?mode=rwc")).await?, blobs };
         store.migrate().await?;
@@ -64,9 +70,14 @@ impl Store {
     async fn migrate(&self) -> Result<()> {
         let mut change = self.db.begin().await?;
         sqlx::query("CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL)").execute(&mut *change).await?;
-        let found: i64 = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM format").fetch_one(&mut *change).await?;
+        let found: i64 =
+            sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM format").fetch_one(&mut *change).await?;
         let known = MIGRATIONS.len() as i64;
-        ensure!(found <= known, UnknownFormatVersion, "the database has format version {found}, and this linclass reads up to {known}; upgrade linclass");
+        ensure!(
+            found <= known,
+            UnknownFormatVersion,
+            "the database has format version {found}, and this linclass reads up to {known}; upgrade linclass"
+        );
         for (version, migration) in (1..).zip(MIGRATIONS).filter(|&(version, _): &(i64, _)| version > found) {
             sqlx::raw_sql(migration).execute(&mut *change).await?;
             sqlx::query("INSERT INTO format VALUES ($1)").bind(version).execute(&mut *change).await?;
@@ -77,10 +88,17 @@ impl Store {
     /// Removes the files that a crash left with no row.
     async fn sweep(&self) -> Result<()> {
         let is_new: bool = sqlx::query_scalar::<_, i64>("SELECT COUNT(*) FROM folder").fetch_one(&self.db).await? == 0;
-        for (shelf, query) in [(Shelf::Datasets, "SELECT id FROM datasets"), (Shelf::Models, "SELECT file FROM versions")] {
-            let known: hashbrown::HashSet<String> = sqlx::query_scalar(query).fetch_all(&self.db).await?.into_iter().collect();
+        for (shelf, query) in
+            [(Shelf::Datasets, "SELECT id FROM datasets"), (Shelf::Models, "SELECT file FROM versions")]
+        {
+            let known: hashbrown::HashSet<String> =
+                sqlx::query_scalar(query).fetch_all(&self.db).await?.into_iter().collect();
             for orphan in self.blobs.list(shelf)?.iter().filter(|id| !known.contains(*id)) {
-                ensure!(!is_new, DamagedData, "the folder has datasets or models, but `linclass.db` is missing or empty; restore it, or use another folder");
+                ensure!(
+                    !is_new,
+                    DamagedData,
+                    "the folder has datasets or models, but `linclass.db` is missing or empty; restore it, or use another folder"
+                );
                 self.blobs.remove(shelf, orphan);
             }
         }

@@ -47,9 +47,14 @@ fn read(row: AnyRow) -> sqlx::Result<VersionRow> {
 }
 
 pub(super) async fn insert(db: &mut AnyConnection, new: &NewVersion<'_>, job: Option<&str>) -> Result<i64> {
-    let next = sqlx::query_scalar("INSERT INTO models VALUES ($1, 1) ON CONFLICT (name) DO UPDATE SET last_version = models.last_version + 1 RETURNING last_version");
+    let next = sqlx::query_scalar(
+        "INSERT INTO models VALUES ($1, 1) ON CONFLICT (name) DO UPDATE SET last_version = models.last_version + 1 RETURNING last_version",
+    );
     let version: i64 = next.bind(new.name).fetch_one(&mut *db).await?;
-    let query = sqlx::query("INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6, $7)").bind(new.name).bind(version).bind(&new.blob.id);
+    let query = sqlx::query("INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6, $7)")
+        .bind(new.name)
+        .bind(version)
+        .bind(&new.blob.id);
     query.bind(new.blob.checksum).bind(job).bind(now()).bind(&new.summary).execute(db).await?;
     Ok(version)
 }
@@ -74,7 +79,14 @@ impl Store {
                  (SELECT version FROM aliases WHERE name = $1 AND alias = $3),
                  (SELECT MAX(version) FROM versions WHERE name = $1 AND $4 = 1))",
         );
-        Ok(query.bind(name).bind(number).bind(alias).bind(i64::from(or_newest)).try_map(read).fetch_optional(&self.db).await?)
+        Ok(query
+            .bind(name)
+            .bind(number)
+            .bind(alias)
+            .bind(i64::from(or_newest))
+            .try_map(read)
+            .fetch_optional(&self.db)
+            .await?)
     }
 
     /// The newest version of each model, by name.
@@ -85,19 +97,29 @@ impl Store {
                  AND version = (SELECT MAX(version) FROM versions AS own WHERE own.name = models.name)
              ORDER BY models.name LIMIT $2",
         );
-        Ok(query.bind(window.after.as_deref().unwrap_or_default()).bind(window.fetched()).try_map(read).fetch_all(&self.db).await?)
+        Ok(query
+            .bind(window.after.as_deref().unwrap_or_default())
+            .bind(window.fetched())
+            .try_map(read)
+            .fetch_all(&self.db)
+            .await?)
     }
 
     /// The newest first.
     pub async fn versions(&self, name: &str, window: &Window) -> Result<Vec<VersionRow>> {
-        let Ok(before) = window.after.as_deref().map_or(Ok(i64::MAX), str::parse) else { bail!(InvalidQuery, "`after` must be the `next` of an earlier page") };
-        let query = sqlx::query("SELECT * FROM versions WHERE name = $1 AND version < $2 ORDER BY version DESC LIMIT $3");
+        let Ok(before) = window.after.as_deref().map_or(Ok(i64::MAX), str::parse) else {
+            bail!(InvalidQuery, "`after` must be the `next` of an earlier page")
+        };
+        let query =
+            sqlx::query("SELECT * FROM versions WHERE name = $1 AND version < $2 ORDER BY version DESC LIMIT $3");
         Ok(query.bind(name).bind(before).bind(window.fetched()).try_map(read).fetch_all(&self.db).await?)
     }
 
     /// The name, alias and version of each alias of the models from `first` to `last`.
     pub async fn aliases(&self, first: &str, last: &str) -> Result<Vec<(String, String, i64)>> {
-        let query = sqlx::query_as("SELECT name, alias, version FROM aliases WHERE name BETWEEN $1 AND $2 ORDER BY name, alias");
+        let query = sqlx::query_as(
+            "SELECT name, alias, version FROM aliases WHERE name BETWEEN $1 AND $2 ORDER BY name, alias",
+        );
         Ok(query.bind(first).bind(last).fetch_all(&self.db).await?)
     }
 
@@ -112,7 +134,11 @@ impl Store {
     }
 
     pub async fn delete_alias(&self, name: &str, alias: &str) -> Result<()> {
-        let deleted = sqlx::query("DELETE FROM aliases WHERE name = $1 AND alias = $2").bind(name).bind(alias).execute(&self.db).await?;
+        let deleted = sqlx::query("DELETE FROM aliases WHERE name = $1 AND alias = $2")
+            .bind(name)
+            .bind(alias)
+            .execute(&self.db)
+            .await?;
         ensure!(deleted.rows_affected() == 1, NotFound, "model {} has no alias {}", quoted(name), quoted(alias));
         Ok(())
     }
@@ -120,12 +146,26 @@ impl Store {
     /// One version, or all of them with their aliases. Returns the ids of their files.
     pub async fn delete_versions(&self, name: &str, version: Option<i64>) -> Result<Vec<String>> {
         let mut change = self.db.begin().await?;
-        let unname = sqlx::query_scalar("DELETE FROM aliases WHERE name = $1 AND version = COALESCE($2, version) RETURNING alias");
+        let unname = sqlx::query_scalar(
+            "DELETE FROM aliases WHERE name = $1 AND version = COALESCE($2, version) RETURNING alias",
+        );
         let aliases: Vec<String> = unname.bind(name).bind(version).fetch_all(&mut *change).await?;
-        ensure!(version.is_none() || aliases.is_empty(), Conflict, "the alias {} names this version; move or delete it first", listed(&aliases));
-        let delete = sqlx::query_scalar("DELETE FROM versions WHERE name = $1 AND version = COALESCE($2, version) RETURNING file");
+        ensure!(
+            version.is_none() || aliases.is_empty(),
+            Conflict,
+            "the alias {} names this version; move or delete it first",
+            listed(&aliases)
+        );
+        let delete = sqlx::query_scalar(
+            "DELETE FROM versions WHERE name = $1 AND version = COALESCE($2, version) RETURNING file",
+        );
         let files: Vec<String> = delete.bind(name).bind(version).fetch_all(&mut *change).await?;
-        ensure!(!files.is_empty(), NotFound, "there is no model {}", quoted(&version.map_or(name.to_owned(), |version| format!("{name}@{version}"))));
+        ensure!(
+            !files.is_empty(),
+            NotFound,
+            "there is no model {}",
+            quoted(&version.map_or(name.to_owned(), |version| format!("{name}@{version}")))
+        );
         change.commit().await?;
         files.iter().for_each(|file| self.blobs.remove(Shelf::Models, file));
         Ok(files)

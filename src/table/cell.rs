@@ -78,10 +78,34 @@ pub fn trim(text: &str) -> &str {
 /// Whether a word is a usual way to leave out a number or a date.
 pub fn is_placeholder(word: &str) -> bool {
     const WORDS: [&str; 25] = [
-        "na", "n/a", "n.a.", "n/d", "nd", "nan", "nat", "null", "(null)", "none", "nil", "missing", "unknown", "unk", "tbd", "(blank)",
-        "<na>", "\\n", "not available", "#n/a", "#na", "#value!", "#div/0!", "#num!", "#ref!",
+        "na",
+        "n/a",
+        "n.a.",
+        "n/d",
+        "nd",
+        "nan",
+        "nat",
+        "null",
+        "(null)",
+        "none",
+        "nil",
+        "missing",
+        "unknown",
+        "unk",
+        "tbd",
+        "(blank)",
+        "<na>",
+        "\\n",
+        "not available",
+        "#n/a",
+        "#na",
+        "#value!",
+        "#div/0!",
+        "#num!",
+        "#ref!",
     ];
-    word.chars().all(|c| matches!(c, '-' | '–' | '—' | '?' | '.' | '*' | '_')) || WORDS.iter().any(|known| word.eq_ignore_ascii_case(known))
+    word.chars().all(|c| matches!(c, '-' | '–' | '—' | '?' | '.' | '*' | '_'))
+        || WORDS.iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 
 /// The conventions of one column. A model keeps them, so that it reads cells as its training did.
@@ -121,13 +145,19 @@ impl Reading {
     /// NaN if the cell is missing, and nothing if it is not a number.
     #[inline]
     pub fn number(&self, cell: Cell) -> Option<f64> {
-        let value = self.scalar(cell, |value, _| value, |text| {
-            let parsed = match number::plain(text) {
-                Some(plain) if self.decimal == Decimal::Point => Some(plain.value),
-                _ => number::meanings(text).under(self.decimal),
-            };
-            parsed.or_else(|| ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|truth| truth as f64))
-        })?;
+        let value = self.scalar(
+            cell,
+            |value, _| value,
+            |text| {
+                let parsed = match number::plain(text) {
+                    Some(plain) if self.decimal == Decimal::Point => Some(plain.value),
+                    _ => number::meanings(text).under(self.decimal),
+                };
+                parsed.or_else(|| {
+                    ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|truth| truth as f64)
+                })
+            },
+        )?;
         Some(if self.is_sentinel(value) { f64::NAN } else { value })
     }
 
@@ -137,18 +167,29 @@ impl Reading {
         self.scalar(
             cell,
             |value, spelling| if is_number(spelling) { time::from_number(value) } else { value },
-            |text| time::meanings(text).under(self.date_order).or_else(|| Some(time::from_number(number::plain(text)?.value))),
+            |text| {
+                time::meanings(text)
+                    .under(self.date_order)
+                    .or_else(|| number::meanings(text).under(self.decimal).map(time::from_number))
+            },
         )
     }
 
     #[inline(always)]
-    fn scalar(&self, cell: Cell, number: impl Fn(f64, &str) -> f64, parse: impl Fn(&str) -> Option<f64>) -> Option<f64> {
+    fn scalar(
+        &self,
+        cell: Cell,
+        number: impl Fn(f64, &str) -> f64,
+        parse: impl Fn(&str) -> Option<f64>,
+    ) -> Option<f64> {
         match cell {
             Cell::Missing => Some(f64::NAN),
             Cell::Number(value, spelling) => Some(number(value, spelling)),
             Cell::Text(text) => match trim(text) {
                 text if self.is_missing(text) => Some(f64::NAN),
-                text => parse(text).or_else(|| (is_placeholder(text) || self.strays.iter().any(|stray| stray == text)).then_some(f64::NAN)),
+                text => parse(text).or_else(|| {
+                    (is_placeholder(text) || self.strays.iter().any(|stray| stray == text)).then_some(f64::NAN)
+                }),
             },
             Cell::Vector(_) | Cell::Sparse(..) => None,
         }

@@ -15,11 +15,22 @@ pub enum Column {
     /// Cells that have not been read yet. An empty one is missing.
     Text(StringArray),
     /// Each cell is an index into `names`.
-    Words { codes: ScalarBuffer<u32>, names: StringArray },
+    Words {
+        codes: ScalarBuffer<u32>,
+        names: StringArray,
+    },
     Numbers(Numbers),
     /// A missing row holds zeros.
-    Vectors { width: usize, values: ScalarBuffer<f32>, present: Option<NullBuffer> },
-    Sparse { offsets: ScalarBuffer<u32>, indices: ScalarBuffer<u32>, values: ScalarBuffer<f32> },
+    Vectors {
+        width: usize,
+        values: ScalarBuffer<f32>,
+        present: Option<NullBuffer>,
+    },
+    Sparse {
+        offsets: ScalarBuffer<u32>,
+        indices: ScalarBuffer<u32>,
+        values: ScalarBuffer<f32>,
+    },
 }
 
 #[derive(Clone)]
@@ -55,13 +66,21 @@ impl Column {
 
     pub fn vectors(width: usize, values: ScalarBuffer<f32>, present: Option<NullBuffer>) -> Result<Self> {
         let is_finite = values.iter().fold(true, |all, value| all & value.is_finite());
-        ensure!(is_finite, InvalidFile, "a vector holds a missing or infinite number; fill it in, or make the whole vector null");
+        ensure!(
+            is_finite,
+            InvalidFile,
+            "a vector holds a missing or infinite number; fill it in, or make the whole vector null"
+        );
         Ok(Self::Vectors { width, values, present })
     }
 
     pub fn sparse(rows: Csr) -> Self {
         let Csr { offsets, indices, values } = rows;
-        Self::Sparse { offsets: offsets.into_owned().into(), indices: indices.into_owned().into(), values: values.into_owned().into() }
+        Self::Sparse {
+            offsets: offsets.into_owned().into(),
+            indices: indices.into_owned().into(),
+            values: values.into_owned().into(),
+        }
     }
 
     /// Each row as an index into the column's distinct spellings. An empty spelling is missing.
@@ -77,7 +96,11 @@ impl Column {
                 // Mostly small whole numbers, which need no hashing.
                 let (mut small, mut others) = ([u32::MAX; 256], HashMap::new());
                 let code = |(row, &value): (usize, &f64)| {
-                    let code = if f64::from(value as u8) == value { &mut small[value as usize] } else { others.entry(value.to_bits()).or_insert(u32::MAX) };
+                    let code = if f64::from(value as u8) == value {
+                        &mut small[value as usize]
+                    } else {
+                        others.entry(value.to_bits()).or_insert(u32::MAX)
+                    };
                     if *code == u32::MAX {
                         *code = add(&self.cell(row).spelling());
                     }
@@ -91,7 +114,8 @@ impl Column {
             }
             _ => {
                 let mut known = HashMap::new();
-                let spelling = |row| if let Cell::Text(text) = self.cell(row) { text.into() } else { self.cell(row).spelling() };
+                let spelling =
+                    |row| if let Cell::Text(text) = self.cell(row) { text.into() } else { self.cell(row).spelling() };
                 (0..rows).map(|row| *known.entry(spelling(row)).or_insert_with_key(|spelling| add(spelling))).collect()
             }
         };
@@ -107,7 +131,11 @@ impl Column {
             Self::Words { codes, names } => text(names.value(codes[row] as usize)),
             Self::Numbers(Numbers { values, run_ends, spellings, settled }) => {
                 let spelling = spellings.value(run_ends.partition_point(|&end| end as usize <= row));
-                if values[row].is_nan() && (spelling.is_empty() || !settled) { text(spelling) } else { Cell::Number(values[row], spelling) }
+                if values[row].is_nan() && (spelling.is_empty() || !settled) {
+                    text(spelling)
+                } else {
+                    Cell::Number(values[row], spelling)
+                }
             }
             Self::Vectors { present: Some(present), .. } if present.is_null(row) => Cell::Missing,
             Self::Vectors { width, values, .. } => Cell::Vector(&values[row * width..][..*width]),
@@ -144,6 +172,21 @@ impl Strings {
         self.ends.push(self.bytes.len() as i32);
     }
 
+    /// As [`Self::push`], and quicker if `text` is a short piece of `source`: a copy of a fixed length has no branch to mispredict.
+    #[inline(always)]
+    pub fn push_from(&mut self, text: &str, source: &str) {
+        let offset = text.as_ptr().addr().wrapping_sub(source.as_ptr().addr());
+        let Some(window) =
+            source.as_bytes().get(offset..).and_then(<[u8]>::first_chunk::<32>).filter(|_| text.len() <= 32)
+        else {
+            return self.push(text);
+        };
+        let end = self.bytes.len() + text.len();
+        self.bytes.extend_from_slice(window);
+        self.bytes.truncate(end);
+        self.ends.push(end as i32);
+    }
+
     pub fn finish(self) -> StringArray {
         StringArray::new(OffsetBuffer::new(self.ends.into()), self.bytes.into(), None)
     }
@@ -176,7 +219,12 @@ impl NumbersBuilder {
 
     pub fn finish(mut self, settled: bool) -> Column {
         self.end_plain_run();
-        Column::Numbers(Numbers { values: self.values.into(), run_ends: self.run_ends.into(), spellings: self.spellings.finish(), settled })
+        Column::Numbers(Numbers {
+            values: self.values.into(),
+            run_ends: self.run_ends.into(),
+            spellings: self.spellings.finish(),
+            settled,
+        })
     }
 }
 
@@ -201,7 +249,13 @@ impl ColumnBuilder {
             Cell::Number(value, spelling) => (value, spelling),
             Cell::Text(text) => (f64::NAN, text),
             Cell::Vector(vector) => {
-                ensure!([0, vector.len()].contains(&self.width), InvalidFile, "a vector of {} numbers follows vectors of {}", vector.len(), self.width);
+                ensure!(
+                    [0, vector.len()].contains(&self.width),
+                    InvalidFile,
+                    "a vector of {} numbers follows vectors of {}",
+                    vector.len(),
+                    self.width
+                );
                 self.width = vector.len();
                 self.vectors.resize(self.rows() * self.width, 0.0);
                 self.vectors.extend_from_slice(vector);

@@ -11,7 +11,9 @@ pub fn parse_entries(text: &str, indices: &mut Vec<u32>, values: &mut Vec<f32>) 
             let value = fast_float2::parse::<f32, _>(&pair[colon + 1..]).ok().filter(|value| value.is_finite())?;
             Some((pair[..colon].parse::<u64>().ok()?, value))
         };
-        let (index, value) = parse().ok_or_else(|| Code::InvalidFile.because(format!("{} is not `index:value` with a finite value", quoted(pair))))?;
+        let (index, value) = parse().ok_or_else(|| {
+            Code::InvalidFile.because(format!("{} is not `index:value` with a finite value", quoted(pair)))
+        })?;
         indices.push(index.min(u64::from(u32::MAX - 1)) as u32);
         values.push(value);
     }

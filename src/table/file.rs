@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int32Type, UInt32Type};
 use arrow_array::{
-    Array, ArrayRef, DictionaryArray, FixedSizeListArray, Float32Array, Float64Array, Int32Array, ListArray, RecordBatch, RunArray,
-    StructArray, UInt32Array,
+    Array, ArrayRef, DictionaryArray, FixedSizeListArray, Float32Array, Float64Array, Int32Array, ListArray,
+    RecordBatch, RunArray, StructArray, UInt32Array,
 };
 use arrow_buffer::{Buffer, OffsetBuffer, ScalarBuffer};
 use arrow_ipc::reader::StreamDecoder;
@@ -30,13 +30,16 @@ pub struct TableWriter<W: Write> {
 impl<W: Write> TableWriter<W> {
     /// Every batch must have the types of `first`, which is not written yet.
     pub fn new(out: W, names: &[String], first: &[ArrayRef]) -> Result<Self> {
-        let fields: Vec<_> = names.iter().zip(first).map(|(name, array)| Field::new(name, array.data_type().clone(), true)).collect();
+        let fields: Vec<_> =
+            names.iter().zip(first).map(|(name, array)| Field::new(name, array.data_type().clone(), true)).collect();
         let schema = Schema::new(fields).with_metadata([(VERSION_KEY, VERSION)]);
         Ok(Self { stream: StreamWriter::try_new(out, &schema).map_err(write_error)?, schema: Arc::new(schema) })
     }
 
     pub fn write(&mut self, arrays: Vec<ArrayRef>) -> Result<()> {
-        RecordBatch::try_new(self.schema.clone(), arrays).and_then(|batch| self.stream.write(&batch)).map_err(write_error)
+        RecordBatch::try_new(self.schema.clone(), arrays)
+            .and_then(|batch| self.stream.write(&batch))
+            .map_err(write_error)
     }
 
     pub fn finish(self) -> Result<W> {
@@ -57,17 +60,25 @@ pub fn to_arrow(column: Column) -> Result<ArrayRef> {
     let convert = || -> Result<ArrayRef, ArrowError> {
         Ok(match column {
             Column::Text(cells) => Arc::new(cells),
-            Column::Words { codes, names } => Arc::new(DictionaryArray::try_new(UInt32Array::new(codes, None), Arc::new(names))?),
+            Column::Words { codes, names } => {
+                Arc::new(DictionaryArray::try_new(UInt32Array::new(codes, None), Arc::new(names))?)
+            }
             Column::Numbers(Numbers { values, run_ends, spellings, .. }) => {
                 let spellings: ArrayRef = Arc::new(RunArray::try_new(&Int32Array::new(run_ends, None), &spellings)?);
-                Arc::new(StructArray::try_from(vec![("value", Arc::new(Float64Array::new(values, None)) as _), ("spelling", spellings)])?)
+                Arc::new(StructArray::try_from(vec![
+                    ("value", Arc::new(Float64Array::new(values, None)) as _),
+                    ("spelling", spellings),
+                ])?)
             }
             Column::Vectors { width, values, present } => {
                 let values = floats(values);
                 Arc::new(FixedSizeListArray::try_new(item(&*values), width as i32, values, present)?)
             }
             Column::Sparse { offsets, indices, values } => {
-                let entries = StructArray::try_from(vec![("index", Arc::new(UInt32Array::new(indices, None)) as ArrayRef), ("value", floats(values))])?;
+                let entries = StructArray::try_from(vec![
+                    ("index", Arc::new(UInt32Array::new(indices, None)) as ArrayRef),
+                    ("value", floats(values)),
+                ])?;
                 let offsets = OffsetBuffer::new(offsets.into_inner().into());
                 Arc::new(ListArray::try_new(item(&entries), offsets, Arc::new(entries), None)?)
             }
@@ -93,9 +104,11 @@ fn from_arrow(array: &ArrayRef) -> Option<Column> {
                 settled: true,
             })
         }
-        &DataType::FixedSizeList(_, width) => {
-            Column::Vectors { width: width as usize, values: floats(array.as_fixed_size_list().values())?, present: array.nulls().cloned() }
-        }
+        &DataType::FixedSizeList(_, width) => Column::Vectors {
+            width: width as usize,
+            values: floats(array.as_fixed_size_list().values())?,
+            present: array.nulls().cloned(),
+        },
         _ => {
             let rows = array.as_list_opt::<i32>()?;
             let [indices, values] = rows.values().as_struct_opt()?.columns() else { return None };
@@ -110,7 +123,8 @@ fn from_arrow(array: &ArrayRef) -> Option<Column> {
 
 /// The named `columns` of a stored table, without copying them.
 pub fn read(bytes: Bytes, columns: Vec<ColumnInfo>) -> Result<Table> {
-    let damaged = |why: &dyn std::fmt::Display| Code::DamagedData.because(format!("the stored dataset is damaged: {why}"));
+    let damaged =
+        |why: &dyn std::fmt::Display| Code::DamagedData.because(format!("the stored dataset is damaged: {why}"));
     let (mut buffer, mut decoder, mut stored) = (Buffer::from(bytes), StreamDecoder::new(), Vec::new());
     while !buffer.is_empty() {
         stored.extend(decoder.decode(&mut buffer).map_err(|error| damaged(&error))?);
@@ -118,12 +132,21 @@ pub fn read(bytes: Bytes, columns: Vec<ColumnInfo>) -> Result<Table> {
     decoder.finish().map_err(|error| damaged(&error))?;
     let schema = decoder.schema().ok_or_else(|| damaged(&"it is empty"))?;
     let version = schema.metadata().get(VERSION_KEY).map_or("none", |version| version.as_ref());
-    ensure!(version == VERSION, UnknownFormatVersion, "the stored dataset has format version {version}, and this linclass reads {VERSION}; upgrade linclass");
-    let positions: hashbrown::HashMap<&str, usize> = schema.fields().iter().enumerate().map(|(at, field)| (field.name().as_str(), at)).collect();
+    ensure!(
+        version == VERSION,
+        UnknownFormatVersion,
+        "the stored dataset has format version {version}, and this linclass reads {VERSION}; upgrade linclass"
+    );
+    let positions: hashbrown::HashMap<&str, usize> =
+        schema.fields().iter().enumerate().map(|(at, field)| (field.name().as_str(), at)).collect();
     let convert = |batch: &RecordBatch| {
-        let columns = columns.iter().map(|column| from_arrow(batch.column(*positions.get(column.name.as_str())?))).collect::<Option<_>>()?;
+        let columns = columns
+            .iter()
+            .map(|column| from_arrow(batch.column(*positions.get(column.name.as_str())?)))
+            .collect::<Option<_>>()?;
         Some(Batch { rows: batch.num_rows(), columns })
     };
-    let batches = stored.iter().map(convert).collect::<Option<_>>().ok_or_else(|| damaged(&"a column is not as described"))?;
+    let batches =
+        stored.iter().map(convert).collect::<Option<_>>().ok_or_else(|| damaged(&"a column is not as described"))?;
     Ok(Table { columns, batches })
 }

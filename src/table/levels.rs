@@ -16,14 +16,19 @@ pub fn truth(word: &str) -> Option<bool> {
     (is_any(["true", "yes", "t", "y", "1"]).then_some(true)).or(is_any(["false", "no", "f", "n", "0"]).then_some(false))
 }
 
-/// Equal for spellings that differ only in case, in how accents are encoded, or as `30`, `+30` and `30.0` do.
+/// Equal for spellings that differ only in case, in spacing, in how characters are encoded, or as `30`, `+30` and `30.0` do.
 fn key(spelling: &str, case_sensitive: bool) -> Cow<'_, str> {
     let unsigned = spelling.strip_prefix('+').filter(|rest| rest.len() < 7).unwrap_or(spelling);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     if number::plain(whole).is_some() && fraction.bytes().all(|digit| digit == b'0') {
         return whole.into();
     }
-    let composed: Cow<str> = if spelling.is_ascii() { spelling.into() } else { spelling.nfc().collect::<String>().into() };
+    let is_tidy = spelling.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && !spelling.contains("  ");
+    let composed: Cow<str> = if is_tidy {
+        spelling.into()
+    } else {
+        spelling.nfkc().collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ").into()
+    };
     if case_sensitive || composed.chars().nth(1).is_none() { composed } else { composed.to_lowercase().into() }
 }
 
@@ -46,7 +51,11 @@ impl Tally {
             for (row, &code) in (start..).zip(&codes) {
                 totals[code as usize] += weights.map_or(1.0, |weights| weights[row].into());
             }
-            let used = names.iter().flatten().zip(totals).filter(|&(name, total)| total > 0.0 && !name.trim().is_empty());
+            let used = names
+                .iter()
+                .flatten()
+                .zip(totals)
+                .filter(|&(name, total)| total > 0.0 && !table.columns[column].reading.is_missing(name.trim()));
             used.for_each(|(name, total)| tally.add(name, total));
             start += codes.len();
         }
@@ -61,13 +70,18 @@ impl Tally {
         self.0.retain(|spelling, _| keep(spelling.trim()));
     }
 
+    pub fn count(&self, is_wanted: impl Fn(&str) -> bool) -> usize {
+        self.0.keys().filter(|spelling| is_wanted(spelling.trim())).count()
+    }
+
     pub fn spellings(&self) -> usize {
         self.0.len()
     }
 
     /// The levels in order: by value if all are numbers, and otherwise by name.
     pub fn groups(&self, reading: &Reading) -> Vec<Group> {
-        let mut spellings: Vec<(&str, f64)> = self.0.iter().map(|(spelling, &weight)| (spelling.as_str(), weight)).collect();
+        let mut spellings: Vec<(&str, f64)> =
+            self.0.iter().map(|(spelling, &weight)| (spelling.as_str(), weight)).collect();
         spellings.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.trim().cmp(b.0.trim())).then(a.0.cmp(b.0)));
         // Single letters alone may be codes that merely look like booleans.
         let is_boolean = !reading.case_sensitive
@@ -83,9 +97,16 @@ impl Tally {
             group.spellings.push(spelling.to_owned());
             group.weight += weight;
         }
-        let values: Option<Vec<f64>> = groups.values().map(|group| number::meanings(group.name()).under(reading.decimal)).collect();
-        let mut groups: Vec<_> = groups.into_iter().enumerate().map(|(at, (key, group))| (values.as_ref().map_or(0.0, |values| values[at]), key, group)).collect();
-        groups.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| if is_boolean { a.1.cmp(&b.1) } else { a.2.name().cmp(b.2.name()) }));
+        let values: Option<Vec<f64>> =
+            groups.values().map(|group| number::meanings(group.name()).under(reading.decimal)).collect();
+        let mut groups: Vec<_> = groups
+            .into_iter()
+            .enumerate()
+            .map(|(at, (key, group))| (values.as_ref().map_or(0.0, |values| values[at]), key, group))
+            .collect();
+        groups.sort_unstable_by(|a, b| {
+            a.0.total_cmp(&b.0).then_with(|| if is_boolean { a.1.cmp(&b.1) } else { a.2.name().cmp(b.2.name()) })
+        });
         groups.into_iter().map(|(_, _, group)| group).collect()
     }
 }
@@ -126,7 +147,8 @@ impl From<Stored> for Levels {
         }
         let truths: Option<Vec<bool>> = stored.names.iter().map(|name| truth(name)).collect();
         let pair = truths.filter(|truths| matches!(truths[..], [_] | [true, false] | [false, true]));
-        let booleans = pair.map(|truths| [false, true].map(|truth| truths.iter().position(|&t| t == truth).map(|level| level as u32)));
+        let booleans = pair
+            .map(|truths| [false, true].map(|truth| truths.iter().position(|&t| t == truth).map(|level| level as u32)));
         Self { stored, by_spelling, by_value, booleans }
     }
 }

@@ -15,7 +15,9 @@ impl Ends {
             (None, 0) => (0, 0),
             // Every byte is one of these, with no branch on the length.
             (None, length) => {
-                let pick = |eighths: [usize; 4]| eighths.iter().fold(0, |word, eighth| word << 8 | u64::from(bytes[eighth * length / 8]));
+                let pick = |eighths: [usize; 4]| {
+                    eighths.iter().fold(0, |word, eighth| word << 8 | u64::from(bytes[eighth * length / 8]))
+                };
                 (pick([0, 1, 2, 3]), pick([4, 5, 6, 7]))
             }
         };
@@ -53,7 +55,9 @@ impl<Name: AsRef<str>, T: Copy> NameMap<Name, T> {
     #[inline(always)]
     pub fn get_or_insert(&mut self, name: Name, value: impl FnOnce() -> T) -> T {
         self.get(name.as_ref()).unwrap_or_else(|| {
-            let (entry, hash) = ((Ends::of(name.as_ref()), name, value()), |entry: &(Ends, Name, T)| hash(&self.hasher, entry.0, entry.1.as_ref()));
+            let (entry, hash) = ((Ends::of(name.as_ref()), name, value()), |entry: &(Ends, Name, T)| {
+                hash(&self.hasher, entry.0, entry.1.as_ref())
+            });
             self.entries.insert_unique(hash(&entry), entry, hash).get().2
         })
     }

@@ -1,6 +1,7 @@
 //! Numbers as people write them.
 
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 use utoipa::ToSchema;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -56,7 +57,13 @@ pub fn plain(text: &str) -> Option<Plain> {
     let size = mantissa as f64 / POWERS[fraction_digits];
     let leading_zero = digits[0] == b'0';
     let padded = (leading_zero & (point > 1)) | ((fraction_digits > 0) & (digits[digits.len() - 1] == b'0'));
-    Some(Plain { value: f64::from_bits(size.to_bits() | u64::from(negative) << 63), whole_digits: point, fraction_digits, leading_zero, canonical: !padded })
+    Some(Plain {
+        value: f64::from_bits(size.to_bits() | u64::from(negative) << 63),
+        whole_digits: point,
+        fraction_digits,
+        leading_zero,
+        canonical: !padded,
+    })
 }
 
 /// The digits as one number, and the place of the point or else the length.
@@ -72,7 +79,9 @@ fn short_digits(digits: &[u8]) -> Option<(i64, usize)> {
     const ONES: u64 = u64::MAX / 255;
     let length = digits.len();
     let word = match (digits.first_chunk(), digits.last_chunk()) {
-        (Some(&first), Some(&last)) => u64::from(u32::from_le_bytes(first)) | u64::from(u32::from_le_bytes(last)) << (8 * (length - 4)),
+        (Some(&first), Some(&last)) => {
+            u64::from(u32::from_le_bytes(first)) | u64::from(u32::from_le_bytes(last)) << (8 * (length - 4))
+        }
         _ => [0, length / 2, length - 1].iter().fold(0, |word, &at| word | u64::from(digits[at]) << (8 * at)),
     };
     let points = word ^ (ONES * u64::from(b'.'));
@@ -80,7 +89,8 @@ fn short_digits(digits: &[u8]) -> Option<(i64, usize)> {
     let before = ((first_point & first_point.wrapping_neg()) >> 7).wrapping_sub(1);
     let count = length - usize::from(first_point != 0);
     // Without its point, as digit values, with the last digit in the top byte.
-    let values = (((word & before) | (word >> 8 & !before)) ^ (ONES * u64::from(b'0'))).checked_shl(8 * (8 - count as u32))?;
+    let values =
+        (((word & before) | (word >> 8 & !before)) ^ (ONES * u64::from(b'0'))).checked_shl(8 * (8 - count as u32))?;
     if (values | values.wrapping_add(ONES * 0x76)) & (ONES << 7) != 0 {
         return None;
     }
@@ -99,27 +109,45 @@ impl Plain {
 
 const CURRENCY_SIGNS: [char; 12] = ['$', '€', '£', '¥', '₹', '₩', '₽', '₺', '₪', '₫', '฿', '￥'];
 const CURRENCY_NAMES: [&str; 19] = [
-    "US$", "R$", "A$", "C$", "USD", "EUR", "GBP", "CHF", "JPY", "CAD", "AUD", "INR", "CNY", "SEK", "NOK", "DKK", "PLN", "zł", "kr",
+    "US$", "R$", "A$", "C$", "USD", "EUR", "GBP", "CHF", "JPY", "CAD", "AUD", "INR", "CNY", "SEK", "NOK", "DKK", "PLN",
+    "zł", "kr",
 ];
 
 /// Reads trimmed text: with thousands separators, a currency, a percent sign, or an accountant's minus.
 pub fn meanings(text: &str) -> Meanings {
+    if !text.is_ascii() && text.contains(|c| ('０'..='９').contains(&c)) {
+        return meanings(&text.nfkc().collect::<String>());
+    }
     let is_word = || text.bytes().filter(u8::is_ascii_alphabetic).nth(3).is_some();
     if text.len() > 400 || !text.bytes().take(12).any(|byte| byte.is_ascii_digit()) || is_word() {
         return Meanings::default();
     }
-    let grouped = |text: &str| (text.len() <= 8).then(|| in_notation(text.trim_start_matches(['-', '+']), ',', 0)).flatten();
+    let grouped =
+        |text: &str| (text.len() <= 8).then(|| in_notation(text.trim_start_matches(['-', '+']), ',', 0)).flatten();
     if let Ok(value) = fast_float2::parse::<f64, _>(text) {
         let point = Some(value).filter(|value| value.is_finite());
-        return Meanings { point, comma: if text.contains('.') { grouped(text).map(|size| size.copysign(value)) } else { point } };
+        return Meanings {
+            point,
+            comma: if text.contains('.') { grouped(text).map(|size| size.copysign(value)) } else { point },
+        };
     }
     let (mut core, mut sign, mut exponent) = (text, None, 0);
     loop {
         let without_currency = || {
-            let named = || CURRENCY_NAMES.iter().find_map(|name| core.strip_prefix(name).filter(|rest| name.ends_with('$') || rest.starts_with(' ')).or(core.strip_suffix(name)));
+            let named = || {
+                CURRENCY_NAMES.iter().find_map(|name| {
+                    core.strip_prefix(name)
+                        .filter(|rest| name.ends_with('$') || rest.starts_with(' '))
+                        .or(core.strip_suffix(name))
+                })
+            };
             core.strip_prefix(CURRENCY_SIGNS).or(core.strip_suffix(CURRENCY_SIGNS)).or_else(named)
         };
-        let without_minus = || core.strip_prefix(['-', '−', '–']).or(core.strip_suffix('-')).or_else(|| core.strip_prefix('(')?.strip_suffix(')'));
+        let without_minus = || {
+            core.strip_prefix(['-', '−', '–'])
+                .or(core.strip_suffix('-'))
+                .or_else(|| core.strip_prefix('(')?.strip_suffix(')'))
+        };
         core = if let Some(rest) = without_minus().filter(|_| sign.is_none()) {
             sign = Some(-1.0);
             rest
@@ -149,7 +177,8 @@ fn in_notation(text: &str, mark: char, shift: i32) -> Option<f64> {
     let (whole, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     let is_grouped = || {
-        let separator = whole.chars().find(|c| matches!(c, '.' | ',' | ' ' | '\u{a0}' | '\u{202f}' | '\u{2009}' | '\'' | '’'))?;
+        let separator =
+            whole.chars().find(|c| matches!(c, '.' | ',' | ' ' | '\u{a0}' | '\u{202f}' | '\u{2009}' | '\'' | '’'))?;
         let (first, rest) = whole.split_once(separator)?;
         let (middle, last) = rest.rsplit_once(separator).unwrap_or(("000", rest));
         // India groups by two above the first thousand.

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::cell::{Kind, Reading, is_placeholder};
 use super::levels::{Group, truth};
-use super::number::Decimal;
+use super::number::{self, Decimal};
 use super::survey::{Plan, Survey, Votes};
 use super::time::{self, DateOrder};
 use crate::error::{Warning, listed, quoted};
@@ -66,7 +66,10 @@ impl Conventions {
                 _ => {}
             }
         }
-        Self { decimal: decimal.winner([Decimal::Point, Decimal::Comma]), date_order: date_order.winner([DateOrder::Dmy, DateOrder::Mdy]) }
+        Self {
+            decimal: decimal.winner([Decimal::Point, Decimal::Comma]),
+            date_order: date_order.winner([DateOrder::Dmy, DateOrder::Mdy]),
+        }
     }
 
     pub fn or(self, other: Self) -> Self {
@@ -84,11 +87,23 @@ impl Survey {
         };
         let (distinct, words) = (self.tally.spellings(), seen.other_words as f64 / seen.scalars().max(1) as f64);
         let is_varied = self.overflowed || (distinct > 10 && distinct * 2 >= seen.scalars());
-        let is_boolean = || self.tally.groups(&Reading::default()).iter().all(|group| ["true", "false"].contains(&&*group.name().to_lowercase()));
+        let spelt_out =
+            || self.tally.groups(&Reading::default()).into_iter().filter(|group| !is_placeholder(group.name()));
+        let is_boolean =
+            || seen.others > 0 && spelt_out().all(|group| ["true", "false"].contains(&&*group.name().to_lowercase()));
+        // Measurements, with a marker such as `<0.01` however often.
+        let is_marked = || {
+            !self.overflowed
+                && seen.numbers * 2 > seen.scalars()
+                && seen.decimal.only.iter().sum::<usize>() > 20
+                && self.tally.count(|spelling| number::meanings(spelling) == Default::default()) <= 5
+        };
         match () {
             () if seen.stored.is_some() => Kind::Sparse,
             () if seen.vectors > 0 => Kind::Vector,
-            () if seen.scalars() == 0 || (prevails(seen.numbers) && seen.zero_padded == 0) => Kind::Number,
+            () if seen.scalars() == 0 || (seen.zero_padded == 0 && (prevails(seen.numbers) || is_marked())) => {
+                Kind::Number
+            }
             () if prevails(seen.times) => Kind::Datetime,
             () if words >= 5.0 || (words >= 3.0 && distinct > 50) || (words >= 1.9 && is_varied) => Kind::Text,
             () if (1..20).contains(&distinct) && seen.numbers == 0 && is_boolean() => Kind::Boolean,
@@ -100,7 +115,11 @@ impl Survey {
     pub fn is_stored_as(&self, used: Plan, wanted: Plan) -> bool {
         match (used, wanted) {
             (Plan::Numbers(_), Plan::Numbers(_)) if self.evidence.decimal.doubtful.is_none() => true,
-            (Plan::Times(_), Plan::Times(order)) if self.evidence.date_order.doubtful.is_none() && order != Some(DateOrder::Ymd) => true,
+            (Plan::Times(_), Plan::Times(order))
+                if self.evidence.date_order.doubtful.is_none() && order != Some(DateOrder::Ymd) =>
+            {
+                true
+            }
             _ => used == wanted,
         }
     }
@@ -120,7 +139,14 @@ pub fn settle(survey: &Survey, given: Conventions, file: Conventions) -> (Plan, 
 }
 
 /// `strings_are_typed` says that the format told this column's strings from its numbers and booleans.
-pub fn describe(name: &str, survey: &Survey, rows: usize, reading: Reading, strings_are_typed: bool, warnings: &mut Vec<Warning>) -> ColumnInfo {
+pub fn describe(
+    name: &str,
+    survey: &Survey,
+    rows: usize,
+    reading: Reading,
+    strings_are_typed: bool,
+    warnings: &mut Vec<Warning>,
+) -> ColumnInfo {
     let (kind, seen, moments) = (survey.kind(), &survey.evidence, survey.moments);
     let mut groups = if kind == Kind::Text { Vec::new() } else { survey.tally.groups(&reading) };
     groups.sort_by(|a, b| b.weight.total_cmp(&a.weight));
@@ -148,22 +174,50 @@ pub fn describe(name: &str, survey: &Survey, rows: usize, reading: Reading, stri
                 (info.mean, info.std) = (finite(moments.mean), finite(moments.deviation()));
             }
             let spellings = groups.iter().flat_map(|group| &group.spellings);
-            info.reading.strays = spellings.filter(|word| !is_placeholder(word) && word.len() < 100).take(100).cloned().collect();
+            info.reading.strays =
+                spellings.filter(|word| !is_placeholder(word) && word.len() < 100).take(100).cloned().collect();
             if !groups.is_empty() {
                 let count = seen.scalars() - if kind == Kind::Number { seen.numbers } else { seen.times };
                 let words = listed(groups.iter().map(Group::name));
-                let detail = format!("column {}: {count} cells are not a {} and count as missing: {words}", quoted(name), kind.name());
+                let detail = format!(
+                    "column {}: {count} cells are not a {} and count as missing: {words}",
+                    quoted(name),
+                    kind.name()
+                );
                 warnings.push(Warning::new("cells_missing", detail));
             }
         }
         Kind::Boolean | Kind::Category => {
+            // R writes a missing logical as NA.
+            for group in groups.extract_if(.., |group| kind == Kind::Boolean && is_placeholder(group.name())) {
+                info.missing += group.weight as usize;
+                info.reading.missing.extend(group.spellings.iter().map(|spelling| spelling.trim().to_owned()));
+            }
+            if seen.numbers * 2 > seen.scalars() && seen.zero_padded == 0 && groups.len() > 20 {
+                let detail = format!(
+                    "column {} is a category, though {} of its cells are numbers; a job's `types` can make it a number",
+                    quoted(name),
+                    seen.numbers
+                );
+                warnings.push(Warning::new("mostly_numbers", detail));
+            }
             info.distinct = (!survey.overflowed).then_some(groups.len());
             let top = groups.iter().take(if survey.overflowed { 0 } else { 10 });
-            info.top = top.map(|group| LevelCount { value: group.name().to_owned(), count: group.weight as usize }).collect();
+            info.top =
+                top.map(|group| LevelCount { value: group.name().to_owned(), count: group.weight as usize }).collect();
             let merged: Vec<_> = groups.iter().filter(|group| group.spellings.len() > 1).collect();
             if let Some(first) = merged.first() {
-                let option = if truth(first.name()).is_some() { "" } else { "; `case_sensitive=true` keeps different cases apart" };
-                let detail = format!("column {}: {} levels have several spellings, such as {}{option}", quoted(name), merged.len(), listed(&first.spellings));
+                let option = if truth(first.name()).is_some() {
+                    ""
+                } else {
+                    "; `case_sensitive=true` keeps different cases apart"
+                };
+                let detail = format!(
+                    "column {}: {} levels have several spellings, such as {}{option}",
+                    quoted(name),
+                    merged.len(),
+                    listed(&first.spellings)
+                );
                 warnings.push(Warning::new("levels_merged", detail));
             }
         }

@@ -90,7 +90,10 @@ impl Evidence {
     fn observe(&mut self, text: &str, count: usize) -> Parsed {
         let Some(plain) = number::plain(text) else { return self.observe_unusual(text, count) };
         self.observe_plain(&plain, text, count);
-        let number = number::Meanings { point: Some(plain.value), comma: plain.could_be_grouped().then(|| (plain.value * 1e3).round()) };
+        let number = number::Meanings {
+            point: Some(plain.value),
+            comma: plain.could_be_grouped().then(|| (plain.value * 1e3).round()),
+        };
         Parsed { number, canonical: plain.canonical, ..Parsed::default() }
     }
 
@@ -110,7 +113,9 @@ impl Evidence {
             self.numbers += count;
             self.decimal.cast([number.point, number.comma], text, count);
             // Floats printed in full are too many to keep, and no code looks like one.
-            let is_full_float = (16..=24).contains(&text.len()) && text.find('.').is_some_and(|point| point <= 8) && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'e'));
+            let is_full_float = (16..=24).contains(&text.len())
+                && text.find('.').is_some_and(|point| point <= 8)
+                && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'e'));
             return Parsed { number, canonical: is_full_float, ..Parsed::default() };
         }
         let time = time::meanings(text);
@@ -128,7 +133,13 @@ impl Evidence {
 
     fn merge(&mut self, other: &Self) -> Result<()> {
         let widths = (self.width, other.width);
-        ensure!(self.vectors == 0 || other.vectors == 0 || widths.0 == widths.1, InvalidFile, "vectors of {} numbers follow vectors of {}", widths.1, widths.0);
+        ensure!(
+            self.vectors == 0 || other.vectors == 0 || widths.0 == widths.1,
+            InvalidFile,
+            "vectors of {} numbers follow vectors of {}",
+            widths.1,
+            widths.0
+        );
         self.numbers += other.numbers;
         self.typed_numbers += other.typed_numbers;
         self.zero_padded += other.zero_padded;
@@ -141,7 +152,11 @@ impl Evidence {
         self.stored = other.stored.map(|stored| stored + self.stored.unwrap_or(0)).or(self.stored);
         self.decimal.merge(&other.decimal);
         self.date_order.merge(&other.date_order);
-        ensure!(self.vectors == 0 || self.scalars() == 0, InvalidFile, "some cells are lists of numbers and some are not");
+        ensure!(
+            self.vectors == 0 || self.scalars() == 0,
+            InvalidFile,
+            "some cells are lists of numbers and some are not"
+        );
         Ok(())
     }
 
@@ -185,7 +200,12 @@ impl Survey {
         self.moments = self.moments.merge(batch.moments);
         batch.unread.iter().for_each(|word| self.count(word, 1));
         if let Column::Words { names, .. } = &batch.column {
-            names.iter().flatten().zip(&batch.counts).filter(|(_, count)| **count > 0).for_each(|(name, &count)| self.count(name, count));
+            names
+                .iter()
+                .flatten()
+                .zip(&batch.counts)
+                .filter(|(_, count)| **count > 0)
+                .for_each(|(name, &count)| self.count(name, count));
         }
         Ok(())
     }
@@ -205,17 +225,25 @@ impl Plan {
     pub fn convert(self, column: &Column, rows: usize, reading: &Reading) -> Converted {
         let vectors = saved_vectors(column, rows);
         let column = vectors.as_ref().unwrap_or(column);
-        let mut batch = Converted { column: column.clone(), evidence: Evidence::default(), moments: Moments::default(), counts: Vec::new(), unread: Vec::new() };
+        let mut batch = Converted {
+            column: column.clone(),
+            evidence: Evidence::default(),
+            moments: Moments::default(),
+            counts: Vec::new(),
+            unread: Vec::new(),
+        };
         let evidence = &mut batch.evidence;
         match column {
             Column::Vectors { width, present, .. } => {
-                (evidence.width, evidence.vectors) = (*width, rows - present.as_ref().map_or(0, NullBuffer::null_count));
+                (evidence.width, evidence.vectors) =
+                    (*width, rows - present.as_ref().map_or(0, NullBuffer::null_count));
                 if self == Self::Vectors(*width) {
                     return batch;
                 }
             }
             Column::Sparse { indices, .. } => {
-                (evidence.width, evidence.stored) = (indices.iter().max().map_or(0, |&last| last as usize + 1), Some(indices.len()));
+                (evidence.width, evidence.stored) =
+                    (indices.iter().max().map_or(0, |&last| last as usize + 1), Some(indices.len()));
                 if self == Self::Sparse {
                     return batch;
                 }
@@ -228,7 +256,11 @@ impl Plan {
             Self::Words | Self::Sparse => batch.read_words(column, rows, reading),
             Self::Vectors(width) => {
                 batch.read_words(column, rows, reading);
-                Column::Vectors { width, values: vec![0.0; width * rows].into(), present: Some(NullBuffer::new_null(rows)) }
+                Column::Vectors {
+                    width,
+                    values: vec![0.0; width * rows].into(),
+                    present: Some(NullBuffer::new_null(rows)),
+                }
             }
         };
         batch
@@ -240,7 +272,10 @@ fn saved_vectors(column: &Column, rows: usize) -> Option<Column> {
     let mut builder = ColumnBuilder::default();
     let first = (0..rows).map(|row| column.cell(row)).find(|&cell| cell != Cell::Missing)?;
     // Short lists of whole numbers are more likely tags.
-    let looks_like_one = |text: &str| text.starts_with(['[', '{']) && number::vector(text).is_some_and(|vector| vector.len() >= 16 || text.contains('.'));
+    let looks_like_one = |text: &str| {
+        text.starts_with(['[', '{'])
+            && number::vector(text).is_some_and(|vector| vector.len() >= 16 || text.contains('.'))
+    };
     if !matches!(first, Cell::Text(text) if looks_like_one(text)) {
         return None;
     }
@@ -252,7 +287,12 @@ fn saved_vectors(column: &Column, rows: usize) -> Option<Column> {
 }
 
 impl Converted {
-    fn read_scalars<'a>(&mut self, cells: impl ExactSizeIterator<Item = Cell<'a>>, reading: &Reading, plan: Plan) -> Column {
+    fn read_scalars<'a>(
+        &mut self,
+        cells: impl ExactSizeIterator<Item = Cell<'a>>,
+        reading: &Reading,
+        plan: Plan,
+    ) -> Column {
         let takes_plain = plan == Plan::Numbers(Decimal::Point) && reading.missing.is_empty();
         let choose = |parsed: &Parsed| match plan {
             Plan::Numbers(decimal) => parsed.number.under(decimal),
@@ -281,7 +321,10 @@ impl Converted {
                     let parsed = self.evidence.observe(text, 1);
                     match choose(&parsed) {
                         Some(value) if reading.is_sentinel(value) => builder.push(f64::NAN, ""),
-                        Some(value) => builder.push(value, if parsed.canonical && parsed.number.point == Some(value) { "" } else { text }),
+                        Some(value) => builder.push(
+                            value,
+                            if parsed.canonical && parsed.number.point == Some(value) { "" } else { text },
+                        ),
                         None => {
                             builder.push(f64::NAN, text);
                             self.unread.push(text.to_owned());

@@ -38,12 +38,25 @@ impl Meanings {
     }
 }
 
-const MONTHS: [&str; 12] =
-    ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"];
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 pub fn meanings(text: &str) -> Meanings {
-    let could_be = (6..=48).contains(&text.len()) && text.is_ascii() && text.bytes().filter(u8::is_ascii_digit).count() >= 2;
+    let could_be =
+        (6..=48).contains(&text.len()) && text.is_ascii() && text.bytes().filter(u8::is_ascii_digit).nth(1).is_some();
     could_be.then(|| read(text)).flatten().unwrap_or_default()
 }
 
@@ -74,7 +87,8 @@ impl<'a> Cursor<'a> {
     /// What follows the hour and its colon, as seconds from midnight UTC.
     fn clock(&mut self, mut hour: u32) -> Option<f64> {
         let minute = self.digits().filter(|minute| minute.0 < 60 && minute.1 == 2)?.0;
-        let second = if self.skip(":") { self.take(|&byte| byte.is_ascii_digit() || byte == b'.').parse().ok()? } else { 0.0 };
+        let second =
+            if self.skip(":") { self.take(|&byte| byte.is_ascii_digit() || byte == b'.').parse().ok()? } else { 0.0 };
         self.skip(" ");
         if let Some(half) = ["am", "pm"].iter().position(|half| self.skip(half)) {
             hour = hour % 12 + 12 * half as u32;
@@ -109,7 +123,9 @@ fn read(text: &str) -> Option<Meanings> {
             }
         } else if next.is_ascii_alphabetic() {
             let word = cursor.take(u8::is_ascii_alphabetic);
-            let begins = |name: &&str| word.len() >= 3 && name.as_bytes()[0] == word.as_bytes()[0] | 0x20 && Cursor(name).skip(word);
+            let begins = |name: &&str| {
+                word.len() >= 3 && name.as_bytes()[0] == word.as_bytes()[0] | 0x20 && Cursor(name).skip(word)
+            };
             if let Some(found) = MONTHS.iter().position(begins).filter(|_| month.is_none()) {
                 month = Some(found as u32 + 1);
             } else if !(WEEKDAYS.iter().any(begins) || (count > 0 && matches!(word, "T" | "at" | "of"))) {
@@ -145,12 +161,22 @@ fn read(text: &str) -> Option<Meanings> {
     Some(Meanings { dmy: certain, mdy: certain, ymd: None })
 }
 
-/// A number in a column of times: 20250403 is that day, and any other is seconds since 1970.
+/// A number in a column of times, by its size: a year, a spreadsheet's count of days, a day such as 20250403,
+/// or seconds since 1970, or thousandths of them and so on.
 pub fn from_number(number: f64) -> f64 {
-    let digits = number as u32;
+    /// From a spreadsheet's day 0 to 1970.
+    const SPREADSHEET_DAYS: f64 = 25_569.0;
+    let digits = if (1000.0..3000.0).contains(&number) { number * 10_000.0 + 101.0 } else { number } as u32;
     let day = NaiveDate::from_ymd_opt(digits as i32 / 10_000, digits / 100 % 100, digits % 100);
-    let day = day.filter(|_| f64::from(digits) == number && (19_000_101..=21_001_231).contains(&digits));
-    day.and_then(|day| day.and_hms_opt(0, 0, 0)).map_or(number, |midnight| midnight.and_utc().timestamp() as f64)
+    match day.filter(|_| number.fract() == 0.0 && (10_000_101..=30_000_000).contains(&digits)) {
+        Some(day) => day.and_time(chrono::NaiveTime::MIN).and_utc().timestamp() as f64,
+        None if (3000.0..100_000.0).contains(&number) => ((number - SPREADSHEET_DAYS) * 86_400.0).round(),
+        None => [1.0, 1e3, 1e6]
+            .into_iter()
+            .map(|unit| number / unit)
+            .find(|seconds| seconds.abs() < 3e10)
+            .unwrap_or(number / 1e9),
+    }
 }
 
 /// In RFC 3339.

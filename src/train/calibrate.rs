@@ -45,19 +45,25 @@ pub fn calibrate(head: &Head, scores: &[f32], held: &Examples, class_weights: &[
     let shares = picked.weights.iter().map(|&weight| f64::from(weight) / picked.total_weight()).collect();
     let mean_log = class_weights.iter().map(|weight| weight.ln()).sum::<f64>() / classes as f64;
     let prior = class_weights.iter().map(|weight| mean_log - weight.ln()).collect();
-    let sample = Sample { classes, logits, doubt: 1.0 / (picked.len() as f64 + 1.0), labels: picked.labels, shares, prior };
+    let sample =
+        Sample { classes, logits, doubt: 1.0 / (picked.len() as f64 + 1.0), labels: picked.labels, shares, prior };
 
     let mut parameters = [&[1.0], &sample.prior[..]].concat();
     let mut here = sample.measure(&parameters);
     for _ in 0..50 {
         let step = here.step(classes);
         let moved = |length: f64| {
-            let mut moved: Vec<f64> = parameters.iter().zip(&step).map(|(value, change)| value - length * change).collect();
+            let mut moved: Vec<f64> =
+                parameters.iter().zip(&step).map(|(value, change)| value - length * change).collect();
             // Scores that tell nothing must not be turned upside down.
             moved[0] = moved[0].max(1e-3);
             (sample.measure(&moved), moved)
         };
-        let Some((there, moved)) = (0..12).map(|halvings| moved(0.5f64.powi(halvings))).find(|(there, _)| there.cost < here.cost) else { break };
+        let Some((there, moved)) =
+            (0..12).map(|halvings| moved(0.5f64.powi(halvings))).find(|(there, _)| there.cost < here.cost)
+        else {
+            break;
+        };
         let gain = here.cost - there.cost;
         (here, parameters) = (there, moved);
         if gain < 1e-6 * here.cost {
@@ -84,7 +90,11 @@ impl Sample {
         let mut total = empty;
         for part in parts {
             total.cost += part.cost;
-            for (sums, more) in [(&mut total.gradient, part.gradient), (&mut total.diagonal, part.diagonal), (&mut total.coupling, part.coupling)] {
+            for (sums, more) in [
+                (&mut total.gradient, part.gradient),
+                (&mut total.diagonal, part.diagonal),
+                (&mut total.coupling, part.coupling),
+            ] {
                 sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
             }
         }
@@ -122,9 +132,13 @@ impl Local {
     /// Newton's step, with the offsets taken as independent of each other. The factor makes that exact when the classes are alike.
     fn step(&self, classes: usize) -> Vec<f64> {
         let give = |at: usize| (1.0 - 1.0 / classes as f64) / self.diagonal[at];
-        let through_offsets = |values: &[f64]| (1..=classes).map(|at| self.coupling[at] * give(at) * values[at]).sum::<f64>();
+        let through_offsets =
+            |values: &[f64]| (1..=classes).map(|at| self.coupling[at] * give(at) * values[at]).sum::<f64>();
         let curvature = (self.diagonal[0] - through_offsets(&self.coupling)).max(1e-3 * self.diagonal[0]) + 1e-12;
         let scale = (self.gradient[0] - through_offsets(&self.gradient)) / curvature;
-        [scale].into_iter().chain((1..=classes).map(|at| give(at) * (self.gradient[at] - self.coupling[at] * scale))).collect()
+        [scale]
+            .into_iter()
+            .chain((1..=classes).map(|at| give(at) * (self.gradient[at] - self.coupling[at] * scale)))
+            .collect()
     }
 }

@@ -12,7 +12,13 @@ use crate::spec::{Costs, Decision, Goal};
 const FEWEST_ROWS: f64 = 10.0;
 
 /// `held_out` judges the validation rows under a head.
-pub fn decide(task: &Task, decision: &Decision, head: &mut Head, held_out: impl Fn(&Head) -> Option<Outcomes>, warnings: &mut Vec<Warning>) -> DecisionReport {
+pub fn decide(
+    task: &Task,
+    decision: &Decision,
+    head: &mut Head,
+    held_out: impl Fn(&Head) -> Option<Outcomes>,
+    warnings: &mut Vec<Warning>,
+) -> DecisionReport {
     let mut unmet = Vec::new();
     if let Some(threshold) = decision.threshold {
         head.rule = Rule::Threshold(threshold);
@@ -35,16 +41,26 @@ pub fn decide(task: &Task, decision: &Decision, head: &mut Head, held_out: impl 
 
 fn cost_rule(task: &Task, costs: &Costs) -> Rule {
     let given = match costs {
-        Costs::Errors { false_positive, false_negative } => return Rule::Threshold(false_positive / (false_positive + false_negative)),
+        Costs::Errors { false_positive, false_negative } => {
+            return Rule::Threshold(false_positive / (false_positive + false_negative));
+        }
         Costs::Matrix(given) => given,
     };
-    let (classes, class) = (task.classes.len(), |label: &String| task.classes.find(&Value::from(label.as_str())).expect("the task checked the labels"));
-    let mut matrix: Vec<Vec<f64>> = (0..classes).map(|predicted| (0..classes).map(|actual| f64::from(u8::from(actual != predicted))).collect()).collect();
+    let (classes, class) = (task.classes.len(), |label: &String| {
+        task.classes.find(&Value::from(label.as_str())).expect("the task checked the labels")
+    });
+    let mut matrix: Vec<Vec<f64>> = (0..classes)
+        .map(|predicted| (0..classes).map(|actual| f64::from(u8::from(actual != predicted))).collect())
+        .collect();
     for (actual, row) in given {
         row.iter().for_each(|(predicted, &cost)| matrix[class(predicted)][class(actual)] = cost);
     }
     let regret = |actual: usize| matrix[1 - actual][actual] - matrix[actual][actual];
-    if classes == 2 && regret(0) > 0.0 && regret(1) > 0.0 { Rule::Weighted(vec![regret(0), regret(1)]) } else { Rule::Costs(matrix) }
+    if classes == 2 && regret(0) > 0.0 && regret(1) > 0.0 {
+        Rule::Weighted(vec![regret(0), regret(1)])
+    } else {
+        Rule::Costs(matrix)
+    }
 }
 
 /// The place of the first of the largest.
@@ -74,7 +90,10 @@ fn choose_threshold(decision: &Decision, outcomes: &Outcomes, unmet: &mut Vec<St
         (.., floor) => best(cuts.iter().map(|cut| (cut.positives >= floor? * all.positives).then(|| cut.precision()))),
     }?;
     // Midway to the next row, so that rounding moves neither across.
-    Some((outcomes.shown(cuts[place].strength) + cuts.get(place + 1).map_or(0.0, |next| outcomes.shown(next.strength))) / 2.0)
+    Some(
+        (outcomes.shown(cuts[place].strength) + cuts.get(place + 1).map_or(0.0, |next| outcomes.shown(next.strength)))
+            / 2.0,
+    )
 }
 
 /// The lowest confidence from which answers are right often enough.
@@ -88,7 +107,10 @@ fn choose_confidence(floor: f64, mut outcomes: Outcomes, unmet: &mut Vec<String>
         rows += tied.len();
         weight += tied.iter().map(|row| f64::from(row.weight)).sum::<f64>();
         right += tied.iter().filter(|row| row.is_right()).map(|row| f64::from(row.weight)).sum::<f64>();
-        let cut = outcomes.rows.get(rows).map_or(0.0, |next| (f64::from(next.confidence) + f64::from(tied[0].confidence)) / 2.0);
+        let cut = outcomes
+            .rows
+            .get(rows)
+            .map_or(0.0, |next| (f64::from(next.confidence) + f64::from(tied[0].confidence)) / 2.0);
         cuts.extend((rows as f64 >= enough).then_some((cut, right / weight)));
     }
     let place = cuts.iter().rposition(|&(_, precision)| precision >= floor).unwrap_or_else(|| {

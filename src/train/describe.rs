@@ -62,11 +62,23 @@ pub fn fit_warnings(spec: &Spec, fit: &Fit, separable: bool, head: &Head) -> Vec
     }
     let distance = format!("the cost may be {:.1e} of itself above the minimum", fit.gap);
     let detail = match fit.stop {
-        Stop::IterationLimit if spec.regulariser().is_some() => Some(format!("{distance}, as is to be expected when mini-batches are regularised")),
-        Stop::IterationLimit if spec.solver() == SolverKind::Auto => Some(format!("`max_iterations` ran out after {}, and {distance}", fit.iterations)),
-        Stop::IterationLimit => Some(format!("after {} epochs {distance}; raise `epochs` or `max_iterations`, or use the `auto` solver", fit.iterations)),
-        Stop::EarlyStopping => Some(format!("training stopped after {} epochs, where the validation loss was lowest; {distance}", fit.iterations)),
-        Stop::Precision => Some(format!("precision stopped the solver short of `tolerance`: {distance}")),
+        Stop::IterationLimit if spec.regulariser().is_some() => {
+            Some(format!("{distance}, as is to be expected when mini-batches are regularised"))
+        }
+        Stop::IterationLimit if spec.solver() == SolverKind::Auto => {
+            Some(format!("`max_iterations` ran out after {}, and {distance}", fit.iterations))
+        }
+        Stop::IterationLimit => Some(format!(
+            "after {} epochs {distance}; raise `epochs` or `max_iterations`, or use the `auto` solver",
+            fit.iterations
+        )),
+        Stop::EarlyStopping => Some(format!(
+            "training stopped after {} epochs, where the validation loss was lowest; {distance}",
+            fit.iterations
+        )),
+        Stop::Precision => Some(format!(
+            "precision stopped the solver short of `tolerance`: {distance}; if two columns are nearly equal, give their difference instead"
+        )),
         Stop::Tolerance | Stop::Separable => None,
     };
     warnings.extend(detail.map(|detail| Warning::new("not_converged", detail)));

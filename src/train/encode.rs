@@ -15,7 +15,7 @@ const ROWS_FOR_BINS: usize = 500;
 const BINNED_COLUMNS: usize = 64;
 /// It tries character n-grams on short texts, if their bytes times the classes are at most this.
 const SHORT_TEXT: usize = 250;
-const CHARACTER_WORK: usize = 100_000_000;
+const CHARACTER_WORK: usize = 10_000_000;
 
 pub struct Encoding<'a> {
     task: &'a Task<'a>,
@@ -29,10 +29,19 @@ pub struct Encoding<'a> {
 impl<'a> Encoding<'a> {
     pub fn new(task: &'a Task<'a>, control: &Control, warnings: &mut Vec<Warning>) -> Result<Self> {
         let (table, chosen) = (task.job.table, &task.selection.chosen);
-        let least = task.examples.weights.iter().fold(f32::INFINITY, |least, &weight| if weight < least { weight } else { least });
+        let least = task
+            .examples
+            .weights
+            .iter()
+            .fold(f32::INFINITY, |least, &weight| if weight < least { weight } else { least });
         let mut multiplicities = vec![0.0; table.rows()];
-        task.examples.rows.iter().zip(&task.examples.weights).for_each(|(&row, weight)| multiplicities[row as usize] = weight / least);
-        let described = chosen.par_iter().map(|chosen| describe_input(table, chosen.column, chosen.kind, &multiplicities));
+        task.examples
+            .rows
+            .iter()
+            .zip(&task.examples.weights)
+            .for_each(|(&row, weight)| multiplicities[row as usize] = weight / least);
+        let described =
+            chosen.par_iter().map(|chosen| describe_input(table, chosen.column, chosen.kind, &multiplicities));
         let (inputs, notes): (Vec<Input>, Vec<_>) = described.collect::<Result<Vec<_>>>()?.into_iter().unzip();
         warnings.extend(notes.into_iter().flatten());
         let mut frame = Frame::default();
@@ -72,8 +81,12 @@ impl<'a> Encoding<'a> {
             }
         }
         for cross in &selection.crosses {
-            let input_of = |column| selection.chosen.iter().position(|chosen| chosen.column == column).expect("a crossed column is chosen");
-            encoders.push(recipe.cross(cross.iter().map(|(column, aspect)| (input_of(*column), aspect.clone())).collect())?);
+            let input_of = |column| {
+                selection.chosen.iter().position(|chosen| chosen.column == column).expect("a crossed column is chosen")
+            };
+            encoders.push(
+                recipe.cross(cross.iter().map(|(column, aspect)| (input_of(*column), aspect.clone())).collect())?,
+            );
         }
         let (mut inputs, mut constants, mut places) = (Vec::new(), Vec::new(), Vec::new());
         for (input, &is_kept) in std::mem::take(&mut self.features.inputs).into_iter().zip(&kept) {
@@ -91,15 +104,26 @@ impl<'a> Encoding<'a> {
     /// The extra encoder that the spec, or a script without spaces, calls for.
     fn asked_for(&self, recipe: &Recipe, input: usize) -> Result<Option<Encoder>> {
         let spec = self.task.job.spec;
-        Ok(match (recipe.inputs[input].kind, spec.bins.as_ref().and_then(Auto::given), spec.char_ngrams.as_ref().and_then(Auto::given)) {
-            (Kind::Number, Some(&bins @ 2..), _) => recipe.bins(input, bins),
-            (Kind::Text, _, wanted) if wanted.copied().unwrap_or_else(|| recipe.is_unspaced(input)) => Some(recipe.text(input, Unit::Characters)?),
-            _ => None,
-        })
+        Ok(
+            match (
+                recipe.inputs[input].kind,
+                spec.bins.as_ref().and_then(Auto::given),
+                spec.char_ngrams.as_ref().and_then(Auto::given),
+            ) {
+                (Kind::Number, Some(&bins @ 2..), _) => recipe.bins(input, bins),
+                (Kind::Text, _, wanted) if wanted.copied().unwrap_or_else(|| recipe.is_unspaced(input)) => {
+                    Some(recipe.text(input, Unit::Characters)?)
+                }
+                _ => None,
+            },
+        )
     }
 
     pub fn take_features(&mut self) -> Features {
-        Features { inputs: std::mem::take(&mut self.features.inputs), encoders: std::mem::take(&mut self.features.encoders) }
+        Features {
+            inputs: std::mem::take(&mut self.features.inputs),
+            encoders: std::mem::take(&mut self.features.encoders),
+        }
     }
 
     /// The number of bins that `"auto"` tries.
@@ -111,19 +135,36 @@ impl<'a> Encoding<'a> {
     pub fn extended(&self, control: &Control) -> Result<Option<Features>> {
         let (spec, recipe, rows) = (self.task.job.spec, self.recipe(control), self.task.examples.len());
         // Unless asked for by name, they are for those who left the model's form to linclass.
-        let is_default = spec.strengths().is_none() && spec.standardizes() && spec.solver() == SolverKind::Auto && spec.image_shape.is_none();
+        let is_default = spec.strengths().is_none()
+            && spec.standardizes()
+            && spec.solver() == SolverKind::Auto
+            && spec.image_shape.is_none();
         let of_kind = |kind| (0..recipe.inputs.len()).filter(move |&input| recipe.inputs[input].kind == kind);
         let mut extras = Vec::new();
-        if spec.bins.map_or(is_default && rows >= ROWS_FOR_BINS && of_kind(Kind::Number).count() <= BINNED_COLUMNS, |bins| bins.given().is_none()) {
-            extras.par_extend(of_kind(Kind::Number).collect::<Vec<_>>().into_par_iter().filter_map(|input| recipe.bins(input, self.auto_bins())));
+        if spec
+            .bins
+            .map_or(is_default && rows >= ROWS_FOR_BINS && of_kind(Kind::Number).count() <= BINNED_COLUMNS, |bins| {
+                bins.given().is_none()
+            })
+        {
+            extras.par_extend(
+                of_kind(Kind::Number)
+                    .collect::<Vec<_>>()
+                    .into_par_iter()
+                    .filter_map(|input| recipe.bins(input, self.auto_bins())),
+            );
         }
         for input in of_kind(Kind::Text).filter(|&input| !recipe.is_unspaced(input)) {
             let length = recipe.mean_length(input);
             let is_affordable = length <= SHORT_TEXT && length * rows * recipe.outputs.max(8) <= CHARACTER_WORK;
-            if spec.char_ngrams.map_or(is_default && is_affordable && rows >= ROWS_FOR_BINS, |wanted| wanted.given().is_none()) {
+            if spec
+                .char_ngrams
+                .map_or(is_default && is_affordable && rows >= ROWS_FOR_BINS, |wanted| wanted.given().is_none())
+            {
                 extras.push(recipe.text(input, Unit::Characters)?);
             }
         }
-        Ok((!extras.is_empty()).then(|| Features::new(self.features.inputs.clone(), [self.features.encoders.clone(), extras].concat())))
+        Ok((!extras.is_empty())
+            .then(|| Features::new(self.features.inputs.clone(), [self.features.encoders.clone(), extras].concat())))
     }
 }

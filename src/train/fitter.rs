@@ -46,7 +46,11 @@ impl<'a> Fitter<'a> {
     pub fn new(task: &'a Task, features: &Features, frame: &Frame<'a>, control: &'a Control) -> Result<Self> {
         let (spec, classes) = (task.job.spec, task.classes.len());
         within!(task.job.limits, max_weights, features.width() * if classes == 2 { 1 } else { classes }, "weights");
-        let augment = Augment { dropout: spec.dropout.unwrap_or(0.0), cutout: image::cutout(task, features), mixup: spec.mixup.unwrap_or(0.0) };
+        let augment = Augment {
+            dropout: spec.dropout.unwrap_or(0.0),
+            cutout: image::cutout(task, features),
+            mixup: spec.mixup.unwrap_or(0.0),
+        };
         Ok(Self { task, design: features.design(frame, spec.has_bias(), control)?, control, augment })
     }
 
@@ -61,10 +65,20 @@ impl<'a> Fitter<'a> {
         if !is_flipped && !task.has_class_weights() && task.job.spec.weight.is_none() {
             return Cow::Borrowed(examples);
         }
-        let weights = || examples.labels.iter().zip(&examples.weights).map(|(&label, &weight)| f64::from(weight) * task.class_weights[label as usize]);
+        let weights = || {
+            examples
+                .labels
+                .iter()
+                .zip(&examples.weights)
+                .map(|(&label, &weight)| f64::from(weight) * task.class_weights[label as usize])
+        };
         let mean = weights().sum::<f64>() / examples.len() as f64;
         let labels = examples.labels.iter().map(|&label| if is_flipped { 1 - label } else { label }).collect();
-        Cow::Owned(Examples::new(examples.rows.clone(), labels, weights().map(|weight| (weight / mean) as f32).collect()))
+        Cow::Owned(Examples::new(
+            examples.rows.clone(),
+            labels,
+            weights().map(|weight| (weight / mean) as f32).collect(),
+        ))
     }
 
     /// The batch size and the epochs of `sgd`.
@@ -78,12 +92,31 @@ impl<'a> Fitter<'a> {
         let (spec, defaults) = (self.task.job.spec, Settings::default());
         let (solver, epochs) = match spec.solver() {
             SolverKind::Auto => (Solver::Auto, None),
-            SolverKind::Gd => (Solver::Gd(Gd { learning_rate: spec.learning_rate, exhaustive: spec.learning_rate.and(spec.epochs).is_some() }), spec.epochs),
+            SolverKind::Gd => (
+                Solver::Gd(Gd {
+                    learning_rate: spec.learning_rate,
+                    exhaustive: spec.learning_rate.and(spec.epochs).is_some(),
+                }),
+                spec.epochs,
+            ),
             SolverKind::Sgd => {
                 let (batch_size, epochs) = self.schedule();
-                let (momentum, seed, batch_norm) = (spec.momentum.unwrap_or(0.9), spec.seed.unwrap_or(0), spec.batch_norm == Some(true));
+                let (momentum, seed, batch_norm) =
+                    (spec.momentum.unwrap_or(0.9), spec.seed.unwrap_or(0), spec.batch_norm == Some(true));
                 let augment = self.augment.clone();
-                (Solver::Sgd(Sgd { learning_rate: spec.learning_rate, epochs, batch_size, momentum, seed, augment, batch_norm, watch }), Some(epochs))
+                (
+                    Solver::Sgd(Sgd {
+                        learning_rate: spec.learning_rate,
+                        epochs,
+                        batch_size,
+                        momentum,
+                        seed,
+                        augment,
+                        batch_norm,
+                        watch,
+                    }),
+                    Some(epochs),
+                )
             }
         };
         let max_iterations = spec.max_iterations.into_iter().chain(epochs).min().unwrap_or(defaults.max_iterations);
@@ -92,13 +125,21 @@ impl<'a> Fitter<'a> {
 
     pub fn fit(&self, setting: Setting, examples: &Examples, manner: Manner) -> Result<Solution> {
         let loss = self.loss(setting.loss);
-        let (examples, watch) = (self.for_solver(examples, loss.outputs()), manner.watch.map(|watch| self.for_solver(watch, loss.outputs())));
+        let (examples, watch) = (
+            self.for_solver(examples, loss.outputs()),
+            manner.watch.map(|watch| self.for_solver(watch, loss.outputs())),
+        );
         let mut settings = self.settings(watch.as_deref());
         if let Some(tolerance) = manner.rough_tolerance {
             (settings.tolerance, settings.rough) = (settings.tolerance.max(tolerance).min(10.0 * tolerance), true);
         }
         settings.max_iterations = manner.last_epoch.unwrap_or(settings.max_iterations);
-        let problem = Problem { design: &self.design, examples: &examples, loss: &*loss, penalty: Penalty::new(setting.strength, setting.l1_ratio) };
+        let problem = Problem {
+            design: &self.design,
+            examples: &examples,
+            loss: &*loss,
+            penalty: Penalty::new(setting.strength, setting.l1_ratio),
+        };
         solve(problem, &settings, manner.start, self.control)
     }
 

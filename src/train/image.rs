@@ -17,12 +17,20 @@ fn find<'a>(task: &'a Task, shape: &[usize]) -> Result<Image<'a>> {
     let values: usize = shape.iter().product();
     let columns = || task.selection.candidates.iter().map(|&column| &task.job.table.columns[column]);
     // A LIBSVM file may count from 1, and leaves out trailing positions that are always zero.
-    let fits = |info: &&ColumnInfo| info.width.is_some_and(|width| width == values || (info.kind == Kind::Sparse && width <= values + 1 && 2 * width > values));
+    let fits = |info: &&ColumnInfo| {
+        info.width.is_some_and(|width| {
+            width == values || (info.kind == Kind::Sparse && width <= values + 1 && 2 * width > values)
+        })
+    };
     let numbers: Vec<_> = columns().filter(|info| info.kind == Kind::Number).collect();
     match columns().find(fits) {
         Some(vector) => Ok(Image::Vector(vector)),
         None if numbers.len() == values => Ok(Image::Numbers(numbers)),
-        None => bail!(InvalidSpec, "`image_shape` has {values} values, but no vector has that width and there are {} number columns", numbers.len()),
+        None => bail!(
+            InvalidSpec,
+            "`image_shape` has {values} values, but no vector has that width and there are {} number columns",
+            numbers.len()
+        ),
     }
 }
 
@@ -33,8 +41,11 @@ pub fn check(task: &Task) -> Result<()> {
 /// The feature of each of the image's values.
 pub fn pixels(task: &Task, features: &Features) -> Option<Vec<Option<u32>>> {
     let shape = task.job.spec.image_shape.as_ref()?;
-    let own = features.spans().filter(|(encoder, _)| matches!(encoder, Encoder::Number(_) | Encoder::Vector(_) | Encoder::Sparse(_)));
-    let encoders: HashMap<&str, _> = own.map(|(encoder, start)| (features.inputs[encoder.input()].name.as_str(), (encoder, start as u32))).collect();
+    let own = features
+        .spans()
+        .filter(|(encoder, _)| matches!(encoder, Encoder::Number(_) | Encoder::Vector(_) | Encoder::Sparse(_)));
+    let encoders: HashMap<&str, _> =
+        own.map(|(encoder, start)| (features.inputs[encoder.input()].name.as_str(), (encoder, start as u32))).collect();
     let values = shape.iter().product::<usize>() as u32;
     Some(match find(task, shape).ok()? {
         Image::Numbers(columns) => columns.iter().map(|info| Some(encoders.get(info.name.as_str())?.1)).collect(),
@@ -53,7 +64,8 @@ pub fn cutout(task: &Task, features: &Features) -> Option<Cutout> {
     let (height, width, channels) = (shape[0], shape[1], shape.get(2).copied().unwrap_or(1));
     let mut places = vec![None; features.width()];
     for (value, feature) in pixels(task, features)?.into_iter().enumerate() {
-        feature.inspect(|&feature| places[feature as usize] = Some((value / channels / width, value / channels % width)));
+        feature
+            .inspect(|&feature| places[feature as usize] = Some((value / channels / width, value / channels % width)));
     }
     Some(Cutout { side, height, width, pixels: places })
 }

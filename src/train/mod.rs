@@ -68,9 +68,17 @@ impl Task<'_> {
         let Choice { features, fitter, setting, validated, trials, .. } = choice;
 
         let mut head = validated.as_ref().map_or_else(|| fitter.head(setting.loss), |validated| validated.head.clone());
-        let held_out = |head: &_| folds.as_ref().zip(validated.as_ref()).map(|(folds, validated)| folds.outcomes(head, &validated.scores));
-        let decision = self.job.spec.decision.as_ref().map(|decision| decide::decide(self, decision, &mut head, held_out, &mut warnings));
-        let trained_on = head.outcomes(&scores, self.examples.len(), |row| (self.examples.labels[row], self.examples.weights[row]));
+        let held_out = |head: &_| {
+            folds.as_ref().zip(validated.as_ref()).map(|(folds, validated)| folds.outcomes(head, &validated.scores))
+        };
+        let decision = self
+            .job
+            .spec
+            .decision
+            .as_ref()
+            .map(|decision| decide::decide(self, decision, &mut head, held_out, &mut warnings));
+        let trained_on =
+            head.outcomes(&scores, self.examples.len(), |row| (self.examples.labels[row], self.examples.weights[row]));
         let measure = |outcomes| Metrics::new(&outcomes, &self.classes.labels);
         let (training, validation) = rayon::join(|| measure(trained_on), || held_out(&head).map(measure));
         warnings.extend(describe::fit_warnings(&spec, &fit, separable, &head));
@@ -86,7 +94,9 @@ impl Task<'_> {
             calibrated: validated.is_some_and(|validated| validated.is_calibrated),
             decision,
             importance: insight::importance(&fitter, &features, &weights),
-            coefficients: (fit.converged && !separable).then(|| insight::coefficients(&fitter, &features, setting, &weights)).flatten(),
+            coefficients: (fit.converged && !separable)
+                .then(|| insight::coefficients(&fitter, &features, setting, &weights))
+                .flatten(),
             fit,
             warnings,
         };
@@ -94,15 +104,30 @@ impl Task<'_> {
             weights.append(Axis(0), Array2::zeros((1, weights.ncols())).view()).expect("the same outputs");
         }
         control.proceed()?;
-        Model::new(Definition { card, classes: self.classes.clone(), pixels: image::pixels(self, &features), features, head }, weights)
+        Model::new(
+            Definition { card, classes: self.classes.clone(), pixels: image::pixels(self, &features), features, head },
+            weights,
+        )
     }
 
-    fn choose<'a>(&'a self, encoding: &mut Encoding<'a>, folds: Option<&Folds>, control: &'a Control) -> Result<Choice<'a>> {
+    fn choose<'a>(
+        &'a self,
+        encoding: &mut Encoding<'a>,
+        folds: Option<&Folds>,
+        control: &'a Control,
+    ) -> Result<Choice<'a>> {
         let (spec, fitter) = (self.job.spec, Fitter::new(self, &encoding.features, &encoding.frame, control)?);
         let Some(folds) = folds else {
             let strength = spec.strengths().map_or_else(|| search::default_strength(&fitter), |strengths| strengths[0]);
             let setting = Setting { loss: spec.losses()[0], l1_ratio: spec.l1_ratios()[0], strength };
-            return Ok(Choice { features: encoding.take_features(), fitter, is_extended: false, setting, validated: None, trials: Vec::new() });
+            return Ok(Choice {
+                features: encoding.take_features(),
+                fitter,
+                is_extended: false,
+                setting,
+                validated: None,
+                trials: Vec::new(),
+            });
         };
         control.enter(Stage::Validating)?;
         let mut search = Search::new(&fitter, folds, false);
@@ -112,7 +137,8 @@ impl Task<'_> {
             let wider = Fitter::new(self, &features, &encoding.frame, control)?;
             let mut search = Search::new(&wider, folds, true);
             let from = from.as_ref().filter(|_| spec.strengths().is_none()).unwrap_or(&plain);
-            let starts: Vec<_> = from.weights.iter().map(|weights| widen(weights, &encoding.features, &features)).collect();
+            let starts: Vec<_> =
+                from.weights.iter().map(|weights| widen(weights, &encoding.features, &features)).collect();
             let first = search.validate(from.setting, Some(&starts))?;
             let is_better = first.clearly_beats(&plain);
             if is_better && spec.strengths().is_none() {
@@ -122,19 +148,45 @@ impl Task<'_> {
             trials.extend(more);
             trials.iter_mut().for_each(|trial| trial.chosen &= trial.extended == is_better);
             if is_better {
-                return Ok(Choice { features, fitter: wider, is_extended: true, setting: extended.setting, validated: Some(extended), trials });
+                return Ok(Choice {
+                    features,
+                    fitter: wider,
+                    is_extended: true,
+                    setting: extended.setting,
+                    validated: Some(extended),
+                    trials,
+                });
             }
         }
-        Ok(Choice { features: encoding.take_features(), fitter, is_extended: false, setting: plain.setting, validated: Some(plain), trials })
+        Ok(Choice {
+            features: encoding.take_features(),
+            fitter,
+            is_extended: false,
+            setting: plain.setting,
+            validated: Some(plain),
+            trials,
+        })
     }
 
     fn refit(&self, Choice { features, fitter, setting, validated, .. }: &Choice) -> Result<Solution> {
         let (solver, outputs) = (self.job.spec.solver(), fitter.loss(setting.loss).outputs());
         // The old model has seen the validation rows, so only this last fit may start from it.
         let from_model = self.job.warm_start.map(|old| warm::weights(self, old, features, outputs, setting.loss.cut()));
-        let start = from_model.or_else(|| validated.as_ref().filter(|_| solver == SolverKind::Auto && setting.strength > 0.0).map(Validated::mean_weights));
-        let last_epoch = validated.as_ref().filter(|_| solver == SolverKind::Sgd).map(|validated| validated.mean_iterations.ceil() as usize);
-        let mut solution = fitter.fit(*setting, &self.examples, Manner { start: start.as_ref().map(|start| start.view()), last_epoch, ..Manner::default() })?;
+        let start = from_model.or_else(|| {
+            validated
+                .as_ref()
+                .filter(|_| solver == SolverKind::Auto && setting.strength > 0.0)
+                .map(Validated::mean_weights)
+        });
+        let last_epoch = validated
+            .as_ref()
+            .filter(|_| solver == SolverKind::Sgd)
+            .map(|validated| validated.mean_iterations.ceil() as usize);
+        let mut solution = fitter.fit(
+            *setting,
+            &self.examples,
+            Manner { start: start.as_ref().map(|start| start.view()), last_epoch, ..Manner::default() },
+        )?;
         if !solution.fit.converged && last_epoch.is_some_and(|last| last < fitter.settings(None).max_iterations) {
             solution.fit.stop = crate::solve::Stop::EarlyStopping;
         }
@@ -144,7 +196,8 @@ impl Task<'_> {
 
 /// Weights for `wider`, with zeros for the features that it adds. Those come just before any stored sparse columns.
 fn widen(weights: &Array2<f32>, plain: &Features, wider: &Features) -> Array2<f32> {
-    let before: usize = plain.encoders.iter().filter(|encoder| !matches!(encoder, Encoder::Sparse(_))).map(Encoder::width).sum();
+    let before: usize =
+        plain.encoders.iter().filter(|encoder| !matches!(encoder, Encoder::Sparse(_))).map(Encoder::width).sum();
     let added = Array2::zeros((wider.width() - plain.width(), weights.ncols()));
     ndarray::concatenate![Axis(0), weights.slice(s![..before, ..]), added, weights.slice(s![before.., ..])]
 }

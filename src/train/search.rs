@@ -9,12 +9,10 @@ use crate::model::Trial;
 use crate::solve::{Objective, Penalty, Point, Problem};
 
 /// Fits along a path only have to be good enough to compare.
-const PATH_TOLERANCE: f64 = 2e-4;
+const PATH_TOLERANCE: f64 = 1e-3;
 const SINGLE_TOLERANCE: f64 = 1e-5;
 /// With fewer held-out rows a search would follow noise.
 const FEWEST_ROWS: usize = 20;
-/// A smaller fall in log loss is not worth another step.
-const WORTHWHILE: f64 = 2e-4;
 /// How far a path may go from its start, in powers of ten.
 const REACH: f64 = 9.0;
 
@@ -27,6 +25,11 @@ pub struct Search<'a> {
     /// An earlier trial, and so mostly a stronger penalty, that is all but as good as the best.
     /// It is the place to try more features from.
     pub plainest: Option<Validated>,
+}
+
+/// A smaller fall from this log loss is not worth another step.
+fn worthwhile(log_loss: f64) -> f64 {
+    2e-3 * log_loss.clamp(0.1, 0.5)
 }
 
 /// With nothing to go by, `"auto"` is this.
@@ -42,10 +45,15 @@ impl<'a> Search<'a> {
     /// Tries everything that the spec lists.
     pub fn run(&mut self) -> Result<()> {
         let spec = self.fitter.task.job.spec;
-        let mut strengths = spec.strengths().map(<[_]>::to_vec).or_else(|| (self.folds.held.len() < FEWEST_ROWS).then(|| vec![default_strength(self.fitter)]));
+        let mut strengths = spec
+            .strengths()
+            .map(<[_]>::to_vec)
+            .or_else(|| (self.folds.held.len() < FEWEST_ROWS).then(|| vec![default_strength(self.fitter)]));
         strengths.iter_mut().for_each(|strengths| strengths.sort_by(|a, b| b.total_cmp(a)));
         let count = spec.losses().len() * spec.l1_ratios().len() * strengths.as_ref().map_or(2, Vec::len);
-        for (loss, l1_ratio) in spec.losses().into_iter().flat_map(|loss| spec.l1_ratios().into_iter().map(move |ratio| (loss, ratio))) {
+        for (loss, l1_ratio) in
+            spec.losses().into_iter().flat_map(|loss| spec.l1_ratios().into_iter().map(move |ratio| (loss, ratio)))
+        {
             let setting = Setting { loss, l1_ratio, strength: 0.0 };
             let Some(strengths) = &strengths else {
                 let first = self.validate(Setting { strength: self.first_strength(setting)?, ..setting }, None)?;
@@ -67,7 +75,7 @@ impl<'a> Search<'a> {
     }
 
     pub fn validate(&mut self, setting: Setting, starts: Option<&[Array2<f32>]>) -> Result<Validated> {
-        self.validate_to(setting, starts, crate::solve::tune("PT", 1e-3))
+        self.validate_to(setting, starts, PATH_TOLERANCE)
     }
 
     fn validate_to(&mut self, setting: Setting, starts: Option<&[Array2<f32>]>, tolerance: f64) -> Result<Validated> {
@@ -77,12 +85,25 @@ impl<'a> Search<'a> {
             self.trials.iter_mut().for_each(|trial| trial.chosen = false);
             self.best = Some(found.clone());
         }
-        let is_as_good = |other: &Validated| self.best.as_ref().is_some_and(|best| other.log_loss <= best.log_loss * 1.006 && other.setting.loss == best.setting.loss);
+        let is_as_good = |other: &Validated| {
+            self.best
+                .as_ref()
+                .is_some_and(|best| other.log_loss <= best.log_loss * 1.006 && other.setting.loss == best.setting.loss)
+        };
         if !self.plainest.as_ref().is_some_and(is_as_good) {
             self.plainest.clone_from(&self.best);
         }
         let (Setting { loss, l1_ratio, strength }, metric, value) = (setting, found.metric, found.figure.value);
-        self.trials.push(Trial { loss, l1_ratio, strength, extended: self.is_extended, metric, value, spread: found.figure.standard_error(), chosen });
+        self.trials.push(Trial {
+            loss,
+            l1_ratio,
+            strength,
+            extended: self.is_extended,
+            metric,
+            value,
+            spread: found.figure.standard_error(),
+            chosen,
+        });
         Ok(found)
     }
 
@@ -105,7 +126,7 @@ impl<'a> Search<'a> {
                 here += direction;
                 let next = self.validate(at(here), Some(&last.weights))?;
                 curve.push((here, next.rank().0));
-                let worthwhile = WORTHWHILE.max(crate::solve::tune("WW", 2e-3) * last.log_loss.min(0.5));
+                let worthwhile = worthwhile(last.log_loss);
                 let helps = last.log_loss - next.log_loss > worthwhile || best.1.rank().0 - next.rank().0 > worthwhile;
                 if next.rank() < best.1.rank() {
                     best = (here, next.clone());
@@ -124,7 +145,7 @@ impl<'a> Search<'a> {
         if let (Some(weaker), Some(stronger)) = (metric_at(best.0 - step), metric_at(best.0 + step)) {
             let bend = weaker + stronger - 2.0 * best.1.rank().0;
             let offset = if bend > 0.0 { (weaker - stronger) / (2.0 * bend) } else { 0.0 };
-            if bend * offset * offset / 2.0 > WORTHWHILE.max(1e-3 * best.1.log_loss) {
+            if bend * offset * offset / 2.0 > worthwhile(best.1.log_loss) / 2.0 {
                 self.validate(at(best.0 + offset * step), Some(&best.1.weights))?;
             }
         }
@@ -151,7 +172,8 @@ impl<'a> Search<'a> {
             }
             let mut origin = Point::at(vec![0.0; problem.parameters()]);
             Objective::new(problem, self.fitter.control).evaluate(&mut origin)?;
-            let steepest = f64::from(origin.gradient[..problem.penalised()].iter().fold(0.0, |a: f32, b| a.max(b.abs())));
+            let steepest =
+                f64::from(origin.gradient[..problem.penalised()].iter().fold(0.0, |a: f32, b| a.max(b.abs())));
             Ok((0.03 * steepest / setting.l1_ratio).min(10.0 * ridge / (1.0 - setting.l1_ratio)).max(1e-12))
         })
     }

@@ -53,18 +53,38 @@ impl<'a> Task<'a> {
         spec.check()?;
         let (index, validation) = (ColumnIndex::new(&table.columns), spec.validation.clone().unwrap_or_default());
         let find = |name: &Option<String>, field| name.as_ref().map(|name| index.find(name, field)).transpose();
-        let (target, weight, group) = (index.find(&spec.target, "target")?, find(&spec.weight, "weight")?, find(&validation.group, "validation.group")?);
+        let (target, weight, group) = (
+            index.find(&spec.target, "target")?,
+            find(&spec.weight, "weight")?,
+            find(&validation.group, "validation.group")?,
+        );
         ensure!(weight != Some(target), InvalidSpec, "`weight` and `target` are the same column");
         let weights = weight.map(|column| target::read_weights(table, column)).transpose()?;
-        ensure!(weights.as_ref().is_none_or(|weights| weights.iter().any(|&weight| weight > 0.0)), InvalidColumn, "`weight`: every weight is 0");
+        ensure!(
+            weights.as_ref().is_none_or(|weights| weights.iter().any(|&weight| weight > 0.0)),
+            InvalidColumn,
+            "`weight`: every weight is 0"
+        );
         let declared = spec.types.as_ref().and_then(|types| types.get(&spec.target)).copied();
         let classes = target::classes(table, target, declared, weights.as_deref(), limits)?;
         let mut warnings = Vec::new();
+        warnings.extend(target::placeholder_warning(&classes));
         let examples = labelled(table, target, weights, &classes, 0, &mut warnings);
         let reserved: Vec<usize> = [Some(target), weight, group].into_iter().flatten().collect();
         let selection = columns::select(table, spec, &reserved, &mut warnings)?;
         let (positive, class_weights) = (positive(spec, &classes)?, class_weights(spec, &classes, &examples)?);
-        let mut task = Self { job, selection, classes, positive, examples, class_weights, validation, folds: Vec::new(), held_out: None, warnings };
+        let mut task = Self {
+            job,
+            selection,
+            classes,
+            positive,
+            examples,
+            class_weights,
+            validation,
+            folds: Vec::new(),
+            held_out: None,
+            warnings,
+        };
         task.split(group, find(&task.validation.column, "validation.column")?)?;
         super::image::check(&task)?;
         super::warm::check(&task)?;
@@ -94,18 +114,25 @@ impl<'a> Task<'a> {
         let (classes, seed) = (self.classes.len(), spec.seed.unwrap_or(0));
         self.folds = match (group, time) {
             (_, Some(column)) => split::latest(&of_rows(rows, &read_times(table, column)?), shares[0])?,
-            (Some(column), _) => split::grouped(labels, &of_rows(rows, &read_groups(table, column)?), classes, &shares, seed)?,
+            (Some(column), _) => {
+                split::grouped(labels, &of_rows(rows, &read_groups(table, column)?), classes, &shares, seed)?
+            }
             _ => split::stratified(labels, classes, &shares, seed),
         };
         let mut is_validated = vec![false; classes];
         self.folds.iter().zip(labels).for_each(|(&fold, &label)| is_validated[label as usize] |= fold != KEPT);
-        let missed: Vec<&str> = (0..classes).filter(|&class| !is_validated[class]).map(|class| self.classes.key(class)).collect();
+        let missed: Vec<&str> =
+            (0..classes).filter(|&class| !is_validated[class]).map(|class| self.classes.key(class)).collect();
         if !missed.is_empty() {
-            self.warnings.push(Warning::new("not_validated", format!("no row of these classes could be held out, so they are not validated: {}", listed(&missed))));
+            self.warnings.push(Warning::new(
+                "not_validated",
+                format!("no row of these classes could be held out, so they are not validated: {}", listed(&missed)),
+            ));
         }
         if missed.len() == classes {
             spec.check_needs_no_validation("no row can be held out")?;
-            (self.validation, self.folds) = (Validation { method: Some(ValidationMethod::None), ..Validation::default() }, Vec::new());
+            (self.validation, self.folds) =
+                (Validation { method: Some(ValidationMethod::None), ..Validation::default() }, Vec::new());
         }
         Ok(())
     }
@@ -117,27 +144,61 @@ impl<'a> Task<'a> {
             Kind::Number => 0.2,
             Kind::Vector => 0.2 * table.columns[chosen.column].width.unwrap_or(100) as f64,
             Kind::Text | Kind::Sparse => {
-                let size = |cell| if let crate::table::Cell::Sparse(indices, _) = cell { indices.len() } else { cell.spelling().len() / 3 };
+                let size = |cell| {
+                    if let crate::table::Cell::Sparse(indices, _) = cell {
+                        indices.len()
+                    } else {
+                        cell.spelling().len() / 3
+                    }
+                };
                 table.cells(chosen.column).take(200).map(size).sum::<usize>() as f64 / 200.0
             }
             _ => 1.0,
         };
-        let work = rows as f64 * self.selection.chosen.iter().map(values).sum::<f64>() * (self.classes.len() as f64 / 4.0).max(1.0);
+        let work = rows as f64
+            * self.selection.chosen.iter().map(values).sum::<f64>()
+            * (self.classes.len() as f64 / 4.0).max(1.0);
         let mut counts = vec![0; self.classes.len()];
         self.examples.labels.iter().for_each(|&label| counts[label as usize] += 1);
         let outside_majority = rows - counts.into_iter().max().unwrap_or(0);
-        rows >= MANY_ROWS || (rows >= MANY_ROWS / 2 && outside_majority >= 5 * SMALLEST_HOLDOUT) || (rows >= 5 * SMALLEST_HOLDOUT && work >= MUCH_WORK)
+        rows >= MANY_ROWS
+            || (rows >= MANY_ROWS / 2 && outside_majority >= 5 * SMALLEST_HOLDOUT)
+            || (rows >= 5 * SMALLEST_HOLDOUT && work >= MUCH_WORK)
     }
 
     fn hold_out_table(&mut self) -> Result<()> {
-        let Some(other) = self.job.validation_table else { bail!(InvalidSpec, "`validation.id` names a dataset that was not given") };
+        let Some(other) = self.job.validation_table else {
+            bail!(InvalidSpec, "`validation.id` names a dataset that was not given")
+        };
+        ensure!(
+            self.validation.id != self.job.spec.dataset,
+            InvalidSpec,
+            "`validation.id` is the dataset that is trained on, so it would validate nothing"
+        );
         self.columns_in(other)?;
         let (index, spec) = (ColumnIndex::new(&other.columns), self.job.spec);
-        let weights = spec.weight.as_ref().and_then(|name| index.find(name, "weight").ok()).map(|column| target::read_weights(other, column));
+        let weights = spec
+            .weight
+            .as_ref()
+            .and_then(|name| index.find(name, "weight").ok())
+            .map(|column| target::read_weights(other, column));
         let target = index.find(&spec.target, "validation.id")?;
-        let examples = labelled(other, target, weights.transpose()?, &self.classes, self.job.table.rows() as u32, &mut self.warnings);
+        let examples = labelled(
+            other,
+            target,
+            weights.transpose()?,
+            &self.classes,
+            self.job.table.rows() as u32,
+            &mut self.warnings,
+        );
         let unknown = || listed(target::read_labels(other, target, &self.classes).1);
-        ensure!(!examples.is_empty(), InvalidTarget, "`validation.id`: none of its labels ({}) is among {}", unknown(), listed(self.classes.keys.names()));
+        ensure!(
+            !examples.is_empty(),
+            InvalidTarget,
+            "`validation.id`: none of its labels ({}) is among {}",
+            unknown(),
+            listed(self.classes.keys.names())
+        );
         self.held_out = Some(examples);
         Ok(())
     }
@@ -145,7 +206,11 @@ impl<'a> Task<'a> {
     /// Where the chosen columns are in the validation table.
     pub(super) fn columns_in(&self, other: &Table) -> Result<Vec<usize>> {
         let index = ColumnIndex::new(&other.columns);
-        self.selection.chosen.iter().map(|chosen| index.find(&self.job.table.columns[chosen.column].name, "validation.id")).collect()
+        self.selection
+            .chosen
+            .iter()
+            .map(|chosen| index.find(&self.job.table.columns[chosen.column].name, "validation.id"))
+            .collect()
     }
 }
 
@@ -154,10 +219,18 @@ fn of_rows<T: Copy>(rows: &[u32], all: &[T]) -> Vec<T> {
 }
 
 /// The rows with a class and some weight, numbered from `first`.
-fn labelled(table: &Table, target: usize, weights: Option<Vec<f32>>, classes: &Classes, first: u32, warnings: &mut Vec<Warning>) -> Examples {
+fn labelled(
+    table: &Table,
+    target: usize,
+    weights: Option<Vec<f32>>,
+    classes: &Classes,
+    first: u32,
+    warnings: &mut Vec<Warning>,
+) -> Examples {
     let (labels, unknown) = target::read_labels(table, target, classes);
     let weights = weights.unwrap_or_else(|| vec![1.0; labels.len()]);
-    let unlabelled = labels.iter().zip(&weights).filter(|&(&label, &weight)| (label == UNLABELLED) & (weight > 0.0)).count();
+    let unlabelled =
+        labels.iter().zip(&weights).filter(|&(&label, &weight)| (label == UNLABELLED) & (weight > 0.0)).count();
     warnings.extend(target::left_out_warnings(&table.columns[target].name, unlabelled, &unknown));
     let all = Examples::new((first..first + labels.len() as u32).collect(), labels, weights);
     if unlabelled == 0 && !all.weights.contains(&0.0) {
@@ -174,12 +247,28 @@ fn positive(spec: &Spec, classes: &Classes) -> Result<Option<usize>> {
     }
     let needs_positive = decision.speaks_of_positive();
     if classes.len() > 2 {
-        ensure!(spec.positive.is_none(), InvalidSpec, "`positive` is for two classes, but the target has {}", classes.len());
-        ensure!(!needs_positive, InvalidSpec, "this `decision` is for two classes, but the target has {}; use `abstain` or a matrix of `costs`", classes.len());
+        ensure!(
+            spec.positive.is_none(),
+            InvalidSpec,
+            "`positive` is for two classes, but the target has {}",
+            classes.len()
+        );
+        ensure!(
+            !needs_positive,
+            InvalidSpec,
+            "this `decision` is for two classes, but the target has {}; use `abstain` or a matrix of `costs`",
+            classes.len()
+        );
         return Ok(None);
     }
-    let is_unclear = needs_positive && spec.positive.is_none() && decision.maximize.is_none_or(|goal| goal == crate::spec::Goal::F1);
-    ensure!(!is_unclear || target::has_obvious_positive(classes), InvalidSpec, "this `decision` needs `positive`: one of {}", listed(classes.keys.names()));
+    let is_unclear =
+        needs_positive && spec.positive.is_none() && decision.maximize.is_none_or(|goal| goal == crate::spec::Goal::F1);
+    ensure!(
+        !is_unclear || target::has_obvious_positive(classes),
+        InvalidSpec,
+        "this `decision` needs `positive`: one of {}",
+        listed(classes.keys.names())
+    );
     spec.positive.as_ref().map_or(Ok(1), |label| classes.named(label, "positive")).map(Some)
 }
 
@@ -188,7 +277,11 @@ fn class_weights(spec: &Spec, classes: &Classes, examples: &Examples) -> Result<
     match &spec.class_weight {
         Some(ClassWeight::Balanced) => {
             let mut totals = vec![0.0; classes.len()];
-            examples.labels.iter().zip(&examples.weights).for_each(|(&label, &weight)| totals[label as usize] += f64::from(weight));
+            examples
+                .labels
+                .iter()
+                .zip(&examples.weights)
+                .for_each(|(&label, &weight)| totals[label as usize] += f64::from(weight));
             weights = totals.iter().map(|total| examples.total_weight() / (classes.len() as f64 * total)).collect();
         }
         Some(ClassWeight::Given(given)) => {
@@ -203,7 +296,13 @@ fn class_weights(spec: &Spec, classes: &Classes, examples: &Examples) -> Result<
 
 fn read_times(table: &Table, column: usize) -> Result<Vec<f64>> {
     let info = &table.columns[column];
-    ensure!(matches!(info.kind, Kind::Number | Kind::Datetime), InvalidSpec, "`validation.column`: {} is a {}, not a number or a time", quoted(&info.name), info.kind.name());
+    ensure!(
+        matches!(info.kind, Kind::Number | Kind::Datetime),
+        InvalidSpec,
+        "`validation.column`: {} is a {}, not a number or a time",
+        quoted(&info.name),
+        info.kind.name()
+    );
     Ok(table.cells(column).map(|cell| info.reading.number(cell).unwrap_or(f64::NAN)).collect())
 }
 

@@ -60,7 +60,8 @@ impl Folds {
             return Some(Self { parts: vec![(task.examples.clone(), held.clone())], held: held.clone() });
         }
         let last = task.folds.iter().copied().filter(|&fold| fold != KEPT).max()?;
-        let places = |fold: u8, is_in: bool| (0..task.folds.len()).filter(move |&place| (task.folds[place] == fold) == is_in);
+        let places =
+            |fold: u8, is_in: bool| (0..task.folds.len()).filter(move |&place| (task.folds[place] == fold) == is_in);
         let part = |fold| (task.examples.select(places(fold, false)), task.examples.select(places(fold, true)));
         let parts = (0..=last).into_par_iter().map(part).filter(|(_, held)| !held.is_empty()).collect();
         Some(Self { parts, held: task.examples.select((0..=last).flat_map(|fold| places(fold, true))) })
@@ -75,15 +76,26 @@ impl Folds {
     }
 
     /// Each fold starts from its own entry in `starts`, so no held-out row reaches it.
-    pub fn validate(&self, fitter: &Fitter, setting: Setting, starts: Option<&[Array2<f32>]>, tolerance: f64) -> Result<Validated> {
+    pub fn validate(
+        &self,
+        fitter: &Fitter,
+        setting: Setting,
+        starts: Option<&[Array2<f32>]>,
+        tolerance: f64,
+    ) -> Result<Validated> {
         let (task, loss) = (fitter.task, fitter.loss(setting.loss));
         let starts = starts.filter(|_| task.job.spec.solver() == SolverKind::Auto);
-        let tolerance = if loss.kinked().is_some() { (30.0 * tolerance).max(1e-3) } else { tolerance };
+        let tolerance = if loss.kinked().is_some() { (3.0 * tolerance).max(1e-3) } else { tolerance };
         let fit = |(fold, (training, held)): (usize, &(Examples, Examples))| {
             let start = starts.map(|starts| starts[fold].view());
-            let solution = fitter.fit(setting, training, Manner { start, rough_tolerance: Some(tolerance), watch: Some(held), last_epoch: None })?;
+            let solution = fitter.fit(
+                setting,
+                training,
+                Manner { start, rough_tolerance: Some(tolerance), watch: Some(held), last_epoch: None },
+            )?;
             let problem = Problem { design: &fitter.design, examples: held, loss: &*loss, penalty: Penalty::default() };
-            let scores = Objective::new(problem, fitter.control).scores(&fitter.design.flatten(solution.weights.view()))?;
+            let scores =
+                Objective::new(problem, fitter.control).scores(&fitter.design.flatten(solution.weights.view()))?;
             Ok((solution.weights, (solution.fit.iterations, scores)))
         };
         let fits: Vec<_> = self.parts.par_iter().enumerate().map(fit).collect::<Result<_>>()?;
@@ -95,9 +107,11 @@ impl Folds {
         }
         let (outcomes, wanted) = (self.outcomes(&head, &scores), task.job.spec.metric.unwrap_or_default());
         // A ranking metric is undefined when one class is all that was held out.
-        let measured = [wanted, Metric::LogLoss].into_iter().find_map(|metric| Some((metric, estimate(&outcomes, metric)?)));
+        let measured =
+            [wanted, Metric::LogLoss].into_iter().find_map(|metric| Some((metric, estimate(&outcomes, metric)?)));
         let (metric, figure) = measured.expect("validation gives probabilities");
-        let (log_loss, mean_iterations) = (outcomes.mean(|row| row.log_loss.into()), iterations.iter().sum::<usize>() as f64 / self.len() as f64);
+        let (log_loss, mean_iterations) =
+            (outcomes.mean(|row| row.log_loss.into()), iterations.iter().sum::<usize>() as f64 / self.len() as f64);
         Ok(Validated { setting, weights, mean_iterations, scores, head, is_calibrated, metric, figure, log_loss })
     }
 }

@@ -16,10 +16,21 @@ fn old_classes(task: &Task, old: &Model) -> Vec<Option<usize>> {
 pub fn check(task: &Task) -> Result<()> {
     let Some(old) = task.job.warm_start else { return Ok(()) };
     let shares_a_class = old_classes(task, old).iter().any(Option::is_some);
-    ensure!(shares_a_class, InvalidSpec, "`warm_start`: that model's classes are {}, and none is in this target", listed(old.classes.keys.names()));
+    ensure!(
+        shares_a_class,
+        InvalidSpec,
+        "`warm_start`: that model's classes are {}, and none is in this target",
+        listed(old.classes.keys.names())
+    );
     let names: hashbrown::HashSet<String> = old.input_names().into_iter().collect();
-    let shares_an_input = task.selection.chosen.iter().any(|chosen| names.contains(&task.job.table.columns[chosen.column].name));
-    ensure!(shares_an_input, InvalidSpec, "`warm_start`: that model's inputs are {}, and none is among the features", listed(old.input_names()));
+    let shares_an_input =
+        task.selection.chosen.iter().any(|chosen| names.contains(&task.job.table.columns[chosen.column].name));
+    ensure!(
+        shares_an_input,
+        InvalidSpec,
+        "`warm_start`: that model's inputs are {}, and none is among the features",
+        listed(old.input_names())
+    );
     Ok(())
 }
 

@@ -11,7 +11,9 @@ fn operations() -> Vec<(String, String)> {
     for line in include_str!("../../openapi.yaml").lines() {
         match line.strip_prefix("  ").and_then(|line| line.strip_suffix(':')) {
             Some(route) if route.starts_with('/') => path = route.replace(['{', '}'], ""),
-            Some(method @ ("  get" | "  post" | "  put" | "  delete")) => found.push((method.trim().to_uppercase(), path.clone())),
+            Some(method @ ("  get" | "  post" | "  put" | "  delete")) => {
+                found.push((method.trim().to_uppercase(), path.clone()))
+            }
             _ => {}
         }
     }
@@ -32,7 +34,11 @@ fn each_route_needs_its_scope() {
         for (scope, key) in [(0, ""), (0, "Bearer wrong"), (1, "Bearer p"), (2, "Bearer r"), (3, "Bearer w")] {
             let status = server.send(&method, &path, &[("authorization", key)], "").status;
             let refusal = (scope < needed).then_some(if scope == 0 { 401 } else { 403 });
-            assert_eq!(Some(status).filter(|status| [401, 403].contains(status)), refusal, "{method} {path} with {key:?}");
+            assert_eq!(
+                Some(status).filter(|status| [401, 403].contains(status)),
+                refusal,
+                "{method} {path} with {key:?}"
+            );
         }
     }
 }
@@ -40,7 +46,8 @@ fn each_route_needs_its_scope() {
 #[test]
 fn a_key_for_predictions_cannot_read_a_dataset_through_them() {
     let mut server = Server::start();
-    let body = json!({"dataset": server.train(two_classes(50, 1, 0.0), json!({"model": "m"})).card["spec"]["dataset"]}).to_string();
+    let body = json!({"dataset": server.train(two_classes(50, 1, 0.0), json!({"model": "m"})).card["spec"]["dataset"]})
+        .to_string();
     server.restart(&["--api-key=predict:p", "--api-key=read:r"]);
     server.send("POST", "models/m/predict?keep=y", &[("x-api-key", "p")], &body).problem(403, &["`read`"]);
     server.send("POST", "models/m/predict?keep=y", &[("x-api-key", "r")], &body).expect(200);

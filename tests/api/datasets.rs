@@ -14,13 +14,20 @@ fn columns_are_typed_and_profiled() {
     assert_eq!((&dataset["rows"], &dataset["name"]), (&json!(4), &json!("small")));
     assert_eq!(each(columns, "type"), json!(["number", "boolean", "category", "category", "datetime", "number"]));
     assert_eq!(each(columns, "missing"), json!([1, 1, 0, 1, 1, 4]));
-    assert_close(&["min", "max", "mean", "std"].map(|field| number(&columns[0][field])), &[1.0, 5.5, 3.0, 3.5f64.sqrt()], 1e-12);
+    assert_close(
+        &["min", "max", "mean", "std"].map(|field| number(&columns[0][field])),
+        &[1.0, 5.5, 3.0, 3.5f64.sqrt()],
+        1e-12,
+    );
     assert_eq!((&columns[2]["distinct"], &columns[2]["top"][0]), (&json!(3), &json!({"value": "red", "count": 2})));
     assert_eq!(columns[4]["min"], "2023-12-25T00:00:00Z");
     assert_eq!(server.get(&format!("datasets/{}", text(&dataset["id"]))).expect(200), dataset);
 
     let page = server.get(&format!("datasets/{}/rows?limit=1&after=1", text(&dataset["id"]))).expect(200);
-    assert_eq!(page, json!({"items": [{"n": 2.5, "flag": false, "colour": "blue", "zip": "95120", "when": "2024-02-01T12:30:00Z", "blank": null}], "next": "2"}));
+    assert_eq!(
+        page,
+        json!({"items": [{"n": 2.5, "flag": false, "colour": "blue", "zip": "95120", "when": "2024-02-01T12:30:00Z", "blank": null}], "next": "2"})
+    );
 }
 
 #[test]
@@ -29,8 +36,14 @@ fn lists_page_from_the_newest_and_deletion_removes_the_file() {
     let ids: Vec<_> = (0..5).map(|_| server.upload("a,b\n1,2\n")["id"].clone()).rev().collect();
     let first = server.get("datasets?limit=3").expect(200);
     let second = server.get(&format!("datasets?limit=3&after={}", text(&first["next"]))).expect(200);
-    let listed: Vec<_> = [&first, &second].iter().flat_map(|page| list(&page["items"])).map(|item| item["id"].clone()).collect();
-    assert!(second["next"].is_null() && listed.len() == 5 && listed.is_sorted_by(|a, b| text(a) > text(b)) && ids.iter().all(|id| listed.contains(id)));
+    let listed: Vec<_> =
+        [&first, &second].iter().flat_map(|page| list(&page["items"])).map(|item| item["id"].clone()).collect();
+    assert!(
+        second["next"].is_null()
+            && listed.len() == 5
+            && listed.is_sorted_by(|a, b| text(a) > text(b))
+            && ids.iter().all(|id| listed.contains(id))
+    );
     let path = format!("datasets/{}", text(&ids[0]));
     server.delete(&path).expect(204);
     for reply in [server.get(&path), server.delete(&path), server.get(&format!("{path}/rows"))] {
@@ -53,39 +66,69 @@ fn types_come_from_the_whole_column() {
     let dataset = server.upload(windows_1252);
     assert_eq!((&dataset["rows"], &dataset["dialect"]["encoding"]), (&json!(rows), &json!("windows-1252")));
     assert_eq!(each(&dataset["columns"], "type"), json!(["category", "number", "number", "category", "text"]));
-    let last = &server.get(&format!("datasets/{}/rows?after={}", text(&dataset["id"]), rows - 1)).expect(200)["items"][0];
-    assert_eq!([&last["late_words"], &last["late_fraction"], &last["late_accent"]], [&json!("x7"), &json!(2.5), &json!("café")]);
-    server.post("datasets", file + "1,2,3,4,5,6\n").problem(422, &[&format!("line {}", 2 * rows + 2), "6 fields", "5 columns"]);
+    let last =
+        &server.get(&format!("datasets/{}/rows?after={}", text(&dataset["id"]), rows - 1)).expect(200)["items"][0];
+    assert_eq!(
+        [&last["late_words"], &last["late_fraction"], &last["late_accent"]],
+        [&json!("x7"), &json!(2.5), &json!("café")]
+    );
+    server
+        .post("datasets", file + "1,2,3,4,5,6\n")
+        .problem(422, &[&format!("line {}", 2 * rows + 2), "6 fields", "5 columns"]);
     assert_eq!(server.files().len(), 1);
 }
 
 #[test]
 fn a_few_words_leave_a_number_column_a_number() {
-    let file = csv("x,y", 60, 1, |_, row| format!("{},a", ["n/a", "-", "unknown", "see note"].get(row).map_or(row.to_string(), |word| (*word).to_owned())));
+    let file = csv("x,y", 60, 1, |_, row| {
+        format!("{},a", ["n/a", "-", "unknown", "see note"].get(row).map_or(row.to_string(), |word| (*word).to_owned()))
+    });
     let dataset = Server::start().upload(file);
     assert_eq!((&dataset["columns"][0]["type"], &dataset["columns"][0]["missing"]), (&json!("number"), &json!(4)));
     assert!(warning(&dataset, "cells_missing").unwrap().contains("see note"));
 }
 
 #[test]
+fn markers_among_measurements_and_na_among_booleans_are_missing() {
+    let file = csv("level,flag,part", 90, 1, |_, row| match row % 3 {
+        0 => format!("<LOD,NA,P{row}"),
+        _ => format!("{row}.5,{},{row}", row % 2 == 0),
+    });
+    let dataset = Server::start().upload(file);
+    assert_eq!(
+        (each(&dataset["columns"], "type"), each(&dataset["columns"], "missing")),
+        (json!(["number", "boolean", "category"]), json!([30, 30, 0]))
+    );
+    assert!(warning(&dataset, "mostly_numbers").unwrap().contains("`part`"));
+}
+
+#[test]
 fn levels_that_differ_in_case_or_spaces_are_one() {
-    let (server, file) = (Server::start(), "city,grade\nParis,a\n paris ,A\nPARIS,a\nParis,b\nOslo,b\n");
+    let (server, file) = (Server::start(), "city,grade\nParis,a\n paris ,A\nPARIS,a\nＰaris,b\nOslo,b\n");
     let dataset = server.upload(file);
     assert_eq!(each(&dataset["columns"], "distinct"), json!([2, 3]));
-    assert_eq!(dataset["columns"][0]["top"][0], json!({"value": "Paris", "count": 4}));
+    assert_eq!(dataset["columns"][0]["top"][0], json!({"value": "PARIS", "count": 4}));
     assert!(warning(&dataset, "levels_merged").unwrap().contains("case_sensitive"));
     assert_eq!(server.post("datasets?case_sensitive=true", file).expect(201)["columns"][0]["distinct"], 4);
 }
 
 #[test]
 fn missing_can_list_words_and_numbers() {
-    let dataset = Server::start().post("datasets?missing=NA,-999", "country,depth\nNA,3\nFR,-999\nDE,-999.0\n").expect(201);
+    let dataset =
+        Server::start().post("datasets?missing=NA,-999", "country,depth\nNA,3\nFR,-999\nDE,-999.0\n").expect(201);
     assert_eq!(each(&dataset["columns"], "missing"), json!([1, 2]));
 }
 
 #[test]
 fn input_past_a_limit_is_refused_and_leaves_nothing() {
-    let flags = ["--max-file-bytes=3000000", "--max-columns=5", "--max-width=1000", "--max-nesting=4", "--max-row-bytes=1100000", "--max-classes=3"];
+    let flags = [
+        "--max-file-bytes=3000000",
+        "--max-columns=5",
+        "--max-width=1000",
+        "--max-nesting=4",
+        "--max-row-bytes=1100000",
+        "--max-classes=3",
+    ];
     let server = Server::with(&flags);
     let bomb = zstd::encode_all("1,2\n".repeat(1_000_000).as_bytes(), 3).unwrap();
     let long_row = format!("a,b\n1,{}\n", "x".repeat(2_900_000));
@@ -109,7 +152,9 @@ fn a_declared_length_past_the_limit_is_refused_unread() {
     use std::io::{Read, Write};
     let server = Server::start();
     let mut connection = std::net::TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-    connection.write_all(b"POST /api/v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99000000000\r\n\r\n").unwrap();
+    connection
+        .write_all(b"POST /api/v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99000000000\r\n\r\n")
+        .unwrap();
     let mut status = [0; 12];
     connection.read_exact(&mut status).unwrap();
     assert_eq!(&status, b"HTTP/1.1 413");

@@ -10,14 +10,21 @@ fn rows(server: &Server, query: &str, file: impl AsRef<[u8]>) -> Value {
     server.get(&format!("datasets/{}/rows", text(&reply.expect(201)["id"]))).expect(200)["items"].clone()
 }
 
-const CLEAN: &str = "price,share,city,day\n1234.5,0.25,Köln,2025-03-14\n-20,0.5,Oslo,2025-04-01\n7.25,0.125,Köln,2025-12-02\n";
+const CLEAN: &str =
+    "price,share,city,day\n1234.5,0.25,Köln,2025-03-14\n-20,0.5,Oslo,2025-04-01\n7.25,0.125,Köln,2025-12-02\n";
 
 #[test]
 fn every_way_of_saving_a_table_gives_the_same_rows() {
     let server = Server::start();
     let expected = rows(&server, "", CLEAN);
     assert_eq!(expected[0], json!({"price": 1234.5, "share": 0.25, "city": "Köln", "day": "2025-03-14T00:00:00Z"}));
-    let with_dates = |dates: [&str; 3]| CLEAN.replace(',', ";").replace("2025-03-14", dates[0]).replace("2025-04-01", dates[1]).replace("2025-12-02", dates[2]);
+    let with_dates = |dates: [&str; 3]| {
+        CLEAN
+            .replace(',', ";")
+            .replace("2025-03-14", dates[0])
+            .replace("2025-04-01", dates[1])
+            .replace("2025-12-02", dates[2])
+    };
     let texts = [
         CLEAN.replace(',', ";"),
         CLEAN.replace(',', "\t"),
@@ -36,6 +43,8 @@ fn every_way_of_saving_a_table_gives_the_same_rows() {
         format!("Sales report,,,\nExported 2025-01-05, by the shop,,\n,,,\n{CLEAN}"),
         format!("# one, two, three, four\n{CLEAN}"),
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
+        format!("```csv\n{}```\n", CLEAN.replace("day\n", "day\n---,---,---,---\n")),
+        CLEAN.replace("-20", "－２０"),
         CLEAN.replace("7.25", "price,share,city,day\n7.25"),
         CLEAN.replace(',', ";").replace('.', ","),
         CLEAN.replace(',', ";").replace('.', ",").replace("1234,5", "1.234,50 €"),
@@ -48,7 +57,8 @@ fn every_way_of_saving_a_table_gives_the_same_rows() {
         with_dates(["March 14, 2025", "1 Apr 2025", "02-Dec-25"]),
         with_dates(["2025-03-14T02:00:00+02:00", "2025/04/01 12:00 AM", "Tue, 02 Dec 2025 00:00:00 GMT"]),
     ];
-    let utf_16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{CLEAN}").encode_utf16().flat_map(unit).collect::<Vec<u8>>();
+    let utf_16 =
+        |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{CLEAN}").encode_utf16().flat_map(unit).collect::<Vec<u8>>();
     let encoded = [utf_16(u16::to_le_bytes), utf_16(u16::to_be_bytes), CLEAN.chars().map(|c| c as u8).collect()];
     for file in texts.into_iter().map(String::into_bytes).chain(encoded) {
         assert_eq!(rows(&server, "", &file), expected, "{}", String::from_utf8_lossy(&file));
@@ -85,16 +95,34 @@ fn headers_are_found_or_made_up() {
     assert_eq!(names("1.5,red\n2.5,blue\n3,red\n"), json!(["column_1", "column_2"]));
     assert_eq!(names("name,2023,2024\nAna,5,7\nBo,6,9\n"), json!(["name", "2023", "2024"]));
     assert_eq!(names("colour,size\nred,big\nblue,small\nred,small\n"), json!(["colour", "size"]));
+    assert_eq!(names("# x z y\n1 2 3\n4 5 6\n"), json!(["x", "z", "y"]));
+    assert_eq!(
+        names(&("class,400,410,420\n".to_owned() + &"a,0.1,0.4,0.8\nb,0.2,0.3,0.9\n".repeat(3))),
+        json!(["class", "400", "410", "420"])
+    );
+    assert_eq!(names(&("1,2,rare\n".to_owned() + &"0,0,ax\n".repeat(9))), json!(["column_1", "column_2", "column_3"]));
+    assert_eq!(
+        names("where is my new card,card\nhow do I top up,top_up\nplease close my account now,close\n"),
+        json!(["column_1", "column_2"])
+    );
+    assert_eq!(names("y\ttext\nx\twhere is my card\ny\thow do I top up\n"), json!(["y", "text"]));
     assert_eq!(server.upload("p,x,s\ne,x,y\ne,b,s\np,x,y\n")["rows"], 4);
-    assert_eq!(rows(&server, "", "\"mpg\" \"cyl\"\n\"Mazda RX4\" 21 6\n\"Valiant\" 18.1 6\n")[1], json!({"row_name": "Valiant", "mpg": 18.1, "cyl": 6}));
-    assert_eq!(rows(&server, "", "label,text,,\nham,hi there,,\nspam,win,a,prize\nham,bye,,\n")[1], json!({"label": "spam", "text": "win", "column_3": "a", "column_4": "prize"}));
+    assert_eq!(
+        rows(&server, "", "\"mpg\" \"cyl\"\n\"Mazda RX4\" 21 6\n\"Valiant\" 18.1 6\n")[1],
+        json!({"row_name": "Valiant", "mpg": 18.1, "cyl": 6})
+    );
+    assert_eq!(
+        rows(&server, "", "label,text,,\nham,hi there,,\nspam,win,a,prize\nham,bye,,\n")[1],
+        json!({"label": "spam", "text": "win", "column_3": "a", "column_4": "prize"})
+    );
     assert_eq!(rows(&server, "?header=false", "a,b\nc,d\n")[0], json!({"column_1": "a", "column_2": "b"}));
 }
 
 #[test]
 fn a_stray_quote_swallows_no_rows() {
     let server = Server::start();
-    let found = rows(&server, "", "label\ttext\nham\t\"he said hi\nspam\twin now\nham\tthe pipe is 5\"\nspam\t\"all\" of it\n");
+    let found =
+        rows(&server, "", "label\ttext\nham\t\"he said hi\nspam\twin now\nham\tthe pipe is 5\"\nspam\t\"all\" of it\n");
     assert_eq!(each(&found, "text"), json!(["\"he said hi", "win now", "the pipe is 5\"", "\"all\" of it"]));
     let found = rows(&server, "", "n,text\n1,\"open\n2,a 5\" pipe\n3,\"two\nlines, \"\"quoted\"\"\"\n");
     assert_eq!(each(&found, "text"), json!(["\"open", "a 5\" pipe", "two\nlines, \"quoted\""]));
@@ -105,6 +133,8 @@ fn rows_of_the_wrong_length_are_reported() {
     let server = Server::start();
     server.post("datasets", "a,b\n1,2\n3,4,5\n6,7\n").problem(422, &["line 3", "3 fields", "2 columns"]);
     server.post("datasets", "a,b\n3,4,5\n").problem(422, &["line 2", "3 fields", "2 columns"]);
+    server.post("datasets", "a,b\n1,2,7\n3,4,8\n").problem(422, &["line 2", "3 fields", "2 columns"]);
+    assert!(warning(&server.upload("a,b\n1,2,7\n2,4,8\n"), "row_names").is_some());
     let dataset = server.upload("a,b,c\n1,2,3\n4,5\n6,7,8\n");
     assert!(warning(&dataset, "short_rows").unwrap().contains("line 3") && dataset["columns"][2]["missing"] == 1);
 }

@@ -17,15 +17,26 @@ use serde_json::{Value, json};
 type Row = (Option<f64>, String, bool);
 
 fn read(bytes: Vec<u8>) -> Result<Vec<(String, Kind, Vec<Value>)>> {
-    let (table, _) = read_table(Source::memory(bytes, std::env::temp_dir().into()), &Default::default(), &Limits::default())?;
+    let (table, _) =
+        read_table(Source::memory(bytes, std::env::temp_dir().into()), &Default::default(), &Limits::default())?;
     let value = |cell| if let Cell::Number(number, _) = cell { json!(number) } else { cell_value(cell) };
-    Ok(table.columns.iter().enumerate().map(|(at, column)| (column.name.clone(), column.kind, table.cells(at).map(value).collect())).collect())
+    Ok(table
+        .columns
+        .iter()
+        .enumerate()
+        .map(|(at, column)| (column.name.clone(), column.kind, table.cells(at).map(value).collect()))
+        .collect())
 }
 
 fn zipped(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in members {
-        archive.start_file(*name, zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored)).unwrap();
+        archive
+            .start_file(
+                *name,
+                zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored),
+            )
+            .unwrap();
         archive.write_all(bytes).unwrap();
     }
     archive.finish().unwrap().into_inner()
@@ -37,11 +48,30 @@ fn npy(kind: &str, rows: usize, data: impl Iterator<Item = u8>) -> Vec<u8> {
 }
 
 fn xlsx(rows: &[Row]) -> Vec<u8> {
-    let word = |text: &str| format!("<c t=\"inlineStr\"><is><t xml:space=\"preserve\">{}</t></is></c>", text.replace('&', "&amp;").replace('<', "&lt;"));
-    let row = |(x, text, flag): &Row| format!("<row>{}{}<c t=\"b\"><v>{}</v></c></row>", x.map_or("<c/>".to_owned(), |x| format!("<c><v>{x:e}</v></c>")), word(text), u8::from(*flag));
-    let sheet = format!("<worksheet><sheetData><row>{}</row>{}</sheetData></worksheet>", ["x", "word", "flag"].map(word).concat(), rows.iter().map(row).collect::<String>());
+    let word = |text: &str| {
+        format!(
+            "<c t=\"inlineStr\"><is><t xml:space=\"preserve\">{}</t></is></c>",
+            text.replace('&', "&amp;").replace('<', "&lt;")
+        )
+    };
+    let row = |(x, text, flag): &Row| {
+        format!(
+            "<row>{}{}<c t=\"b\"><v>{}</v></c></row>",
+            x.map_or("<c/>".to_owned(), |x| format!("<c><v>{x:e}</v></c>")),
+            word(text),
+            u8::from(*flag)
+        )
+    };
+    let sheet = format!(
+        "<worksheet><sheetData><row>{}</row>{}</sheetData></worksheet>",
+        ["x", "word", "flag"].map(word).concat(),
+        rows.iter().map(row).collect::<String>()
+    );
     let schema = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
-    let link = |kind: &str, target: &str| format!("<Relationships><Relationship Id=\"r\" Type=\"{schema}/{kind}\" Target=\"{target}\"/></Relationships>").into_bytes();
+    let link = |kind: &str, target: &str| {
+        format!("<Relationships><Relationship Id=\"r\" Type=\"{schema}/{kind}\" Target=\"{target}\"/></Relationships>")
+            .into_bytes()
+    };
     zipped(&[
         ("_rels/.rels", link("officeDocument", "xl/workbook.xml")),
         ("xl/workbook.xml", format!("<workbook xmlns:r=\"{schema}\"><sheets><sheet name=\"s\" sheetId=\"1\" r:id=\"r\"/></sheets></workbook>").into_bytes()),
@@ -55,8 +85,11 @@ fn columnar(columns: Vec<(&str, ArrayRef)>) -> [Vec<u8>; 3] {
     let batch = RecordBatch::try_from_iter(columns).unwrap();
     let mut parquet = parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
     let mut stream = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), batch.schema_ref()).unwrap();
-    let options = arrow_ipc::writer::IpcWriteOptions::default().try_with_compression(Some(arrow_ipc::CompressionType::LZ4_FRAME)).unwrap();
-    let mut file = arrow_ipc::writer::FileWriter::try_new_with_options(Vec::new(), batch.schema_ref(), options).unwrap();
+    let options = arrow_ipc::writer::IpcWriteOptions::default()
+        .try_with_compression(Some(arrow_ipc::CompressionType::LZ4_FRAME))
+        .unwrap();
+    let mut file =
+        arrow_ipc::writer::FileWriter::try_new_with_options(Vec::new(), batch.schema_ref(), options).unwrap();
     for half in [batch.slice(0, 1), batch.slice(1, batch.num_rows() - 1)] {
         parquet.write(&half).unwrap();
         stream.write(&half).unwrap();
@@ -68,16 +101,37 @@ fn columnar(columns: Vec<(&str, ArrayRef)>) -> [Vec<u8>; 3] {
 fn every_format(rows: &[Row]) -> Vec<Vec<u8>> {
     let records: Vec<Value> = rows.iter().map(|(x, word, flag)| json!({"x": x, "word": word, "flag": flag})).collect();
     let delimited = |delimiter: &str| {
-        let line = |(x, word, flag): &Row| [x.map_or(String::new(), |x| format!("{x:e}")), format!("\"{}\"", word.replace('"', "\"\"")), flag.to_string()].join(delimiter) + "\n";
+        let line = |(x, word, flag): &Row| {
+            [
+                x.map_or(String::new(), |x| format!("{x:e}")),
+                format!("\"{}\"", word.replace('"', "\"\"")),
+                flag.to_string(),
+            ]
+            .join(delimiter)
+                + "\n"
+        };
         (["x", "word", "flag"].join(delimiter) + "\n" + &rows.iter().map(line).collect::<String>()).into_bytes()
     };
-    let wide = |word: &String| word.chars().chain(std::iter::repeat('\0')).take(12).flat_map(|c| u32::from(c).to_le_bytes()).collect::<Vec<_>>();
+    let wide = |word: &String| {
+        word.chars()
+            .chain(std::iter::repeat('\0'))
+            .take(12)
+            .flat_map(|c| u32::from(c).to_le_bytes())
+            .collect::<Vec<_>>()
+    };
     let npz = zipped(&[
         ("x.npy", npy("<f8", rows.len(), rows.iter().flat_map(|row| row.0.unwrap_or(f64::NAN).to_le_bytes()))),
         ("word.npy", npy("<U12", rows.len(), rows.iter().flat_map(|row| wide(&row.1)))),
         ("flag.npy", npy("|b1", rows.len(), rows.iter().map(|row| u8::from(row.2)))),
     ]);
-    let mut files = vec![delimited(","), delimited("\t"), xlsx(rows), npz, json!(records).to_string().into(), format!("{:#}", json!({"note": 1, "rows": records})).into()];
+    let mut files = vec![
+        delimited(","),
+        delimited("\t"),
+        xlsx(rows),
+        npz,
+        json!(records).to_string().into(),
+        format!("{:#}", json!({"note": 1, "rows": records})).into(),
+    ];
     files.push(records.iter().map(|record| format!("{record}\n")).collect::<String>().into());
     files.extend(columnar(vec![
         ("x", Arc::new(rows.iter().map(|row| row.0).collect::<Float64Array>())),
@@ -95,7 +149,10 @@ fn gzipped(bytes: &[u8]) -> Vec<u8> {
 
 fn tables() -> impl Strategy<Value = Vec<Row>> {
     let number = prop_oneof![-1e6..1e6f64, (-999..999i32).prop_map(f64::from), prop::num::f64::NORMAL];
-    let rows = prop::collection::vec((prop::option::weighted(0.9, number), "w[a-zé漢,;|\"'<& \n]{0,9}x", any::<bool>()), 2..30);
+    let rows = prop::collection::vec(
+        (prop::option::weighted(0.9, number), "w[a-zé漢,;|\"'<& \n]{0,9}x", any::<bool>()),
+        2..30,
+    );
     rows.prop_map(|rows| [vec![(Some(0.5), "wx".to_owned(), true)], rows].concat())
 }
 
@@ -178,9 +235,18 @@ proptest! {
 
 #[test]
 fn nested_objects_become_dotted_names_and_keys_may_come_late() {
-    let columns = read(br#"{"user": {"age": 30, "home": {"city": "Oslo"}}, "tags": ["a", "b"]}
-{"user": null, "late": 9007199254740993}"#.to_vec()).unwrap();
-    let expected = [("user.age", json!([30.0, null])), ("user.home.city", json!(["Oslo", null])), ("tags", json!(["a, b", null])), ("late", json!([null, 9007199254740992.0]))];
+    let columns = read(
+        br#"{"user": {"age": 30, "home": {"city": "Oslo"}}, "tags": ["a", "b"]}
+{"user": null, "late": 9007199254740993}"#
+            .to_vec(),
+    )
+    .unwrap();
+    let expected = [
+        ("user.age", json!([30.0, null])),
+        ("user.home.city", json!(["Oslo", null])),
+        ("tags", json!(["a, b", null])),
+        ("late", json!([null, 9007199254740992.0])),
+    ];
     assert_eq!(columns.iter().map(|(name, _, cells)| (name.as_str(), json!(cells))).collect::<Vec<_>>(), expected);
 }
 

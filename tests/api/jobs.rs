@@ -16,7 +16,11 @@ fn a_job_is_queued_then_runs_and_can_be_cancelled_at_either_stage() {
     let dataset = server.upload(two_classes(2000, 1, 0.0))["id"].clone();
     let [first, second] = [(); 2].map(|()| server.post("jobs", endless(&dataset)).expect(202)["id"].clone());
     let running = server.job_when(&first, |job| job["progress"]["iteration"].as_u64() > Some(0));
-    assert!(running["status"] == "running" && running["progress"]["stage"] == "fitting" && running["progress"]["cost"].is_f64());
+    assert!(
+        running["status"] == "running"
+            && running["progress"]["stage"] == "fitting"
+            && running["progress"]["cost"].is_f64()
+    );
     assert_eq!(each(&server.get("jobs").expect(200)["items"], "status"), json!(["queued", "running"]));
     assert_eq!(each(&server.get("jobs?status=queued").expect(200)["items"], "id"), json!([second]));
     server.delete(&format!("datasets/{}", text(&dataset))).problem(409, &["job"]);
@@ -25,7 +29,8 @@ fn a_job_is_queued_then_runs_and_can_be_cancelled_at_either_stage() {
         assert_eq!(server.post(&format!("jobs/{}/cancel", text(id)), "").expect(200)["status"], "cancelled");
     }
     // The only worker is free again.
-    let next = server.post("jobs?wait=60", json!({"dataset": dataset, "target": "y", "model": "m"}).to_string()).expect(200);
+    let next =
+        server.post("jobs?wait=60", json!({"dataset": dataset, "target": "y", "model": "m"}).to_string()).expect(200);
     assert_eq!(next["model"], "m@1");
     server.post(&format!("jobs/{}/cancel", text(&next["id"])), "").problem(409, &["succeeded"]);
     server.delete(&format!("datasets/{}", text(&dataset))).expect(204);
@@ -45,7 +50,13 @@ fn events_report_progress_and_then_the_end() {
     let server = Server::start();
     let dataset = server.upload(two_classes(2000, 1, 0.0))["id"].clone();
     let id = server.post("jobs", endless(&dataset)).expect(202)["id"].clone();
-    let mut stream = ureq::Agent::config_builder().proxy(None).build().new_agent().get(format!("{}/api/v1/jobs/{}/events", server.url, text(&id))).call().unwrap();
+    let mut stream = ureq::Agent::config_builder()
+        .proxy(None)
+        .build()
+        .new_agent()
+        .get(format!("{}/api/v1/jobs/{}/events", server.url, text(&id)))
+        .call()
+        .unwrap();
     assert_eq!(stream.headers()["content-type"], "text/event-stream");
     let (mut names, mut jobs) = (Vec::new(), Vec::<Value>::new());
     for line in std::io::BufRead::lines(std::io::BufReader::new(stream.body_mut().as_reader())).map(Result::unwrap) {
@@ -55,7 +66,11 @@ fn events_report_progress_and_then_the_end() {
             server.post(&format!("jobs/{}/cancel", text(&id)), "").expect(200);
         }
     }
-    assert!(names.pop().unwrap() == "done" && names.iter().all(|name| name == "progress") && jobs.pop().unwrap()["status"] == "cancelled");
+    assert!(
+        names.pop().unwrap() == "done"
+            && names.iter().all(|name| name == "progress")
+            && jobs.pop().unwrap()["status"] == "cancelled"
+    );
     assert!(jobs.is_sorted_by_key(|job| job["progress"]["iteration"].as_u64()));
     server.get("jobs/none/events").problem(404, &["none"]);
 }
@@ -63,9 +78,20 @@ fn events_report_progress_and_then_the_end() {
 #[test]
 fn a_failed_job_holds_a_problem_and_stores_no_model() {
     let server = Server::start();
-    let job = server.job(two_classes(200, 1, 0.0), json!({"target": "y", "loss": "square", "solver": "gd", "learning_rate": 50})).expect(200);
-    assert!(job["status"] == "failed" && job["model"].is_null() && job["error"]["code"] == "diverged" && job["error"]["status"] == 422, "{job}");
-    assert!(text(&job["error"]["detail"]).contains("learning_rate") && list(&server.get("models").expect(200)["items"]).is_empty());
+    let job = server
+        .job(two_classes(200, 1, 0.0), json!({"target": "y", "loss": "square", "solver": "gd", "learning_rate": 50}))
+        .expect(200);
+    assert!(
+        job["status"] == "failed"
+            && job["model"].is_null()
+            && job["error"]["code"] == "diverged"
+            && job["error"]["status"] == 422,
+        "{job}"
+    );
+    assert!(
+        text(&job["error"]["detail"]).contains("learning_rate")
+            && list(&server.get("models").expect(200)["items"]).is_empty()
+    );
 }
 
 #[test]
@@ -109,5 +135,8 @@ fn a_spec_that_makes_no_sense_is_refused_and_leaves_nothing() {
     server.post("jobs", "{").problem(400, &["line 1"]);
     server.post("jobs", r#"{"dataset": "x"}"#).problem(422, &["`target`"]);
     server.post("jobs", r#"{"dataset": "x", "target": "y"}"#).problem(422, &["`dataset`"]);
-    assert!(server.files().is_empty() && ["jobs", "datasets"].iter().all(|route| list(&server.get(route).expect(200)["items"]).is_empty()));
+    assert!(
+        server.files().is_empty()
+            && ["jobs", "datasets"].iter().all(|route| list(&server.get(route).expect(200)["items"]).is_empty())
+    );
 }

@@ -13,13 +13,18 @@ fn from_readme(start: &str) -> &'static str {
 #[test]
 fn the_readme_trains_and_predicts() {
     let server = Server::start();
-    let job = server.form("jobs?wait=60", &[("data", CHURN.as_bytes()), ("spec", from_readme("-F 'spec=").as_bytes())]).expect(200);
+    let job = server
+        .form("jobs?wait=60", &[("data", CHURN.as_bytes()), ("spec", from_readme("-F 'spec=").as_bytes())])
+        .expect(200);
     assert_eq!((&job["status"], &job["model"], &job["error"]), (&json!("succeeded"), &json!("churn@1"), &Value::Null));
     let as_curl_sends_it = [("content-type", "application/x-www-form-urlencoded")];
     let reply = server.send("POST", "models/churn/predict", &as_curl_sends_it, from_readme("curl -d '")).expect(200);
     assert_eq!((&reply["model"], &reply["predictions"][0]["label"]), (&json!("churn@1"), &json!("yes")));
     // examples/make_churn.py gives this customer the log-odds −1.6 + 1 − 0.12 + 1.2 + 1.4.
-    assert!((number(&reply["predictions"][0]["probabilities"]["yes"]) - crate::tables::sigmoid(1.88)).abs() < 0.05, "{reply}");
+    assert!(
+        (number(&reply["predictions"][0]["probabilities"]["yes"]) - crate::tables::sigmoid(1.88)).abs() < 0.05,
+        "{reply}"
+    );
 
     let card = server.model("churn").card;
     assert_eq!(each(&card["inputs"], "type"), json!(["number", "category", "category", "number", "number", "boolean"]));
@@ -29,7 +34,10 @@ fn the_readme_trains_and_predicts() {
 #[test]
 fn openapi_yaml_is_up_to_date_and_served() {
     let (committed, server) = (include_str!("../../openapi.yaml"), Server::start());
-    assert!(linclass().arg("openapi").output().unwrap().stdout == committed.as_bytes(), "run `cargo run -- openapi > openapi.yaml`");
+    assert!(
+        linclass().arg("openapi").output().unwrap().stdout == committed.as_bytes(),
+        "run `cargo run -- openapi > openapi.yaml`"
+    );
     assert_eq!(server.get("/openapi.yaml").text(), committed);
 }
 
@@ -37,7 +45,11 @@ fn openapi_yaml_is_up_to_date_and_served() {
 fn the_docs_need_no_other_host() {
     let server = Server::start();
     let (page, settings) = (server.get("/docs/").text(), server.get("/docs/swagger-initializer.js").text());
-    assert!(page.contains("swagger-ui-bundle.js") && !page.contains("http") && server.get("/docs/swagger-ui-bundle.js").status == 200);
+    assert!(
+        page.contains("swagger-ui-bundle.js")
+            && !page.contains("http")
+            && server.get("/docs/swagger-ui-bundle.js").status == 200
+    );
     assert!(settings.contains("/openapi.yaml") && settings.contains(r#""validatorUrl": "none""#), "{settings}");
 }
 

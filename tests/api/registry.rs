@@ -13,14 +13,17 @@ fn point(server: &Server, alias: &str, version: u32) -> crate::server::Reply {
 
 fn with_versions(flags: &[&str], count: usize) -> Server {
     let server = Server::with(flags);
-    (0..count).for_each(|version| drop(server.train(two_classes(100, 1, version as f64), json!({"model": "m", "strength": 0.01}))));
+    (0..count).for_each(|version| {
+        drop(server.train(two_classes(100, 1, version as f64), json!({"model": "m", "strength": 0.01})))
+    });
     server
 }
 
 #[test]
 fn a_bare_name_is_production_if_there_is_one() {
     let server = with_versions(&[], 2);
-    let answering = |reference: &str| server.post(&format!("models/{reference}/predict"), "a,b\n0,0").expect(200)["model"].clone();
+    let answering =
+        |reference: &str| server.post(&format!("models/{reference}/predict"), "a,b\n0,0").expect(200)["model"].clone();
     assert_eq!(answering("m"), "m@2");
     point(&server, "production", 1).expect(200);
     server.train(two_classes(100, 1, 0.0), json!({"model": "m"}));
@@ -40,12 +43,17 @@ fn a_bare_name_is_production_if_there_is_one() {
 fn deletion_is_explicit_and_numbers_are_never_reused() {
     let server = with_versions(&[], 3);
     point(&server, "production", 1).expect(200);
-    ["m", "m@latest", "m@1?all=true"].iter().for_each(|path| drop(server.delete(&format!("models/{path}")).problem(422, &["all=true"])));
+    ["m", "m@latest", "m@1?all=true"]
+        .iter()
+        .for_each(|path| drop(server.delete(&format!("models/{path}")).problem(422, &["all=true"])));
     server.delete("models/m@1").problem(409, &["`production`"]);
     server.delete("models/m@3").expect(204);
     assert_eq!(server.model("m@latest").card["version"], 2);
     let page = server.get("models/m/versions?limit=1").expect(200);
-    assert_eq!(each(&server.get(&format!("models/m/versions?after={}", text(&page["next"]))).expect(200)["items"], "version"), json!([1]));
+    assert_eq!(
+        each(&server.get(&format!("models/m/versions?after={}", text(&page["next"]))).expect(200)["items"], "version"),
+        json!([1])
+    );
     server.delete("models/m?all=true").expect(204);
     server.get("models/m").problem(404, &["`m`"]);
     assert_eq!(server.files().len(), 3);
@@ -57,15 +65,23 @@ fn deletion_is_explicit_and_numbers_are_never_reused() {
 fn while_an_alias_moves_every_answer_is_from_the_version_that_it_names() {
     for flags in [&[][..], &["--model-cache-bytes=1"]] {
         let (server, is_done) = (with_versions(flags, 2), AtomicBool::new(false));
-        let ask = |reference: &str| server.post(&format!("models/{reference}/predict"), r#"[{"a": 0, "b": 0}]"#).expect(200);
+        let ask =
+            |reference: &str| server.post(&format!("models/{reference}/predict"), r#"[{"a": 0, "b": 0}]"#).expect(200);
         let answers = ["m@1", "m@2"].map(ask);
         std::thread::scope(|scope| {
             for _ in 0..3 {
-                scope.spawn(|| (0..100_000).take_while(|_| !is_done.load(Ordering::Relaxed)).for_each(|_| assert!(answers.contains(&ask("m")))));
+                scope.spawn(|| {
+                    (0..100_000)
+                        .take_while(|_| !is_done.load(Ordering::Relaxed))
+                        .for_each(|_| assert!(answers.contains(&ask("m"))))
+                });
             }
-            let seen: Vec<_> = (0..100).map(|turn| (point(&server, "production", 1 + turn % 2).status, ask("m"))).collect();
+            let seen: Vec<_> =
+                (0..100).map(|turn| (point(&server, "production", 1 + turn % 2).status, ask("m"))).collect();
             is_done.store(true, Ordering::Relaxed);
-            assert!(seen.iter().enumerate().all(|(turn, (status, answer))| *status == 200 && *answer == answers[turn % 2]));
+            assert!(
+                seen.iter().enumerate().all(|(turn, (status, answer))| *status == 200 && *answer == answers[turn % 2])
+            );
         });
     }
 }
@@ -79,10 +95,17 @@ fn an_exported_model_imports_unchanged() {
     assert_eq!(there.post("models/import", &exported).expect(201)["metrics"], original.card["metrics"]);
     let copy = there.model("churn@1");
     assert!(copy.predict_file(CHURN) == original.predict_file(CHURN) && copy.get("export").bytes == exported);
-    ["onnx", "sql"].iter().for_each(|format| drop(copy.get(&format!("export?format={format}")).problem(422, &["`contract`"])));
+    ["onnx", "sql"]
+        .iter()
+        .for_each(|format| drop(copy.get(&format!("export?format={format}")).problem(422, &["`contract`"])));
 
     let document: Value = serde_json::from_slice(&exported).unwrap();
-    let edits = [("/format_version", json!(2)), ("/weights/0", json!([1])), ("/model/head/positive", json!(5)), ("/model/features/encoders/0/number/input", json!(99))];
+    let edits = [
+        ("/format_version", json!(2)),
+        ("/weights/0", json!([1])),
+        ("/model/head/positive", json!(5)),
+        ("/model/features/encoders/0/number/input", json!(99)),
+    ];
     for (pointer, value) in edits {
         let mut edited = document.clone();
         *edited.pointer_mut(pointer).unwrap() = value;

@@ -27,7 +27,11 @@ pub fn linclass() -> Command {
 /// The process and its address, or what it said as it refused to start.
 fn launch(folder: &TempDir, flags: &[&str]) -> Result<(Child, String), String> {
     let mut command = linclass();
-    command.env("LINCLASS_LISTEN", "127.0.0.1:0").env("LINCLASS_DATA_DIR", folder.path()).env_remove("LINCLASS_LOG").args(flags);
+    command
+        .env("LINCLASS_LISTEN", "127.0.0.1:0")
+        .env("LINCLASS_DATA_DIR", folder.path())
+        .env_remove("LINCLASS_LOG")
+        .args(flags);
     let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
     let mut said = String::new();
@@ -69,7 +73,8 @@ impl Server {
 
     #[cfg(unix)]
     pub fn terminate(&mut self) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.process), rustix::process::Signal::TERM).unwrap();
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.process), rustix::process::Signal::TERM)
+            .unwrap();
         assert!(self.process.wait().unwrap().success());
     }
 
@@ -81,9 +86,16 @@ impl Server {
     /// A path without a leading slash is under `/api/v1`.
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Reply {
         let url = format!("{}{}{path}", self.url, if path.starts_with('/') { "" } else { "/api/v1/" });
-        let request = headers.iter().fold(ureq::http::Request::builder().method(method).uri(url), |request, (name, value)| request.header(*name, *value));
+        let request =
+            headers.iter().fold(ureq::http::Request::builder().method(method).uri(url), |request, (name, value)| {
+                request.header(*name, *value)
+            });
         let (parts, mut body) = self.agent.run(request.body(body.as_ref()).unwrap()).unwrap().into_parts();
-        Reply { status: parts.status.as_u16(), headers: parts.headers, bytes: body.with_config().limit(1 << 30).read_to_vec().unwrap() }
+        Reply {
+            status: parts.status.as_u16(),
+            headers: parts.headers,
+            bytes: body.with_config().limit(1 << 30).read_to_vec().unwrap(),
+        }
     }
 
     pub fn get(&self, path: &str) -> Reply {
@@ -100,7 +112,13 @@ impl Server {
 
     pub fn form(&self, path: &str, parts: &[(&str, &[u8])]) -> Reply {
         let part = |&(name, bytes): &(&str, &[u8])| {
-            [format!("--cut\r\nContent-Disposition: form-data; name=\"{name}\"; filename=\"{name}.txt\"\r\n\r\n").as_bytes(), bytes, b"\r\n"].concat()
+            [
+                format!("--cut\r\nContent-Disposition: form-data; name=\"{name}\"; filename=\"{name}.txt\"\r\n\r\n")
+                    .as_bytes(),
+                bytes,
+                b"\r\n",
+            ]
+            .concat()
         };
         let body: Vec<u8> = parts.iter().flat_map(part).chain(*b"--cut--\r\n").collect();
         self.send("POST", path, &[("content-type", "multipart/form-data; boundary=cut")], body)
@@ -124,7 +142,11 @@ impl Server {
     }
 
     pub fn model(&self, reference: &str) -> Model<'_> {
-        Model { server: self, reference: reference.to_owned(), card: self.get(&format!("models/{reference}")).expect(200) }
+        Model {
+            server: self,
+            reference: reference.to_owned(),
+            card: self.get(&format!("models/{reference}")).expect(200),
+        }
     }
 
     /// Polls a job until it is as wanted.
@@ -141,7 +163,11 @@ impl Server {
 
     /// The files in the folders of datasets, models and scratch.
     pub fn files(&self) -> Vec<std::path::PathBuf> {
-        ["datasets", "models", "scratch"].iter().flat_map(|name| self.folder.path().join(name).read_dir().unwrap()).map(|entry| entry.unwrap().path()).collect()
+        ["datasets", "models", "scratch"]
+            .iter()
+            .flat_map(|name| self.folder.path().join(name).read_dir().unwrap())
+            .map(|entry| entry.unwrap().path())
+            .collect()
     }
 }
 
@@ -167,7 +193,10 @@ impl Reply {
     pub fn problem(&self, status: u16, phrases: &[&str]) -> String {
         let problem = self.expect(status);
         assert_eq!(self.headers["content-type"], "application/problem+json");
-        assert!(problem["status"] == status && phrases.iter().all(|phrase| text(&problem["detail"]).contains(phrase)), "{problem} lacks one of {phrases:?}");
+        assert!(
+            problem["status"] == status && phrases.iter().all(|phrase| text(&problem["detail"]).contains(phrase)),
+            "{problem} lacks one of {phrases:?}"
+        );
         text(&problem["code"]).to_owned()
     }
 }
@@ -200,7 +229,10 @@ impl Model<'_> {
     /// Every probability of every row.
     #[track_caller]
     pub fn chances(&self, file: impl AsRef<[u8]>) -> Vec<f64> {
-        self.predict_file(file).iter().flat_map(|prediction| prediction["probabilities"].as_object().unwrap().values().map(number)).collect()
+        self.predict_file(file)
+            .iter()
+            .flat_map(|prediction| prediction["probabilities"].as_object().unwrap().values().map(number))
+            .collect()
     }
 
     /// The first row of weights, by feature.
@@ -250,6 +282,15 @@ pub fn warning<'a>(owner: &'a Value, code: &str) -> Option<&'a str> {
 
 #[track_caller]
 pub fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
-    let worst = found.iter().zip(expected).map(|(a, b)| (a - b).abs()).fold(0.0, |worst: f64, apart| if apart <= worst { worst } else { apart });
-    assert!(found.len() == expected.len() && !found.is_empty() && worst <= tolerance, "{worst} apart: {:?} and {:?}", &found[..found.len().min(8)], &expected[..expected.len().min(8)]);
+    let worst = found
+        .iter()
+        .zip(expected)
+        .map(|(a, b)| (a - b).abs())
+        .fold(0.0, |worst: f64, apart| if apart <= worst { worst } else { apart });
+    assert!(
+        found.len() == expected.len() && !found.is_empty() && worst <= tolerance,
+        "{worst} apart: {:?} and {:?}",
+        &found[..found.len().min(8)],
+        &expected[..expected.len().min(8)]
+    );
 }

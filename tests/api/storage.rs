@@ -11,8 +11,17 @@ fn everything_is_there_after_a_kill() {
     let mut server = Server::start();
     let dataset = server.train(CHURN, json!({"target": "churned", "model": "churn"})).card["spec"]["dataset"].clone();
     server.send("PUT", "models/churn/aliases/production", &[], r#"{"version": 1}"#).expect(200);
-    let routes = ["datasets", "jobs", "models", "models/churn@production", "models/churn/weights", &format!("datasets/{}/rows", text(&dataset))];
-    let everything = |server: &Server| (routes.map(|route| server.get(route).expect(200)), server.model("churn").predict_file(CHURN));
+    let routes = [
+        "datasets",
+        "jobs",
+        "models",
+        "models/churn@production",
+        "models/churn/weights",
+        &format!("datasets/{}/rows", text(&dataset)),
+    ];
+    let everything = |server: &Server| {
+        (routes.map(|route| server.get(route).expect(200)), server.model("churn").predict_file(CHURN))
+    };
     let before = everything(&server);
     std::fs::write(server.folder.path().join("scratch/.tmpHalf"), "half").unwrap();
     std::fs::write(server.folder.path().join(format!("models/{:032}.model", 7)), "never committed").unwrap();
@@ -25,7 +34,9 @@ fn everything_is_there_after_a_kill() {
 #[test]
 fn an_acknowledged_job_runs_after_a_restart() {
     let mut server = Server::with(&["--workers=0"]);
-    let job = server.form("jobs", &[("spec", br#"{"target": "y", "model": "m"}"#), ("data", two_classes(100, 1, 0.0).as_bytes())]).expect(202);
+    let job = server
+        .form("jobs", &[("spec", br#"{"target": "y", "model": "m"}"#), ("data", two_classes(100, 1, 0.0).as_bytes())])
+        .expect(202);
     server.restart(&[]);
     assert_eq!(server.job_when(&job["id"], |job| job["status"] == "succeeded")["model"], "m@1");
 }
@@ -72,8 +83,14 @@ fn a_lost_database_does_not_cost_the_files() {
     let mut server = Server::start();
     server.upload("a,b\n1,2\n");
     server.kill();
-    ["linclass.db", "linclass.db-wal"].iter().for_each(|name| std::fs::remove_file(server.folder.path().join(name)).unwrap());
-    assert!(server.refusal(&[]).contains("linclass.db") && server.refusal(&[]).contains("linclass.db") && server.files().len() == 1);
+    ["linclass.db", "linclass.db-wal"]
+        .iter()
+        .for_each(|name| std::fs::remove_file(server.folder.path().join(name)).unwrap());
+    assert!(
+        server.refusal(&[]).contains("linclass.db")
+            && server.refusal(&[]).contains("linclass.db")
+            && server.files().len() == 1
+    );
 }
 
 #[test]
@@ -85,11 +102,18 @@ fn an_unknown_format_version_is_refused() {
     model[8] = 2;
     let version = table.windows(6).position(|bytes| bytes == b"\x01\0\0\x001\0").unwrap() + 4;
     table[version] = b'2';
-    for error in [linclass::model::file::read(&model).err().unwrap(), linclass::table::file::read(table.into(), Vec::new()).err().unwrap()] {
+    for error in [
+        linclass::model::file::read(&model).err().unwrap(),
+        linclass::table::file::read(table.into(), Vec::new()).err().unwrap(),
+    ] {
         assert!(error.code == linclass::Code::UnknownFormatVersion && error.detail.contains("version 2"), "{error}");
     }
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let database = sqlx::SqlitePool::connect_with(sqlx::sqlite::SqliteConnectOptions::new().filename(server.folder.path().join("linclass.db"))).await.unwrap();
+        let database = sqlx::SqlitePool::connect_with(
+            sqlx::sqlite::SqliteConnectOptions::new().filename(server.folder.path().join("linclass.db")),
+        )
+        .await
+        .unwrap();
         sqlx::query("INSERT INTO format VALUES (99)").execute(&database).await.unwrap();
         database.close().await;
     });

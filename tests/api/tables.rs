@@ -59,5 +59,7 @@ pub fn three_classes(rows: usize, seed: u64) -> String {
 /// Rewrites the cells of each row below the header.
 pub fn rewritten(table: &str, header: &str, mut row: impl FnMut(usize, &[&str]) -> String) -> String {
     let rows = table.lines().skip(1).enumerate();
-    rows.fold(format!("{header}\n"), |text, (index, line)| text + &row(index, &line.split(',').collect::<Vec<_>>()) + "\n")
+    rows.fold(format!("{header}\n"), |text, (index, line)| {
+        text + &row(index, &line.split(',').collect::<Vec<_>>()) + "\n"
+    })
 }

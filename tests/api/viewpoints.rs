@@ -8,14 +8,23 @@ use crate::tables::{csv, three_classes, two_classes};
 #[test]
 fn the_weights_give_the_scores_and_the_distances() {
     let (server, x) = (Server::start(), [0.7, 1.9, 1.0]);
-    for (file, spec, cut) in [(two_classes(200, 1, 1.0), json!({}), 0.0), (two_classes(200, 1, 1.0), json!({"decision": {"threshold": 0.2}}), 0.25f64.ln()), (three_classes(90, 1), json!({}), 0.0)] {
+    for (file, spec, cut) in [
+        (two_classes(200, 1, 1.0), json!({}), 0.0),
+        (two_classes(200, 1, 1.0), json!({"decision": {"threshold": 0.2}}), 0.25f64.ln()),
+        (three_classes(90, 1), json!({}), 0.0),
+    ] {
         let model = server.train(file, spec);
         let (plain, joined) = (model.get("weights").expect(200), model.get("weights?bias_trick=true").expect(200));
         assert_eq!((&plain["features"], &joined["features"]), (&json!(["a", "b"]), &json!(["a", "b", "(bias)"])));
-        let mut rows: Vec<(f64, Vec<f64>)> = list(&joined["weights"]).iter().map(numbers).map(|w| ((0..3).map(|j| w[j] * x[j]).sum(), w)).collect();
+        let mut rows: Vec<(f64, Vec<f64>)> =
+            list(&joined["weights"]).iter().map(numbers).map(|w| ((0..3).map(|j| w[j] * x[j]).sum(), w)).collect();
         assert_close(&[&numbers(&plain["weights"][0])[..], &numbers(&plain["bias"])[..1]].concat(), &rows[0].1, 0.0);
         let (w, norms) = (&rows[0].1, &plain["norms"][0]);
-        assert_close(&[number(&norms["l1"]), number(&norms["l2"])], &[w[0].abs() + w[1].abs(), w[0].hypot(w[1])], 1e-12);
+        assert_close(
+            &[number(&norms["l1"]), number(&norms["l2"])],
+            &[w[0].abs() + w[1].abs(), w[0].hypot(w[1])],
+            1e-12,
+        );
 
         let prediction = &model.post("predict?scores=true", "a,b\n0.7,1.9\n").expect(200)["predictions"][0];
         let scores: Vec<f64> = prediction["scores"].as_object().unwrap().values().map(number).collect();
@@ -32,13 +41,19 @@ fn templates_name_and_draw_what_marks_each_class() {
     let server = Server::start();
     // Each class lights one pixel of a 2 × 3 image.
     let file = csv("", 300, 1, |random, row| {
-        let pixels: Vec<f64> = (0..6).map(|pixel| 0.2 * random.normal() + f64::from(u8::from(pixel == [0, 2, 4][row % 3]))).collect();
+        let pixels: Vec<f64> =
+            (0..6).map(|pixel| 0.2 * random.normal() + f64::from(u8::from(pixel == [0, 2, 4][row % 3]))).collect();
         json!({"pixels": pixels, "y": row % 3}).to_string()
     });
     let model = server.train(&file, json!({"image_shape": [2, 3]}));
     let templates = model.get("templates?top=1").expect(200);
-    assert!(list(&templates["templates"]).iter().map(|template| &template["positive"][0]["feature"]).eq(["pixels[0]", "pixels[2]", "pixels[4]"]));
-    let mut reader = png::Decoder::new(std::io::Cursor::new(model.get("templates?format=png&class=2").bytes)).read_info().unwrap();
+    assert!(list(&templates["templates"]).iter().map(|template| &template["positive"][0]["feature"]).eq([
+        "pixels[0]",
+        "pixels[2]",
+        "pixels[4]"
+    ]));
+    let mut reader =
+        png::Decoder::new(std::io::Cursor::new(model.get("templates?format=png&class=2").bytes)).read_info().unwrap();
     let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
     let frame = reader.next_frame(&mut bytes).unwrap();
     let (width, height) = (frame.width as usize, frame.height as usize);
@@ -53,11 +68,18 @@ fn templates_name_and_draw_what_marks_each_class() {
 #[test]
 fn the_boundary_lies_where_the_labels_change_and_text_stays_text() {
     let server = Server::start();
-    let file = csv("<i>,b,y", 201, 1, |_, row| format!("{},{},{}", row as f64 / 2.0, row * 37 % 11, if row > 150 { "<script>" } else { "a&b" }));
+    let file = csv("<i>,b,y", 201, 1, |_, row| {
+        format!("{},{},{}", row as f64 / 2.0, row * 37 % 11, if row > 150 { "<script>" } else { "a&b" })
+    });
     let model = server.train(file, json!({"strength": 1e-6}));
     let reply = model.get("boundary?x=%3Ci%3E&y=b");
     let svg = reply.text();
-    assert!(reply.headers["content-type"] == "image/svg+xml" && svg.contains("&lt;script&gt;") && svg.contains("a&amp;b") && !svg.contains("<i>"));
+    assert!(
+        reply.headers["content-type"] == "image/svg+xml"
+            && svg.contains("&lt;script&gt;")
+            && svg.contains("a&amp;b")
+            && !svg.contains("<i>")
+    );
     assert_eq!(svg.matches("<circle").count(), 201);
     // The axis runs from −5 to 105 over 560 pixels, and the classes meet at 75.25.
     let edge: f64 = svg.split_once("M0 210h").unwrap().1.split_once('v').unwrap().0.parse().unwrap();

@@ -30,7 +30,9 @@ class Service:
         return self.send("POST", "datasets", data=content).json()
 
     def train(self, data, **spec):
-        job = self.send("POST", "jobs?wait=100", json={"dataset": self.upload(data)["id"], "target": "y", **spec}).json()
+        job = self.send(
+            "POST", "jobs?wait=100", json={"dataset": self.upload(data)["id"], "target": "y", **spec}
+        ).json()
         assert job["status"] == "succeeded", job
         return job["model"]
 
@@ -77,7 +79,10 @@ MODELS = {
     "plain": (["no", "yes"], {}),
     "unpenalised": ([0, 1], {"strength": 0, "exclude": ["shop"], "positive": 0}),
     "threshold": ([False, True], {"loss": "hinge", "bins": 6, "decision": {"min_recall": 0.9}}),
-    "abstaining": (["a'", "b", "c"], {"crosses": [["city", "age"], ["seen:weekday", "member"]], "decision": {"abstain": 0.7}}),
+    "abstaining": (
+        ["a'", "b", "c"],
+        {"crosses": [["city", "age"], ["seen:weekday", "member"]], "decision": {"abstain": 0.7}},
+    ),
     "costs": ([1, 2, 3], {"loss": "square", "class_weight": {"1": 2}, "decision": {"costs": {"2": {"1": 4, "3": 4}}}}),
     "label-only": ([0.5, 1.5], {"loss": "square", "validation": {"method": "none"}, "types": {"y": "category"}}),
 }

@@ -26,7 +26,9 @@ def test_onnx(service, case):
         column = case[1][wanted.name]
         if column.dtype.kind == "M":
             column = (column - pd.Timestamp(0)).dt.total_seconds()
-        cells = column.astype(object).fillna("").astype(str).astype(object) if wanted.type == "tensor(string)" else column
+        cells = (
+            column.astype(object).fillna("").astype(str).astype(object) if wanted.type == "tensor(string)" else column
+        )
         feed[wanted.name] = cells.to_numpy().reshape(-1, 1)
     outputs = dict(zip([output.name for output in session.get_outputs()], session.run(None, feed), strict=True))
     assert_agree(case, outputs["label"].tolist(), outputs.get("probabilities"))

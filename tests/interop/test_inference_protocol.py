@@ -30,9 +30,15 @@ def test_triton_client(service, case, compression):
     client = triton.InferenceServerClient(service.address)
     assert client.is_server_live() and client.is_server_ready() and client.is_model_ready(name, version)
     assert "binary_tensor_data" in client.get_server_metadata()["extensions"]
-    inputs = [tensor(info["name"], as_array(case[1][info["name"]])) for info in client.get_model_metadata(name)["inputs"]]
-    result = client.infer(name, inputs, model_version=version, request_id="r1", request_compression_algorithm=compression)
-    labels = [label.decode() if isinstance(label, bytes) else label for label in result.as_numpy("predict").ravel().tolist()]
+    inputs = [
+        tensor(info["name"], as_array(case[1][info["name"]])) for info in client.get_model_metadata(name)["inputs"]
+    ]
+    result = client.infer(
+        name, inputs, model_version=version, request_id="r1", request_compression_algorithm=compression
+    )
+    labels = [
+        label.decode() if isinstance(label, bytes) else label for label in result.as_numpy("predict").ravel().tolist()
+    ]
     assert_agree(case, labels, result.as_numpy("predict_proba"))
     assert (result.get_response()["id"], result.get_response()["model_version"]) == ("r1", version)
 
@@ -40,13 +46,19 @@ def test_triton_client(service, case, compression):
 @pytest.mark.parametrize("use_bytes", [False, True])
 def test_mlserver_pandas_codec(service, case, use_bytes):
     name, rows = case[0].split("@")[0], case[1]
-    rows = rows.assign(seen=rows.seen.astype(str).astype(object).where(rows.seen.notna(), None))
-    rows = rows.assign(city=rows.city.astype(object).where(rows.city.notna(), None))
+    # The codec cannot encode a missing string. A column of numbers and strings is what makes it use `pd_json`.
+    rows = rows.assign(seen=as_array(rows.seen).ravel(), city=as_array(rows.city).ravel())
+    if use_bytes:
+        rows = rows.assign(age=rows.age.astype(object).fillna(""))
     request = PandasCodec.encode_request(rows, use_bytes=use_bytes)
     reply = service.http.post(f"{service.url}/v2/models/{name}/infer", data=request.model_dump_json().encode())
     assert reply.ok, reply.text
     predict, *others = InferenceResponse.model_validate_json(reply.text).outputs
-    labels = StringCodec.decode_output(predict) if predict.datatype == "BYTES" else NumpyCodec.decode_output(predict).ravel().tolist()
+    labels = (
+        StringCodec.decode_output(predict)
+        if predict.datatype == "BYTES"
+        else NumpyCodec.decode_output(predict).ravel().tolist()
+    )
     assert_agree(case, labels, others and NumpyCodec.decode_output(others[0]))
     MetadataModelResponse.model_validate_json(service.http.get(f"{service.url}/v2/models/{name}").text)
 
@@ -61,7 +73,10 @@ def test_one_matrix(service, as_vector):
     name, (labels, expected) = model.split("@")[0], service.predict(model, file.getvalue())
     client = triton.InferenceServerClient(service.address)
     for array, binary in [(x, True), (x.astype(np.float32), False), (x.astype(np.float64), True)]:
-        wanted = [triton.InferRequestedOutput("predict_proba", binary), triton.InferRequestedOutput("predict", not binary)]
+        wanted = [
+            triton.InferRequestedOutput("predict_proba", binary),
+            triton.InferRequestedOutput("predict", not binary),
+        ]
         result = client.infer(name, [tensor("input-0", array, binary)], outputs=wanted)
         np.testing.assert_allclose(result.as_numpy("predict_proba"), expected, atol=1e-5)
         assert result.as_numpy("predict").ravel().tolist() == labels

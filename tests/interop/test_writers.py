@@ -21,7 +21,10 @@ def arrow_stream(table, path):
 
 
 def npz(table, path):
-    arrays = {name: column.to_numpy() if column.dtype.kind in "fbM" else column.fillna("").to_numpy(str) for name, column in table.items()}
+    arrays = {
+        name: column.to_numpy() if column.dtype.kind in "fbM" else column.fillna("").to_numpy(str)
+        for name, column in table.items()
+    }
     with path.open("wb") as file:
         np.savez_compressed(file, **arrays)
 
@@ -39,8 +42,12 @@ def libreoffice(target):
 
 WRITERS = {
     "pandas csv with its index": lambda table, path: table.to_csv(path),
-    "pandas european csv": lambda table, path: table.to_csv(path, index=False, sep=";", decimal=",", encoding="cp1252", date_format="%d.%m.%Y %H:%M:%S"),
-    "pandas utf-16 tsv": lambda table, path: table.to_csv(path, index=False, sep="\t", encoding="utf-16", compression="gzip"),
+    "pandas european csv": lambda table, path: table.to_csv(
+        path, index=False, sep=";", decimal=",", encoding="cp1252", date_format="%d.%m.%Y %H:%M:%S"
+    ),
+    "pandas utf-16 tsv": lambda table, path: table.to_csv(
+        path, index=False, sep="\t", encoding="utf-16", compression="gzip"
+    ),
     "pandas json": lambda table, path: table.to_json(path, orient="records", date_format="iso", indent=2),
     "pandas json lines": lambda table, path: table.to_json(path, orient="records", lines=True, date_format="iso"),
     "pandas parquet": lambda table, path: table.astype({"city": "category", "age": "Int64"}).to_parquet(path),
@@ -49,12 +56,18 @@ WRITERS = {
     "polars json": lambda table, path: pl.from_pandas(table).write_json(path),
     "polars json lines": lambda table, path: pl.from_pandas(table).write_ndjson(path),
     "polars parquet": lambda table, path: pl.from_pandas(table).write_parquet(path),
-    "polars ipc": lambda table, path: pl.from_pandas(table).cast({"city": pl.Categorical}).write_ipc(path, compression="zstd"),
+    "polars ipc": lambda table, path: (
+        pl.from_pandas(table).cast({"city": pl.Categorical}).write_ipc(path, compression="zstd")
+    ),
     "polars ipc stream": lambda table, path: pl.from_pandas(table).write_ipc_stream(path),
     "pyarrow csv": lambda table, path: pa.csv.write_csv(pa.table(table), path),
     "pyarrow feather": lambda table, path: pa.feather.write_feather(table.astype({"shop": "category"}), path),
-    "pyarrow stream": lambda table, path: arrow_stream(pa.table(table.assign(seen=table.seen.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))), path),
-    "pyarrow parquet": lambda table, path: pa.parquet.write_table(pa.table(table), path, compression="brotli", row_group_size=99),
+    "pyarrow stream": lambda table, path: arrow_stream(
+        pa.table(table.assign(seen=table.seen.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))), path
+    ),
+    "pyarrow parquet": lambda table, path: pa.parquet.write_table(
+        pa.table(table), path, compression="brotli", row_group_size=99
+    ),
     "numpy npz": npz,
     "libreoffice xlsx": libreoffice("xlsx"),
     "libreoffice csv": libreoffice("csv:Text - txt - csv (StarCalc):59,34,1"),

@@ -81,13 +81,18 @@ impl Data {
             weights.push(1.0 + draws.below(3) as f32);
         }
         // The dense rows lie in two buffers, as those of a stored dataset do.
-        let part = |rows: std::ops::Range<usize>| x.slice(s![rows, ..dense]).iter().map(|&value| 2.0 * value as f32).collect();
+        let part =
+            |rows: std::ops::Range<usize>| x.slice(s![rows, ..dense]).iter().map(|&value| 2.0 * value as f32).collect();
         let blocks = [
             (dense > 0).then(|| Block::Dense(Dense::new(vec![part(0..rows / 3), part(rows / 3..rows)], dense, 0.5))),
             (coded > 0).then(|| Block::Codes(Codes::new(vec![codes], levels.len(), coded))),
             (sparse_width > 0).then(|| Block::Sparse(Sparse::new(vec![sparse], sparse_width))),
         ];
-        Self { examples: Examples::new((0..rows as u32).collect(), labels, weights), blocks: blocks.into_iter().flatten().collect(), x }
+        Self {
+            examples: Examples::new((0..rows as u32).collect(), labels, weights),
+            blocks: blocks.into_iter().flatten().collect(),
+            x,
+        }
     }
 
     pub fn design(&self, bias: bool) -> Design<'static> {
@@ -97,16 +102,24 @@ impl Data {
     /// `weights` has one row a feature, and perhaps a last one of biases.
     pub fn scores(&self, weights: &Array2<f64>) -> Array2<f64> {
         let features = self.x.ncols();
-        let bias = if weights.nrows() > features { weights.row(features).to_owned() } else { Array1::zeros(weights.ncols()) };
+        let bias =
+            if weights.nrows() > features { weights.row(features).to_owned() } else { Array1::zeros(weights.ncols()) };
         self.x.dot(&weights.slice(s![..features, ..])) + bias
     }
 
     pub fn cost(&self, loss: LossKind, penalty: Penalty, weights: &Array2<f64>) -> f64 {
         let Examples { labels, weights: counts, .. } = &self.examples;
         let scores = self.scores(weights);
-        let total: f64 = scores.rows().into_iter().zip(labels).zip(counts).map(|((scores, &label), &count)| f64::from(count) * row_loss(loss, scores, label as usize)).sum();
+        let total: f64 = scores
+            .rows()
+            .into_iter()
+            .zip(labels)
+            .zip(counts)
+            .map(|((scores, &label), &count)| f64::from(count) * row_loss(loss, scores, label as usize))
+            .sum();
         let penalised = weights.slice(s![..self.x.ncols(), ..]);
-        total / self.examples.total_weight() + penalised.iter().map(|w| penalty.l1 * w.abs() + penalty.l2 * w * w / 2.0).sum::<f64>()
+        total / self.examples.total_weight()
+            + penalised.iter().map(|w| penalty.l1 * w.abs() + penalty.l2 * w * w / 2.0).sum::<f64>()
     }
 }
 
@@ -114,15 +127,24 @@ impl Data {
 fn row_loss(loss: LossKind, scores: ArrayView1<f64>, label: usize) -> f64 {
     let shortfalls: Vec<f64> = match scores.len() {
         1 => vec![1.0 - (2.0 * label as f64 - 1.0) * scores[0]],
-        _ => (0..scores.len()).filter(|&class| class != label).map(|class| scores[class] - scores[label] + 1.0).collect(),
+        _ => {
+            (0..scores.len()).filter(|&class| class != label).map(|class| scores[class] - scores[label] + 1.0).collect()
+        }
     };
     match loss {
-        LossKind::Logistic | LossKind::Softmax => shortfalls.iter().map(|shortfall| (shortfall - 1.0).exp()).sum::<f64>().ln_1p(),
+        LossKind::Logistic | LossKind::Softmax => {
+            shortfalls.iter().map(|shortfall| (shortfall - 1.0).exp()).sum::<f64>().ln_1p()
+        }
         LossKind::Hinge => shortfalls.iter().map(|shortfall| shortfall.max(0.0)).sum(),
         LossKind::SquaredHinge => shortfalls.iter().map(|shortfall| shortfall.max(0.0).powi(2)).sum(),
         LossKind::Square if scores.len() == 1 => (scores[0] - label as f64).powi(2) / 2.0,
-        LossKind::Square => scores.iter().enumerate().map(|(class, score)| (score - f64::from(u8::from(class == label))).powi(2) / 2.0).sum(),
+        LossKind::Square => scores
+            .iter()
+            .enumerate()
+            .map(|(class, score)| (score - f64::from(u8::from(class == label))).powi(2) / 2.0)
+            .sum(),
     }
 }
 
-pub const LOSSES: [LossKind; 5] = [LossKind::Logistic, LossKind::Softmax, LossKind::Hinge, LossKind::SquaredHinge, LossKind::Square];
+pub const LOSSES: [LossKind; 5] =
+    [LossKind::Logistic, LossKind::Softmax, LossKind::Hinge, LossKind::SquaredHinge, LossKind::Square];

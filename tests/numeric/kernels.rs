@@ -21,7 +21,10 @@ fn check_products(shape: Shape, outputs: usize, bias: bool) {
     // Rounding in a sum grows with its terms, however much they cancel.
     let compare = |found: &[f32], left: &Array2<f64>, right: &Array2<f64>, start: f64| {
         for ((&found, expected), size) in found.iter().zip(&left.dot(right)).zip(&left.abs().dot(&right.abs())) {
-            assert!((f64::from(found) - start - expected).abs() <= 5e-7 * (start + size), "{found} is not {expected} + {start}");
+            assert!(
+                (f64::from(found) - start - expected).abs() <= 5e-7 * (start + size),
+                "{found} is not {expected} + {start}"
+            );
         }
     };
 
@@ -29,7 +32,8 @@ fn check_products(shape: Shape, outputs: usize, bias: bool) {
     design.scores(&rows, outputs, &design.flatten(weights.mapv(|w| w as f32).view()), &mut scores);
     compare(&scores, &x, &weights, 0.0);
     for (add, x) in [Design::add_gradient, Design::add_squares].into_iter().zip([x.clone(), &x * &x]) {
-        let (mut sums, factors) = (vec![1.0; weights.len()], slopes.iter().map(|&slope| slope as f32).collect::<Vec<_>>());
+        let (mut sums, factors) =
+            (vec![1.0; weights.len()], slopes.iter().map(|&slope| slope as f32).collect::<Vec<_>>());
         add(&design, &rows, outputs, &factors, &mut sums, &rows);
         compare(design.unflatten(sums, outputs).as_slice().unwrap(), &x.t().to_owned(), &slopes, 1.0);
     }
@@ -38,7 +42,11 @@ fn check_products(shape: Shape, outputs: usize, bias: bool) {
 #[test]
 fn dense_products_agree_at_every_width_and_number_of_outputs() {
     for (dense, outputs) in (1..=135).flat_map(|dense| (1..=7).map(move |outputs| (dense, outputs))) {
-        check_products(Shape { rows: 3 + dense % 41, dense, levels: &[], sparse_width: 0, sparse_values: 0 }, outputs, dense % 2 == 0);
+        check_products(
+            Shape { rows: 3 + dense % 41, dense, levels: &[], sparse_width: 0, sparse_values: 0 },
+            outputs,
+            dense % 2 == 0,
+        );
     }
 }
 

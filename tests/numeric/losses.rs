@@ -42,7 +42,11 @@ fn at_zero_softmax_is_ln_k_and_the_hinge_is_k_less_one() {
 fn extreme_scores_stay_finite_and_exact() {
     assert_eq!(evaluate(&*LossKind::Logistic.build(2, 1.0), 0, &[1e6]), (1e6, vec![1.0]));
     assert_close(evaluate(&*LossKind::Softmax.build(3, 1.0), 0, &[-1e6, 1e6, 0.0]).0, 2e6, 1e-7);
-    assert_close(evaluate(&*LossKind::Softmax.build(3, 1.0), 0, &[20.0, 0.0, 0.0]).0 / (2.0 * (-20f64).exp()), 1.0, 1e-6);
+    assert_close(
+        evaluate(&*LossKind::Softmax.build(3, 1.0), 0, &[20.0, 0.0, 0.0]).0 / (2.0 * (-20f64).exp()),
+        1.0,
+        1e-6,
+    );
 }
 
 proptest! {

@@ -19,7 +19,8 @@ pub struct Case {
 
 impl Case {
     pub fn all() -> impl Iterator<Item = Self> {
-        let listed: Vec<(String, usize, LossKind, f64, f64, bool, f64)> = serde_json::from_str(include_str!("optima.json")).unwrap();
+        let listed: Vec<(String, usize, LossKind, f64, f64, bool, f64)> =
+            serde_json::from_str(include_str!("optima.json")).unwrap();
         listed.into_iter().map(|(shape, classes, loss, strength, l1_ratio, bias, minimum)| Self {
             name: format!("{shape} {classes} {loss:?} strength {strength} l1_ratio {l1_ratio} bias {bias}"),
             data: Data::new(Shape::named(&shape), classes),
@@ -32,7 +33,15 @@ impl Case {
     }
 
     pub fn of(shape: Shape, classes: usize, loss: LossKind, penalty: Penalty) -> Self {
-        Self { name: format!("{classes} {loss:?} {penalty:?}"), data: Data::new(shape, classes), classes, loss, penalty, bias: true, minimum: f64::NAN }
+        Self {
+            name: format!("{classes} {loss:?} {penalty:?}"),
+            data: Data::new(shape, classes),
+            classes,
+            loss,
+            penalty,
+            bias: true,
+            minimum: f64::NAN,
+        }
     }
 
     pub fn try_solve(&self, settings: &Settings, start: Option<&Array2<f32>>) -> linclass::Result<Solution> {
@@ -58,7 +67,13 @@ impl Case {
 pub fn check_all(cases: impl Iterator<Item = Case>, fault: impl Fn(&Case) -> Option<String>) {
     let verdicts: Vec<_> = cases.map(|case| fault(&case).map(|fault| format!("{}: {fault}", case.name))).collect();
     let faults: Vec<_> = verdicts.iter().flatten().cloned().collect();
-    assert!(!verdicts.is_empty() && faults.is_empty(), "{} of {} cases:\n{}", faults.len(), verdicts.len(), faults.join("\n"));
+    assert!(
+        !verdicts.is_empty() && faults.is_empty(),
+        "{} of {} cases:\n{}",
+        faults.len(),
+        verdicts.len(),
+        faults.join("\n")
+    );
 }
 
 /// What `f32` scores and the reference's own error may add up to.
@@ -70,15 +85,25 @@ fn dishonesty(case: &Case, solution: &Solution, tolerance: f64) -> Option<String
         && (fit.cost / case.cost(solution) - 1.0).abs() <= ROUNDING
         && distance / (1.0 + distance) <= fit.gap + ROUNDING
         && (!fit.converged || distance <= tolerance + ROUNDING);
-    (!is_honest).then(|| format!("{distance:.2e} from the minimum, but gap {:.2e} ({:?}) and {:?}", fit.gap, fit.gap_kind, fit.stop))
+    (!is_honest).then(|| {
+        format!("{distance:.2e} from the minimum, but gap {:.2e} ({:?}) and {:?}", fit.gap, fit.gap_kind, fit.stop)
+    })
 }
 
 #[test]
 fn every_loss_and_penalty_reaches_the_minimum() {
     check_all(Case::all(), |case| {
         let solution = case.solve(&Settings::default());
-        let short = || format!("{:?} after {} iterations, {:.2e} from the minimum", solution.fit.stop, solution.fit.iterations, case.distance(&solution));
-        dishonesty(case, &solution, 1e-5).or_else(|| (!solution.fit.converged || case.distance(&solution) > 1e-5).then(short))
+        let short = || {
+            format!(
+                "{:?} after {} iterations, {:.2e} from the minimum",
+                solution.fit.stop,
+                solution.fit.iterations,
+                case.distance(&solution)
+            )
+        };
+        dishonesty(case, &solution, 1e-5)
+            .or_else(|| (!solution.fit.converged || case.distance(&solution) > 1e-5).then(short))
     });
 }
 
@@ -87,7 +112,11 @@ fn the_gap_bounds_the_distance_at_any_tolerance_or_limit() {
     for (tolerance, max_iterations) in [(1e-2, 10_000), (1e-3, 10_000), (1e-5, 1), (1e-5, 3)] {
         check_all(Case::all(), |case| {
             let solution = case.solve(&Settings { tolerance, max_iterations, ..Settings::default() });
-            assert!(solution.fit.iterations <= max_iterations && solution.fit.history.len() == solution.fit.iterations, "{}", case.name);
+            assert!(
+                solution.fit.iterations <= max_iterations && solution.fit.history.len() == solution.fit.iterations,
+                "{}",
+                case.name
+            );
             dishonesty(case, &solution, tolerance)
         });
     }
@@ -97,7 +126,8 @@ fn the_gap_bounds_the_distance_at_any_tolerance_or_limit() {
 fn a_tighter_tolerance_comes_closer_or_blames_precision() {
     check_all(Case::all().filter(|case| case.name.starts_with("mixed") && case.bias), |case| {
         let [loose, tight] = [1e-4, 1e-8].map(|tolerance| case.solve(&Settings { tolerance, ..Settings::default() }));
-        let is_closer = case.cost(&tight) <= case.cost(&loose) * (1.0 + 1e-7) && (tight.fit.converged || tight.fit.stop == Stop::Precision);
+        let is_closer = case.cost(&tight) <= case.cost(&loose) * (1.0 + 1e-7)
+            && (tight.fit.converged || tight.fit.stop == Stop::Precision);
         dishonesty(case, &tight, 1e-8).or_else(|| (!is_closer).then(|| format!("{:?}", tight.fit.stop)))
     });
 }
@@ -105,15 +135,21 @@ fn a_tighter_tolerance_comes_closer_or_blames_precision() {
 #[test]
 fn smooth_ridge_problems_end_with_a_duality_gap() {
     let is_smooth_ridge = |case: &Case| case.penalty.l2 > 0.0 && case.loss != LossKind::Hinge;
-    check_all(Case::all().filter(is_smooth_ridge), |case| (case.solve(&Settings::default()).fit.gap_kind != GapKind::Duality).then(|| "an estimate".to_owned()));
+    check_all(Case::all().filter(is_smooth_ridge), |case| {
+        (case.solve(&Settings::default()).fit.gap_kind != GapKind::Duality).then(|| "an estimate".to_owned())
+    });
 }
 
 #[test]
 fn l1_gives_exact_zeros() {
     check_all(Case::all().filter(|case| case.name.starts_with("wide") && case.penalty.l1 > 0.0), |case| {
         let weights = case.solve(&Settings::default()).weights.slice_move(s![..1500, ..]);
-        let (zeros, dust) = (weights.iter().filter(|&&w| w == 0.0).count(), weights.iter().filter(|&&w| w != 0.0 && w.abs() < 1e-7).count());
-        (zeros < weights.len() * 3 / 4 || dust > 0).then(|| format!("{zeros} zeros and {dust} near-zeros in {}", weights.len()))
+        let (zeros, dust) = (
+            weights.iter().filter(|&&w| w == 0.0).count(),
+            weights.iter().filter(|&&w| w != 0.0 && w.abs() < 1e-7).count(),
+        );
+        (zeros < weights.len() * 3 / 4 || dust > 0)
+            .then(|| format!("{zeros} zeros and {dust} near-zeros in {}", weights.len()))
     });
 }
 
@@ -132,20 +168,35 @@ fn large_problems_converge_and_repeat() {
     let tall = Shape { rows: 30_000, dense: 24, levels: &[6, 300], sparse_width: 0, sparse_values: 0 };
     let wide = Shape { rows: 1500, dense: 0, levels: &[], sparse_width: 6000, sparse_values: 30 };
     let problems = [(tall, 2), (tall, 3), (wide, 2), (wide, 5)].into_iter().flat_map(|(shape, classes)| {
-        LOSSES.into_iter().flat_map(move |loss| [0.0, 0.7].map(|l1_ratio| Case::of(shape, classes, loss, Penalty::new(1e-3, l1_ratio))))
+        LOSSES.into_iter().flat_map(move |loss| {
+            [0.0, 0.7].map(|l1_ratio| Case::of(shape, classes, loss, Penalty::new(1e-3, l1_ratio)))
+        })
     });
     check_all(problems.filter(|case| case.loss != LossKind::Softmax), |case| {
-        let [first, again, tight] = [1e-3, 1e-3, 1e-5].map(|tolerance| case.solve(&Settings { tolerance, ..Settings::default() }));
+        let [first, again, tight] =
+            [1e-3, 1e-3, 1e-5].map(|tolerance| case.solve(&Settings { tolerance, ..Settings::default() }));
         assert_eq!(first.weights, again.weights, "{}", case.name);
         assert_close(tight.fit.cost, case.cost(&tight), 1e-6);
-        let is_sound = first.fit.converged && tight.fit.converged && case.cost(&first) * (1.0 - first.fit.gap) <= case.cost(&tight) * (1.0 + ROUNDING);
-        (!is_sound).then(|| format!("{:?} and {:?}, costs {} and {}", first.fit.stop, tight.fit.stop, case.cost(&first), case.cost(&tight)))
+        let is_sound = first.fit.converged
+            && tight.fit.converged
+            && case.cost(&first) * (1.0 - first.fit.gap) <= case.cost(&tight) * (1.0 + ROUNDING);
+        (!is_sound).then(|| {
+            format!(
+                "{:?} and {:?}, costs {} and {}",
+                first.fit.stop,
+                tight.fit.stop,
+                case.cost(&first),
+                case.cost(&tight)
+            )
+        })
     });
 }
 
 #[test]
 fn the_method_follows_the_shape() {
-    let method = |shape, loss, l1_ratio| Case::of(Shape::named(shape), 2, loss, Penalty::new(0.01, l1_ratio)).solve(&Settings::default()).fit.method;
+    let method = |shape, loss, l1_ratio| {
+        Case::of(Shape::named(shape), 2, loss, Penalty::new(0.01, l1_ratio)).solve(&Settings::default()).fit.method
+    };
     assert_eq!(method("dense", LossKind::Logistic, 0.0), Method::QuasiNewton);
     assert_eq!(method("dense", LossKind::Logistic, 1.0), Method::ProximalNewton);
     assert_eq!(method("dense", LossKind::Hinge, 0.0), Method::Multipliers);
@@ -156,7 +207,10 @@ fn the_method_follows_the_shape() {
 fn separable_classes_get_finite_weights_and_are_reported() {
     for loss in [LossKind::Logistic, LossKind::Softmax, LossKind::Hinge, LossKind::SquaredHinge] {
         let solution = Case::of(Shape::named("wide"), 2, loss, Penalty::default()).solve(&Settings::default());
-        assert!(solution.separable && solution.fit.cost < 1e-6 && solution.weights.iter().all(|weight| weight.is_finite()), "{loss:?}");
+        assert!(
+            solution.separable && solution.fit.cost < 1e-6 && solution.weights.iter().all(|weight| weight.is_finite()),
+            "{loss:?}"
+        );
         assert_eq!(solution.fit.converged, !loss.is_likelihood(), "{loss:?}");
     }
 }

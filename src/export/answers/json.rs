@@ -19,7 +19,10 @@ fn key(name: &str) -> String {
 
 impl Spellings {
     pub fn new(model: &Model) -> Self {
-        Self { labels: model.classes.labels.iter().map(ToString::to_string).collect(), keys: model.classes.keys.names().iter().map(|name| key(name)).collect() }
+        Self {
+            labels: model.classes.labels.iter().map(ToString::to_string).collect(),
+            keys: model.classes.keys.names().iter().map(|name| key(name)).collect(),
+        }
     }
 
     #[inline(always)]
@@ -38,19 +41,31 @@ fn push(value: &impl serde::Serialize, out: &mut Vec<u8>) {
     serde_json::to_writer(out, value).expect("plain data serialises into memory");
 }
 
-pub fn write(answers: &Answers, reference: &str, scorer: Scorer, rows: Rows, out: &mut impl Write) -> Result<Vec<Warning>> {
+pub fn write(
+    answers: &Answers,
+    reference: &str,
+    scorer: Scorer,
+    rows: Rows,
+    out: &mut impl Write,
+) -> Result<Vec<Warning>> {
     let is_document = answers.request.layout == Layout::Json;
     let kept: Vec<String> = answers.kept_names().iter().map(|name| key(name)).collect();
     if is_document {
         // A reference has nothing that needs escaping.
-        ["{\"model\":\"", reference, "\",\"predictions\":["].iter().try_for_each(|part| out.write_all(part.as_bytes()))?;
+        ["{\"model\":\"", reference, "\",\"predictions\":["]
+            .iter()
+            .try_for_each(|part| out.write_all(part.as_bytes()))?;
     }
     let mut is_first = is_document;
-    let unseen = scorer.run(rows, |scored| Ok(stretch(answers, &kept, &scored)), |bytes| {
-        let leading_comma = usize::from(!bytes.is_empty() && std::mem::take(&mut is_first));
-        Ok(out.write_all(&bytes[leading_comma..])?)
-    })?;
-    let warnings = unseen.warnings(answers.model);
+    let doubts = scorer.run(
+        rows,
+        |scored| Ok(stretch(answers, &kept, &scored)),
+        |bytes| {
+            let leading_comma = usize::from(!bytes.is_empty() && std::mem::take(&mut is_first));
+            Ok(out.write_all(&bytes[leading_comma..])?)
+        },
+    )?;
+    let warnings = doubts.warnings(answers.model);
     if is_document {
         out.write_all(b"],\"warnings\":")?;
         serde_json::to_writer(&mut *out, &warnings).map_err(std::io::Error::from)?;

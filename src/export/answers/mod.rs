@@ -91,7 +91,13 @@ impl Answers<'_> {
     }
 
     fn kept_names(&self) -> Vec<String> {
-        const TAKEN: [&str; 8] = ["label", "probabilities", "scores", "distance", "score", "base", "contributions", "remainder"];
-        self.request.wish.keep.iter().map(|name| if TAKEN.contains(&name.as_str()) { format!("input_{name}") } else { name.clone() }).collect()
+        const TAKEN: [&str; 8] =
+            ["label", "probabilities", "scores", "distance", "score", "base", "contributions", "remainder"];
+        self.request
+            .wish
+            .keep
+            .iter()
+            .map(|name| if TAKEN.contains(&name.as_str()) { format!("input_{name}") } else { name.clone() })
+            .collect()
     }
 }

@@ -21,7 +21,13 @@ impl Graph {
     pub fn node(&self, name: String, operator: &str, inputs: &[&str], attribute: Vec<Attribute>) -> String {
         let domain = if operator == "LabelEncoder" { "ai.onnx.ml" } else { "" }.to_owned();
         let input = inputs.iter().map(|&input| input.to_owned()).collect();
-        self.0.borrow_mut().node.push(Node { input, output: vec![name.clone()], op_type: operator.to_owned(), attribute, domain });
+        self.0.borrow_mut().node.push(Node {
+            input,
+            output: vec![name.clone()],
+            op_type: operator.to_owned(),
+            attribute,
+            domain,
+        });
         name
     }
 
@@ -45,7 +51,12 @@ impl Graph {
 
     pub fn array<D: Dimension>(&self, array: ArrayView<f64, D>) -> String {
         let dims = array.shape().iter().map(|&length| length as i64).collect();
-        self.constant(Tensor { dims, data_type: DOUBLE, double_data: array.iter().copied().collect(), ..Tensor::default() })
+        self.constant(Tensor {
+            dims,
+            data_type: DOUBLE,
+            double_data: array.iter().copied().collect(),
+            ..Tensor::default()
+        })
     }
 
     pub fn number(&self, value: f64) -> String {
@@ -61,7 +72,12 @@ impl Graph {
     }
 
     pub fn ints(&self, values: Vec<i64>) -> String {
-        self.constant(Tensor { dims: vec![values.len() as i64], data_type: INT64, int64_data: values, ..Tensor::default() })
+        self.constant(Tensor {
+            dims: vec![values.len() as i64],
+            data_type: INT64,
+            int64_data: values,
+            ..Tensor::default()
+        })
     }
 
     /// `value operator constant`, for whole numbers.
@@ -79,6 +95,10 @@ impl Graph {
     }
 
     pub fn lookup(&self, value: &str, keys: Attribute, values: Vec<i64>, default: i64) -> String {
-        self.with("LabelEncoder", &[value], vec![keys, Attribute::ints("values_int64s", values), Attribute::int("default_int64", default)])
+        self.with(
+            "LabelEncoder",
+            &[value],
+            vec![keys, Attribute::ints("values_int64s", values), Attribute::int("default_int64", default)],
+        )
     }
 }

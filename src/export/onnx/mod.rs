@@ -18,9 +18,14 @@ use crate::table::Kind;
 const MOST_WEIGHTS: usize = 200_000_000;
 
 pub fn encode(model: &Model, reference: &str) -> Result<Vec<u8>> {
-    ensure!(model.weights().len() <= MOST_WEIGHTS, Unsupported, "the model has more weights than an ONNX file can hold");
+    ensure!(
+        model.weights().len() <= MOST_WEIGHTS,
+        Unsupported,
+        "the model has more weights than an ONNX file can hold"
+    );
     let (graph, weights) = (Graph::default(), model.weights().mapv(f64::from));
-    let values: Vec<String> = model.features.inputs.iter().map(|input| declare(&graph, input)).collect::<Result<_>>()?;
+    let values: Vec<String> =
+        model.features.inputs.iter().map(|input| declare(&graph, input)).collect::<Result<_>>()?;
     let builder = Builder { graph: &graph, inputs: &model.features.inputs, values: &values };
     let mut scores = graph.array(weights.row(weights.nrows() - 1));
     for (encoder, start) in model.features.spans() {
@@ -29,10 +34,22 @@ pub fn encode(model: &Model, reference: &str) -> Result<Vec<u8>> {
         }
     }
     decide(&graph, model, &scores);
-    let classes = proto::Entry { key: "classes".to_owned(), value: serde_json::Value::from(model.classes.labels.clone()).to_string() };
-    let opset_import = [("", 13), ("ai.onnx.ml", 2)].map(|(domain, version)| proto::OperatorSet { domain: domain.to_owned(), version }).into();
+    let classes = proto::Entry {
+        key: "classes".to_owned(),
+        value: serde_json::Value::from(model.classes.labels.clone()).to_string(),
+    };
+    let opset_import = [("", 13), ("ai.onnx.ml", 2)]
+        .map(|(domain, version)| proto::OperatorSet { domain: domain.to_owned(), version })
+        .into();
     let graph = Some(proto::Graph { name: reference.to_owned(), ..graph.0.into_inner() });
-    Ok(proto::Model { ir_version: 7, producer_name: "linclass".to_owned(), graph, opset_import, metadata_props: vec![classes] }.encode_to_vec())
+    Ok(proto::Model {
+        ir_version: 7,
+        producer_name: "linclass".to_owned(),
+        graph,
+        opset_import,
+        metadata_props: vec![classes],
+    }
+    .encode_to_vec())
 }
 
 /// Adds an input, and returns it as a column of doubles (NaN is missing), of states, or as a matrix.
@@ -41,15 +58,25 @@ fn declare(graph: &Graph, input: &Input) -> Result<String> {
     let is_free = !["label", "probabilities", ""].contains(&name.as_str()) && !name.starts_with(PREFIX);
     ensure!(is_free, Unsupported, "column {} has a name that the ONNX graph itself uses", quoted(name));
     let (element, width, value) = match input.kind {
-        Kind::Text => bail!(Unsupported, "column {} is text, and ONNX cannot split words exactly as linclass does", quoted(name)),
+        Kind::Text => {
+            bail!(Unsupported, "column {} is text, and ONNX cannot split words exactly as linclass does", quoted(name))
+        }
         Kind::Number | Kind::Datetime => {
-            let blank = |value: String, sentinel| graph.op("Where", &[&graph.op("Equal", &[&value, &graph.number(sentinel)]), &graph.number(f64::NAN), &value]);
+            let blank = |value: String, sentinel| {
+                graph.op(
+                    "Where",
+                    &[&graph.op("Equal", &[&value, &graph.number(sentinel)]), &graph.number(f64::NAN), &value],
+                )
+            };
             (DOUBLE, 1, sentinels(input).fold(name.clone(), blank))
         }
         Kind::Boolean | Kind::Category => {
-            let states = level_spellings(input).into_iter().map(|(spelling, level)| (spelling, level.map_or(input.levels.len() as i64, i64::from)));
+            let states = level_spellings(input)
+                .into_iter()
+                .map(|(spelling, level)| (spelling, level.map_or(input.levels.len() as i64, i64::from)));
             // Files often have a space after each comma.
-            let (keys, states) = states.flat_map(|(spelling, state)| [(format!(" {spelling}"), state), (spelling, state)]).unzip();
+            let (keys, states) =
+                states.flat_map(|(spelling, state)| [(format!(" {spelling}"), state), (spelling, state)]).unzip();
             (STRING, 1, graph.lookup(name, Attribute::strings("keys_strings", keys), states, -1))
         }
         Kind::Vector | Kind::Sparse => (FLOAT, input.width, graph.cast(name, DOUBLE)),
@@ -69,18 +96,29 @@ impl Builder<'_> {
     fn scores(&self, encoder: &Encoder, weights: ArrayView2<f64>) -> Option<String> {
         let (graph, x) = (self.graph, &self.values[encoder.input()]);
         let scaled = |x: &str| {
-            let (centers, factors): (Vec<_>, Vec<_>) = (0..encoder.width()).map(|feature| encoder.affine(feature)).map(|affine| (affine.center, affine.factor)).unzip();
-            let features = graph.op("Mul", &[&graph.op("Sub", &[x, &graph.numbers(&centers)]), &graph.numbers(&factors)]);
+            let (centers, factors): (Vec<_>, Vec<_>) = (0..encoder.width())
+                .map(|feature| encoder.affine(feature))
+                .map(|affine| (affine.center, affine.factor))
+                .unzip();
+            let features =
+                graph.op("Mul", &[&graph.op("Sub", &[x, &graph.numbers(&centers)]), &graph.numbers(&factors)]);
             // Whatever is missing lies at the centre, unless it has been filled in.
             graph.op("Where", &[&graph.is_nan(&features), &graph.number(0.0), &features])
         };
-        let columns = |places: Vec<i64>| graph.with("Gather", &[x, &graph.ints(places)], vec![Attribute::int("axis", 1)]);
+        let columns =
+            |places: Vec<i64>| graph.with("Gather", &[x, &graph.ints(places)], vec![Attribute::int("axis", 1)]);
         let features = match encoder {
             Encoder::Number(number) => scaled(&graph.op("Where", &[&graph.is_nan(x), &graph.number(number.fill), x])),
-            Encoder::Missing(input) => graph.cast(&graph.is_nan(&if self.inputs[*input].kind.is_scalar() { x.clone() } else { columns(vec![0]) }), DOUBLE),
+            Encoder::Missing(input) => graph.cast(
+                &graph.is_nan(&if self.inputs[*input].kind.is_scalar() { x.clone() } else { columns(vec![0]) }),
+                DOUBLE,
+            ),
             Encoder::Vector(_) => scaled(x),
             Encoder::Sparse(_) if encoder.width() == 0 => return None,
-            Encoder::Sparse(sparse) => sparse.used.as_ref().map_or_else(|| x.clone(), |used| columns(used.iter().copied().map(i64::from).collect())),
+            Encoder::Sparse(sparse) => sparse
+                .used
+                .as_ref()
+                .map_or_else(|| x.clone(), |used| columns(used.iter().copied().map(i64::from).collect())),
             Encoder::Bins(bins) => return Some(self.bins(bins, weights)),
             Encoder::OneHot(one_hot) => return Some(self.one_hot(one_hot, weights)),
             Encoder::Text(_) => unreachable!("text inputs are refused"),
@@ -92,24 +130,39 @@ impl Builder<'_> {
     fn bins(&self, Bins { input, knots }: &Bins, weights: ArrayView2<f64>) -> String {
         let (graph, x) = (self.graph, &self.values[*input]);
         let lengths: Vec<f64> = knots.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        let along = graph.op("Div", &[&graph.op("Sub", &[x, &graph.numbers(&knots[..lengths.len()])]), &graph.numbers(&lengths)]);
+        let along = graph
+            .op("Div", &[&graph.op("Sub", &[x, &graph.numbers(&knots[..lengths.len()])]), &graph.numbers(&lengths)]);
         let shares = graph.op("Clip", &[&along, &graph.number(0.0), &graph.number(1.0)]);
-        let rises = graph.op("MatMul", &[&shares, &graph.array((&weights.slice(s![1.., ..]) - &weights.slice(s![..-1, ..])).view())]);
-        graph.op("Where", &[&graph.is_nan(x), &graph.number(0.0), &graph.op("Add", &[&rises, &graph.array(weights.row(0))])])
+        let rises = graph.op(
+            "MatMul",
+            &[&shares, &graph.array((&weights.slice(s![1.., ..]) - &weights.slice(s![..-1, ..])).view())],
+        );
+        graph.op(
+            "Where",
+            &[&graph.is_nan(x), &graph.number(0.0), &graph.op("Add", &[&rises, &graph.array(weights.row(0))])],
+        )
     }
 
     fn one_hot(&self, one_hot: &OneHot, weights: ArrayView2<f64>) -> String {
         let graph = self.graph;
         let join = |(state, is_unseen): (String, String), factor: &Factor| {
             let own = self.state(factor);
-            (graph.op("Add", &[&graph.by(&state, "Mul", factor.states() as i64), &own]), graph.op("Or", &[&is_unseen, &graph.by(&own, "Less", 0)]))
+            (
+                graph.op("Add", &[&graph.by(&state, "Mul", factor.states() as i64), &own]),
+                graph.op("Or", &[&is_unseen, &graph.by(&own, "Less", 0)]),
+            )
         };
         let (state, is_unseen) = one_hot.factors.iter().fold((graph.int(0), graph.by(&graph.int(0), "Less", 0)), join);
         // A last row of zeros is for the states that have no feature.
         let row = |state: Option<u64>| one_hot.feature(state).map_or(weights.nrows() as i64, i64::from);
         let known = one_hot.states.iter().chain(&one_hot.base).map(|&state| (state as i64, row(Some(state))));
         let (keys, rows) = known.chain([(-1, row(None))]).unzip();
-        let rows = graph.lookup(&graph.op("Where", &[&is_unseen, &graph.int(-1), &state]), Attribute::ints("keys_int64s", keys), rows, row(None));
+        let rows = graph.lookup(
+            &graph.op("Where", &[&is_unseen, &graph.int(-1), &state]),
+            Attribute::ints("keys_int64s", keys),
+            rows,
+            row(None),
+        );
         let table = ndarray::concatenate![Axis(0), weights, Array2::zeros((1, weights.ncols()))];
         graph.op("Gather", &[&graph.array(table.view()), &graph.flat(&rows)])
     }
@@ -120,7 +173,13 @@ impl Builder<'_> {
         let (graph, x) = (self.graph, &self.values[factor.input]);
         let count = |unit: f64| {
             let known = graph.op("Where", &[&graph.is_nan(x), &graph.number(0.0), x]);
-            graph.cast(&graph.op("Div", &[&graph.op("Add", &[&known, &graph.number(DAYS_BEFORE_1970 * 86_400.0)]), &graph.number(unit)]), INT64)
+            graph.cast(
+                &graph.op(
+                    "Div",
+                    &[&graph.op("Add", &[&known, &graph.number(DAYS_BEFORE_1970 * 86_400.0)]), &graph.number(unit)],
+                ),
+                INT64,
+            )
         };
         let state = match &factor.aspect {
             Aspect::Level(_) => return x.clone(),
@@ -129,12 +188,21 @@ impl Builder<'_> {
             Aspect::Weekday => graph.by(&graph.by(&count(86_400.0), "Add", 2), "Mod", 7),
             Aspect::Month => {
                 // The day within its century, then within its year; from March on, five months are always 153 days.
-                let within = |days: &str, cycle: i64| graph.by(&graph.by(&graph.by(&graph.by(days, "Mul", 4), "Add", 3), "Mod", cycle), "Div", 4);
+                let within = |days: &str, cycle: i64| {
+                    graph.by(&graph.by(&graph.by(&graph.by(days, "Mul", 4), "Add", 3), "Mod", cycle), "Div", 4)
+                };
                 let day = within(&within(&count(86_400.0), 146_097), 1461);
-                graph.by(&graph.by(&graph.by(&graph.by(&graph.by(&day, "Mul", 5), "Add", 2), "Div", 153), "Add", 2), "Mod", 12)
+                graph.by(
+                    &graph.by(&graph.by(&graph.by(&graph.by(&day, "Mul", 5), "Add", 2), "Div", 153), "Add", 2),
+                    "Mod",
+                    12,
+                )
             }
             Aspect::Range(edges) => {
-                let reached = graph.cast(&graph.op("GreaterOrEqual", &[x, &graph.numbers(&[&edges[..], &[f64::INFINITY]].concat())]), INT64);
+                let reached = graph.cast(
+                    &graph.op("GreaterOrEqual", &[x, &graph.numbers(&[&edges[..], &[f64::INFINITY]].concat())]),
+                    INT64,
+                );
                 graph.op("ReduceSum", &[&reached, &graph.ints(vec![1])])
             }
         };
@@ -151,22 +219,41 @@ fn decide(graph: &Graph, model: &Model, scores: &str) {
     }
     let mut chances = None;
     if let Some(calibration) = &head.calibration {
-        let logits = graph.op("Add", &[&graph.op("Mul", &[&merits, &graph.number(calibration.scale)]), &graph.numbers(&calibration.offsets)]);
+        let logits = graph.op(
+            "Add",
+            &[&graph.op("Mul", &[&merits, &graph.number(calibration.scale)]), &graph.numbers(&calibration.offsets)],
+        );
         let chances = chances.insert(graph.node("probabilities".to_owned(), "Softmax", &[&logits], Vec::new()));
         merits = match &head.rule {
             Rule::Weighted(weights) => graph.op("Mul", &[chances, &graph.numbers(weights)]),
-            Rule::Costs(costs) => graph.op("MatMul", &[chances, &graph.array(Array2::from_shape_fn((classes, classes), |(actual, given)| -costs[given][actual]).view())]),
+            Rule::Costs(costs) => graph.op(
+                "MatMul",
+                &[
+                    chances,
+                    &graph.array(
+                        Array2::from_shape_fn((classes, classes), |(actual, given)| -costs[given][actual]).view(),
+                    ),
+                ],
+            ),
             // The other class gets the threshold itself, less the smallest step, so that reaching it is enough.
             Rule::Threshold(threshold) => {
-                let of_classes = |positive: f64, other: f64| graph.numbers(&[0, 1].map(|class| if Some(class) == head.positive { positive } else { other }));
-                graph.op("Add", &[&graph.op("Mul", &[chances, &of_classes(1.0, 0.0)]), &of_classes(0.0, threshold.next_down())])
+                let of_classes = |positive: f64, other: f64| {
+                    graph.numbers(&[0, 1].map(|class| if Some(class) == head.positive { positive } else { other }))
+                };
+                graph.op(
+                    "Add",
+                    &[&graph.op("Mul", &[chances, &of_classes(1.0, 0.0)]), &of_classes(0.0, threshold.next_down())],
+                )
             }
         };
     }
     let mut class = graph.with("ArgMax", &[&merits], vec![Attribute::int("axis", 1)]);
     if let Some((chances, least)) = chances.as_ref().zip(head.min_confidence) {
         let confidence = graph.with("GatherElements", &[chances, &class], vec![Attribute::int("axis", 1)]);
-        class = graph.op("Where", &[&graph.op("Less", &[&confidence, &graph.number(least)]), &graph.int(classes as i64), &class]);
+        class = graph.op(
+            "Where",
+            &[&graph.op("Less", &[&confidence, &graph.number(least)]), &graph.int(classes as i64), &class],
+        );
     }
     let labels = labels(model);
     graph.0.borrow_mut().output.push(ValueInfo::rows("label", labels.data_type, None));
@@ -176,11 +263,18 @@ fn decide(graph: &Graph, model: &Model, scores: &str) {
 
 /// Text labels end with an empty one, for no answer.
 fn labels(model: &Model) -> Tensor {
-    let (labels, list) = (model.classes.labels.iter(), Tensor { dims: vec![model.classes.len() as i64], ..Tensor::default() });
+    let (labels, list) =
+        (model.classes.labels.iter(), Tensor { dims: vec![model.classes.len() as i64], ..Tensor::default() });
     match model.tensor_label_type() {
-        LabelType::Boolean => Tensor { data_type: BOOL, int32_data: labels.map(|label| i32::from(label == true)).collect(), ..list },
-        LabelType::Integer => Tensor { data_type: INT64, int64_data: labels.filter_map(|label| label.as_i64()).collect(), ..list },
-        LabelType::Number => Tensor { data_type: DOUBLE, double_data: labels.filter_map(|label| label.as_f64()).collect(), ..list },
+        LabelType::Boolean => {
+            Tensor { data_type: BOOL, int32_data: labels.map(|label| i32::from(label == true)).collect(), ..list }
+        }
+        LabelType::Integer => {
+            Tensor { data_type: INT64, int64_data: labels.filter_map(|label| label.as_i64()).collect(), ..list }
+        }
+        LabelType::Number => {
+            Tensor { data_type: DOUBLE, double_data: labels.filter_map(|label| label.as_f64()).collect(), ..list }
+        }
         LabelType::Text => {
             let string_data = [model.classes.keys.names(), &[String::new()]].concat();
             Tensor { dims: vec![string_data.len() as i64], data_type: STRING, string_data, ..list }

@@ -125,8 +125,12 @@ impl ValueInfo {
     /// A tensor of any number of rows, each of `width` values if that is given.
     pub fn rows(name: &str, elem_type: i32, width: Option<usize>) -> Self {
         let rows = Dimension { value: None, name: Some("rows".to_owned()) };
-        let dim = [rows].into_iter().chain(width.map(|width| Dimension { value: Some(width as i64), name: None })).collect();
-        Self { name: name.to_owned(), kind: Some(Type { tensor: Some(TensorType { elem_type, shape: Some(Shape { dim }) }) }) }
+        let dim =
+            [rows].into_iter().chain(width.map(|width| Dimension { value: Some(width as i64), name: None })).collect();
+        Self {
+            name: name.to_owned(),
+            kind: Some(Type { tensor: Some(TensorType { elem_type, shape: Some(Shape { dim }) }) }),
+        }
     }
 }
 

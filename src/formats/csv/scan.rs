@@ -35,7 +35,11 @@ fn quote_at(text: &[u8], open: usize, delimiter: u8) -> Quote {
     // Tab-separated text is seldom quoted at all, so quotes around whole rows are two strays.
     let spans_rows = || delimiter == b'\t' && inside.contains(&b'\t') && inside.contains(&b'\n');
     let ends_field = text.get(end).is_none_or(|&next| matches!(next, b'\n' | b'\r') || next == delimiter);
-    if ends_field && inside.len() <= LONGEST_QUOTE && !spans_rows() { Quote::Closed(close, end, doubled) } else { Quote::Stray }
+    if ends_field && inside.len() <= LONGEST_QUOTE && !spans_rows() {
+        Quote::Closed(close, end, doubled)
+    } else {
+        Quote::Stray
+    }
 }
 
 /// Where the last whole record ends, in text that starts with a record and may go on.

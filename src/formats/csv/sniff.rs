@@ -35,7 +35,10 @@ pub fn delimiter(head: &str, context: &Context) -> u8 {
         (delimiter, (named.map_or(0, |(_, count)| count), merit))
     };
     let present = CANDIDATES.iter().filter(|&&delimiter| delimiter == b'\n' || head.as_bytes().contains(&delimiter));
-    present.map(rate).reduce(|best, next| if next.1 > best.1 { next } else { best }).map_or(b',', |(delimiter, _)| delimiter)
+    present
+        .map(rate)
+        .reduce(|best, next| if next.1 > best.1 { next } else { best })
+        .map_or(b',', |(delimiter, _)| delimiter)
 }
 
 /// High when the rows have one width and their cells hold no other delimiter.
@@ -49,8 +52,12 @@ fn merit(rows: &[Row], delimiter: u8) -> f64 {
         return 0.0;
     }
     let is_clean = |cell: &&String| {
-        let has_spaced_digits = || cell.as_bytes().windows(3).any(|w| w[0].is_ascii_digit() && w[1] == b' ' && w[2].is_ascii_digit()) && !cell.contains(':');
-        !(cell.contains(['\t', ';', '|', ',', '"']) || has_spaced_digits()) || number::meanings(cell) != number::Meanings::default()
+        let has_spaced_digits = || {
+            cell.as_bytes().windows(3).any(|w| w[0].is_ascii_digit() && w[1] == b' ' && w[2].is_ascii_digit())
+                && !cell.contains(':')
+        };
+        !(cell.contains(['\t', ';', '|', ',', '"']) || has_spaced_digits())
+            || number::meanings(cell) != number::Meanings::default()
     };
     let cells = || regular().flat_map(|row| row.iter().take(50));
     let clean = cells().filter(is_clean).count() as f64 / cells().count() as f64;

@@ -13,7 +13,8 @@ pub struct Records(pub Format);
 
 impl Pieces for Records {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
-        let mut gatherer = Gatherer { emit, limits: context.limits, columns: IndexMap::default(), rows: 0, bytes: 0, is_wanted: true };
+        let mut gatherer =
+            Gatherer { emit, limits: context.limits, columns: IndexMap::default(), rows: 0, bytes: 0, is_wanted: true };
         super::read_file(context, self.0, &mut gatherer)?;
         if gatherer.is_wanted {
             gatherer.flush()?;
@@ -52,7 +53,10 @@ impl Gatherer<'_, '_> {
 
 impl Fields for Gatherer<'_, '_> {
     fn wants(&mut self, name: &str) -> Result<Wanted> {
-        let slot = self.columns.get_index_of(name).unwrap_or_else(|| self.columns.insert_full(name.to_owned(), Default::default()).0);
+        let slot = self
+            .columns
+            .get_index_of(name)
+            .unwrap_or_else(|| self.columns.insert_full(name.to_owned(), Default::default()).0);
         within!(self.limits, max_columns, self.columns.len(), "columns");
         Ok(Wanted::Cell(slot))
     }
@@ -67,7 +71,11 @@ impl Fields for Gatherer<'_, '_> {
             Cell::Vector(vector) => size_of_val(vector) * (self.rows - cells.rows() + 1),
             _ => 0,
         };
-        ensure!(self.bytes as u64 <= self.limits.max_archive_bytes, LimitExceeded, "the vector is too wide for so many rows to lack it");
+        ensure!(
+            self.bytes as u64 <= self.limits.max_archive_bytes,
+            LimitExceeded,
+            "the vector is too wide for so many rows to lack it"
+        );
         cells.pad(self.rows);
         cells.push(cell)
     }

@@ -27,7 +27,9 @@ pub fn recognise(head: &str) -> Option<Format> {
         return (opens_with(rest, &['{', '[', ']']) || head.trim_end().ends_with(']')).then_some(Format::Json);
     }
     let inside = after(head, "{")?;
-    let holds_records = |rest: &str| after(rest, ":").and_then(|rest| after(rest, "[")).is_some_and(|rest| opens_with(rest, &['{', ']']));
+    let holds_records = |rest: &str| {
+        after(rest, ":").and_then(|rest| after(rest, "[")).is_some_and(|rest| opens_with(rest, &['{', ']']))
+    };
     if after(inside, "\"rows\"").is_some_and(holds_records) {
         return Some(Format::Json);
     }
@@ -64,20 +66,30 @@ pub fn read_file(context: &Context, format: Format, fields: &mut impl Fields) ->
         for (number, line) in (first..).zip(lines(&rows)).filter(|(_, line)| !line.is_empty()) {
             let mut json = serde_json::Deserializer::from_str(line);
             if let Err(error) = Record(&mut parser).deserialize(&mut json).and_then(|()| json.end()) {
-                return parser.failure(|| {
-                    let message = error.to_string();
-                    let cause = message.split(" at line ").next().unwrap_or_default();
-                    Code::InvalidFile.because(format!("the JSON is not valid: {cause} at line {number} column {}", error.column()))
-                });
+                return parser.failure(|| invalid(&error, number));
             }
         }
     }
     Ok(())
 }
 
-fn read_with<'de, R: serde_json::de::Read<'de>>(json: &mut serde_json::Deserializer<R>, mut parser: Parser<impl Fields>) -> Result<()> {
-    let Err(error) = json.deserialize_any(Document { parser: &mut parser, is_top: true }).and_then(|()| json.end()) else { return Ok(()) };
-    parser.failure(|| if error.is_io() { io::Error::from(error).into() } else { Code::InvalidFile.because(format!("the JSON is not valid: {error}")) })
+fn read_with<'de, R: serde_json::de::Read<'de>>(
+    json: &mut serde_json::Deserializer<R>,
+    mut parser: Parser<impl Fields>,
+) -> Result<()> {
+    let Err(error) = json.deserialize_any(Document { parser: &mut parser, is_top: true }).and_then(|()| json.end())
+    else {
+        return Ok(());
+    };
+    parser.failure(|| if error.is_io() { io::Error::from(error).into() } else { invalid(&error, error.line()) })
+}
+
+fn invalid(error: &serde_json::Error, line: usize) -> crate::Error {
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let hint =
+        if cause == "expected value" { "; JSON has no NaN or Infinity, and a missing value is null" } else { "" };
+    Code::InvalidFile.because(format!("the JSON is not valid: {cause} at line {line} column {}{hint}", error.column()))
 }
 
 struct Document<'p, 'a, F> {
@@ -97,7 +109,11 @@ impl<'de, F: Fields> Visitor<'de> for Document<'_, '_, F> {
     type Value = ();
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(if self.is_top { "an array of objects, or {\"rows\": […]}" } else { "`rows` to be an array of objects" })
+        out.write_str(if self.is_top {
+            "an array of objects, or {\"rows\": […]}"
+        } else {
+            "`rows` to be an array of objects"
+        })
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut rows: A) -> Result<(), A::Error> {
@@ -117,7 +133,10 @@ impl<'de, F: Fields> Visitor<'de> for Document<'_, '_, F> {
         while let Some(key) = entries.next_key()? {
             match key {
                 Key::Rows if has_rows => return Err(de::Error::duplicate_field("rows")),
-                Key::Rows => has_rows = entries.next_value_seed(Document { parser: self.parser, is_top: false }).map(|()| true)?,
+                Key::Rows => {
+                    has_rows =
+                        entries.next_value_seed(Document { parser: self.parser, is_top: false }).map(|()| true)?
+                }
                 Key::Other => drop(entries.next_value::<IgnoredAny>()?),
             }
         }

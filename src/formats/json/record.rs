@@ -61,7 +61,8 @@ impl<'a, F: Fields> Parser<'a, F> {
     fn check<T, E: de::Error>(&mut self, result: Result<T>) -> Result<T, E> {
         result.map_err(|error| {
             let is_of_a_row = matches!(error.code, Code::InvalidRow | Code::InvalidFile | Code::LimitExceeded);
-            self.stopped = Some(Err(if is_of_a_row { error.at(format_args!("row {}", self.records + 1)) } else { error }));
+            self.stopped =
+                Some(Err(if is_of_a_row { error.at(format_args!("row {}", self.records + 1)) } else { error }));
             E::custom("")
         })
     }

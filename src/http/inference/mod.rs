@@ -75,7 +75,11 @@ pub struct ServerMetadata {
 /// Describe the server
 #[utoipa::path(get, path = "/v2", tag = "inference protocol", responses((status = 200, description = "The server", body = ServerMetadata)))]
 async fn server_metadata() -> Json<ServerMetadata> {
-    Json(ServerMetadata { name: "linclass", version: env!("CARGO_PKG_VERSION"), extensions: vec!["binary_tensor_data"] })
+    Json(ServerMetadata {
+        name: "linclass",
+        version: env!("CARGO_PKG_VERSION"),
+        extensions: vec!["binary_tensor_data"],
+    })
 }
 
 /// The same as `/health/live`
@@ -105,7 +109,8 @@ pub struct ModelMetadata {
 
 async fn metadata(service: Shared, reference: String) -> Reply<Json<ModelMetadata>> {
     let (version, served) = service.model(&reference).await?;
-    let (model, rows) = (&served.model, service.store.versions(&version.row.name, &Window { after: None, limit: 999 }).await?);
+    let (model, rows) =
+        (&served.model, service.store.versions(&version.row.name, &Window { after: None, limit: 999 }).await?);
     let input = |input: &crate::features::Input| match input.kind {
         Kind::Number => TensorInfo::new(&input.name, Datatype::Fp64, 1),
         Kind::Vector | Kind::Sparse => TensorInfo::new(&input.name, Datatype::Fp32, input.width),

@@ -53,7 +53,8 @@ pub fn outputs(model: &Model) -> Vec<TensorInfo> {
         LabelType::Number => Datatype::Fp64,
         LabelType::Text => Datatype::Bytes,
     };
-    let chances = model.head.has_probabilities().then(|| TensorInfo::new("predict_proba", Datatype::Fp64, model.classes.len()));
+    let chances =
+        model.head.has_probabilities().then(|| TensorInfo::new("predict_proba", Datatype::Fp64, model.classes.len()));
     [TensorInfo::new("predict", label, 1)].into_iter().chain(chances).collect()
 }
 
@@ -65,7 +66,10 @@ fn decompressed(headers: &HeaderMap, body: Bytes, limit: usize) -> Result<Bytes>
         Some(_) => bail!(MalformedRequest, "Content-Encoding must be gzip or deflate"),
     };
     let mut plain = Vec::new();
-    decoder.take(limit as u64 + 1).read_to_end(&mut plain).map_err(|error| Code::MalformedRequest.because(format!("the body cannot be decompressed: {error}")))?;
+    decoder
+        .take(limit as u64 + 1)
+        .read_to_end(&mut plain)
+        .map_err(|error| Code::MalformedRequest.because(format!("the body cannot be decompressed: {error}")))?;
     ensure!(plain.len() <= limit, LimitExceeded, "the body decompresses to over {limit} bytes; use /predict");
     Ok(plain.into())
 }
@@ -85,10 +89,23 @@ fn columns<'a>(model: &Model, tensors: &'a [Tensor], mut binary: &'a [u8]) -> Re
             }
             let read: Vec<Column> = match fed {
                 [input] if !input.kind.is_scalar() && (matrix.width > 1 || input.width == 1) => vec![matrix.vectors()?],
-                _ if matrix.width == fed.len() => (0..matrix.width).map(|place| matrix.column(place)).collect::<Result<_>>()?,
-                _ => bail!(InvalidRow, "its rows have {} values, but it stands for {}", matrix.width, listed(fed.iter().map(|input| &input.name))),
+                _ if matrix.width == fed.len() => {
+                    (0..matrix.width).map(|place| matrix.column(place)).collect::<Result<_>>()?
+                }
+                _ => bail!(
+                    InvalidRow,
+                    "its rows have {} values, but it stands for {}",
+                    matrix.width,
+                    listed(fed.iter().map(|input| &input.name))
+                ),
             };
-            ensure!(names.is_empty() || batch.rows == matrix.rows, InvalidRow, "it has {} rows, and the tensor before it {}", matrix.rows, batch.rows);
+            ensure!(
+                names.is_empty() || batch.rows == matrix.rows,
+                InvalidRow,
+                "it has {} rows, and the tensor before it {}",
+                matrix.rows,
+                batch.rows
+            );
             names.extend(fed.iter().map(|input| input.name.clone()));
             batch.columns.extend(read);
             batch.rows = matrix.rows;
@@ -105,12 +122,20 @@ pub fn answer(model: &Model, version: &VersionRow, headers: &HeaderMap, body: By
     let Some((json, binary)) = json_length.and_then(|length| body.split_at_checked(length)) else {
         bail!(MalformedRequest, "Inference-Header-Content-Length must be a length within the body")
     };
-    let request: Inference = serde_json::from_slice(json).map_err(|error| Code::MalformedRequest.because(format!("the request is not valid: {error}")))?;
+    let request: Inference = serde_json::from_slice(json)
+        .map_err(|error| Code::MalformedRequest.because(format!("the request is not valid: {error}")))?;
     let (names, batch) = columns(model, &request.inputs, binary)?;
-    ensure!(batch.rows * model.classes.len() <= limit / 16, LimitExceeded, "the reply would be too large to hold in memory; use /predict");
-    let (mut labels, mut chances, is_text) = (Vec::new(), vec![0.0; batch.rows * model.classes.len()], model.tensor_label_type() == LabelType::Text);
-    let unseen = Scorer::new(model, &Wish::default()).run(Rows::Batch(&names, &batch), Ok, |scored| {
-        for (scores, chances) in scored.scores.chunks_exact(model.outputs()).zip(chances.chunks_exact_mut(model.classes.len())) {
+    ensure!(
+        batch.rows * model.classes.len() <= limit / 16,
+        LimitExceeded,
+        "the reply would be too large to hold in memory; use /predict"
+    );
+    let (mut labels, mut chances, is_text) =
+        (Vec::new(), vec![0.0; batch.rows * model.classes.len()], model.tensor_label_type() == LabelType::Text);
+    let doubts = Scorer::new(model, &Wish::default()).run(Rows::Batch(&names, &batch), Ok, |scored| {
+        for (scores, chances) in
+            scored.scores.chunks_exact(model.outputs()).zip(chances.chunks_exact_mut(model.classes.len()))
+        {
             let verdict = model.head.decide(scores.iter().copied(), chances);
             labels.push(match is_text {
                 true => if verdict.abstains { "" } else { model.classes.key(verdict.class) }.into(),
@@ -124,13 +149,28 @@ pub fn answer(model: &Model, version: &VersionRow, headers: &HeaderMap, body: By
     let all = || offered.iter().map(|output| WantedOutput { name: output.name.clone(), parameters: None }).collect();
     let (mut tensors, mut binary, mut has_binary) = (Vec::new(), Vec::new(), false);
     for wanted in request.outputs.filter(|wanted| !wanted.is_empty()).unwrap_or_else(all) {
-        let info = offered.iter().find(|output| output.name == wanted.name && tensors.iter().all(|sent: &Tensor| sent.info.name != wanted.name));
-        let unknown = || format!("cannot give the output {}; there is one each of {}", quoted(&wanted.name), listed(offered.iter().map(|output| &output.name)));
+        let info = offered.iter().find(|output| {
+            output.name == wanted.name && tensors.iter().all(|sent: &Tensor| sent.info.name != wanted.name)
+        });
+        let unknown = || {
+            format!(
+                "cannot give the output {}; there is one each of {}",
+                quoted(&wanted.name),
+                listed(offered.iter().map(|output| &output.name))
+            )
+        };
         let mut info = info.ok_or_else(|| Code::InvalidRow.because(unknown()))?.clone();
         info.shape[0] = batch.rows as i64;
-        let values: Vec<Value> = if info.name == "predict" { std::mem::take(&mut labels) } else { chances.iter().map(|&chance| chance.into()).collect() };
-        let is_binary = parameter(&wanted.parameters, "binary_data").or(parameter(&request.parameters, "binary_data_output")) == Some(&json!(true));
-        let mut parameters = Map::from_iter((info.datatype == Datatype::Bytes).then(|| ("content_type".to_owned(), json!("str"))));
+        let values: Vec<Value> = if info.name == "predict" {
+            std::mem::take(&mut labels)
+        } else {
+            chances.iter().map(|&chance| chance.into()).collect()
+        };
+        let is_binary = parameter(&wanted.parameters, "binary_data")
+            .or(parameter(&request.parameters, "binary_data_output"))
+            == Some(&json!(true));
+        let mut parameters =
+            Map::from_iter((info.datatype == Datatype::Bytes).then(|| ("content_type".to_owned(), json!("str"))));
         if is_binary {
             let start = binary.len();
             values.iter().for_each(|value| encode(info.datatype, value, &mut binary));
@@ -139,10 +179,17 @@ pub fn answer(model: &Model, version: &VersionRow, headers: &HeaderMap, body: By
         has_binary |= is_binary;
         tensors.push(Tensor { info, parameters: Some(parameters), data: (!is_binary).then(|| values.into()) });
     }
-    let warnings: Vec<String> = unseen.warnings(model).into_iter().map(|warning| warning.detail).collect();
-    let parameters = Map::from_iter((!warnings.is_empty()).then(|| ("warnings".to_owned(), warnings.join("; ").into())));
+    let warnings: Vec<String> = doubts.warnings(model).into_iter().map(|warning| warning.detail).collect();
+    let parameters =
+        Map::from_iter((!warnings.is_empty()).then(|| ("warnings".to_owned(), warnings.join("; ").into())));
     let id = request.id.unwrap_or_else(crate::store::new_id);
-    let reply = InferenceReply { model_name: &version.name, model_version: version.version.to_string(), id, parameters, outputs: tensors };
+    let reply = InferenceReply {
+        model_name: &version.name,
+        model_version: version.version.to_string(),
+        id,
+        parameters,
+        outputs: tensors,
+    };
     let json = serde_json::to_vec(&reply).map_err(std::io::Error::from)?;
     if !has_binary {
         return Ok(reply::typed(reply::JSON, json));

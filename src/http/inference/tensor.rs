@@ -69,7 +69,9 @@ impl Element<'_> {
     fn of_json(value: &Value) -> Element<'_> {
         match value {
             Value::Null => Element::Number(f64::NAN),
-            Value::Number(number) => number.as_i128().map_or(Element::Number(number.as_f64().unwrap_or(f64::NAN)), Element::Whole),
+            Value::Number(number) => {
+                number.as_i128().map_or(Element::Number(number.as_f64().unwrap_or(f64::NAN)), Element::Whole)
+            }
             Value::String(text) => Element::Text(text.into()),
             other => Element::Text(other.to_string().into()),
         }
@@ -80,7 +82,10 @@ impl Element<'_> {
             Self::Number(number) if number.is_nan() => column.push(Cell::Missing),
             Self::Number(number) if number.is_infinite() => bail!(InvalidRow, "a number is infinite"),
             Self::Number(number) => column.push(Cell::Number(*number, "")),
-            Self::Whole(whole) => column.push(Cell::Number(*whole as f64, &if whole.abs() >= 1 << 53 { whole.to_string() } else { String::new() })),
+            Self::Whole(whole) => column.push(Cell::Number(
+                *whole as f64,
+                &if whole.abs() >= 1 << 53 { whole.to_string() } else { String::new() },
+            )),
             Self::Text(text) => column.push(Cell::Text(text)),
         }
     }
@@ -89,7 +94,9 @@ impl Element<'_> {
         match self {
             Self::Number(number) => Ok(*number as f32),
             Self::Whole(whole) => Ok(*whole as f32),
-            Self::Text(text) => crate::table::truth(text).map(|truth| f32::from(u8::from(truth))).ok_or_else(|| Code::InvalidRow.because("a vector holds text")),
+            Self::Text(text) => crate::table::truth(text)
+                .map(|truth| f32::from(u8::from(truth)))
+                .ok_or_else(|| Code::InvalidRow.because("a vector holds text")),
         }
     }
 }
@@ -106,7 +113,9 @@ impl<'a> Matrix<'a> {
     pub fn read(tensor: &'a Tensor, binary: &mut &'a [u8]) -> Result<Self> {
         let mut elements = Vec::new();
         match (parameter(&tensor.parameters, "binary_data_size").and_then(Value::as_u64), &tensor.data) {
-            (Some(size), _) => elements = decode(tensor.info.datatype, binary.split_off(..size as usize).ok_or_else(cut_short)?)?,
+            (Some(size), _) => {
+                elements = decode(tensor.info.datatype, binary.split_off(..size as usize).ok_or_else(cut_short)?)?
+            }
             (None, Some(data)) => flatten(data, &mut elements),
             (None, None) => bail!(InvalidRow, "it has neither `data` nor `binary_data_size`"),
         }
@@ -114,9 +123,13 @@ impl<'a> Matrix<'a> {
             elements.iter_mut().try_for_each(unwrap_json)?;
         }
         let shape = &tensor.info.shape;
-        let size = |lengths: &[i64]| lengths.iter().try_fold(1usize, |size, &length| size.checked_mul(length.try_into().ok()?));
-        let width = size(shape.get(1..).unwrap_or_default()).filter(|&width| width > 0 && size(shape) == Some(elements.len()));
-        let mismatch = || Code::InvalidRow.because(format!("the shape {shape:?} does not fit {} values", elements.len()));
+        let size = |lengths: &[i64]| {
+            lengths.iter().try_fold(1usize, |size, &length| size.checked_mul(length.try_into().ok()?))
+        };
+        let width =
+            size(shape.get(1..).unwrap_or_default()).filter(|&width| width > 0 && size(shape) == Some(elements.len()));
+        let mismatch =
+            || Code::InvalidRow.because(format!("the shape {shape:?} does not fit {} values", elements.len()));
         width.ok_or_else(mismatch).map(|width| Self { rows: elements.len() / width, width, elements })
     }
 
@@ -131,7 +144,11 @@ impl<'a> Matrix<'a> {
         let mut column = ColumnBuilder::default();
         for row in self.elements.chunks_exact(self.width) {
             let vector: Vec<f32> = row.iter().map(Element::to_f32).collect::<Result<_>>()?;
-            column.push(if vector.iter().all(|value| value.is_nan()) { Cell::Missing } else { Cell::Vector(&vector) })?;
+            column.push(if vector.iter().all(|value| value.is_nan()) {
+                Cell::Missing
+            } else {
+                Cell::Vector(&vector)
+            })?;
         }
         column.finish(self.rows)
     }
@@ -148,7 +165,9 @@ fn flatten<'a>(data: &'a Value, elements: &mut Vec<Element<'a>>) {
 fn unwrap_json(element: &mut Element) -> Result<()> {
     if let Element::Text(json) = element {
         let value = if json == "NaN" { Ok(Value::Null) } else { serde_json::from_str(json) };
-        *element = match Element::of_json(&value.map_err(|error| Code::InvalidRow.because(format!("a `pd_json` cell is not JSON: {error}")))?) {
+        *element = match Element::of_json(
+            &value.map_err(|error| Code::InvalidRow.because(format!("a `pd_json` cell is not JSON: {error}")))?,
+        ) {
             Element::Number(number) => Element::Number(number),
             Element::Whole(whole) => Element::Whole(whole),
             Element::Text(text) => Element::Text(text.into_owned().into()),
@@ -162,7 +181,10 @@ fn cut_short() -> crate::Error {
 }
 
 fn decode(datatype: Datatype, mut bytes: &[u8]) -> Result<Vec<Element<'_>>> {
-    fn each<'a, const SIZE: usize>(bytes: &[u8], element: impl Fn([u8; SIZE]) -> Element<'a>) -> Result<Vec<Element<'a>>> {
+    fn each<'a, const SIZE: usize>(
+        bytes: &[u8],
+        element: impl Fn([u8; SIZE]) -> Element<'a>,
+    ) -> Result<Vec<Element<'a>>> {
         let (values, rest) = bytes.as_chunks();
         ensure!(rest.is_empty(), InvalidRow, "the binary data is not a whole number of values");
         Ok(values.iter().copied().map(element).collect())
@@ -191,7 +213,9 @@ fn decode(datatype: Datatype, mut bytes: &[u8]) -> Result<Vec<Element<'_>>> {
                 let (length, rest) = bytes.split_first_chunk().ok_or_else(cut_short)?;
                 let text;
                 (text, bytes) = rest.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or_else(cut_short)?;
-                texts.push(Element::Text(str::from_utf8(text).map_err(|_| Code::InvalidRow.because("a value is not UTF-8"))?.into()));
+                texts.push(Element::Text(
+                    str::from_utf8(text).map_err(|_| Code::InvalidRow.because("a value is not UTF-8"))?.into(),
+                ));
             }
             Ok(texts)
         }

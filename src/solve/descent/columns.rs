@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
-use super::coordinates::Quadratic;
+use super::coordinates::{Quadratic, coast};
 use crate::linalg::Selection;
 use crate::linalg::math::total;
 use crate::solve::curvature::{Coordinate, Curvature, RowHessians, diagonalise};
@@ -26,19 +26,32 @@ pub struct Transposed {
 
 impl Transposed {
     /// Makes sure of the `needed` columns. If the data has to be read for them, the `likely` ones come along.
-    pub fn cover(&mut self, problem: &Problem, curvature: &Curvature, needed: &[Coordinate], likely: impl Iterator<Item = usize>) {
-        let (outputs, (dense, sparse), rows) = (problem.outputs(), problem.design.values_per_row(), problem.examples.len());
+    pub fn cover(
+        &mut self,
+        problem: &Problem,
+        curvature: &Curvature,
+        needed: &[Coordinate],
+        likely: impl Iterator<Item = usize>,
+    ) {
+        let (outputs, (dense, sparse), rows) =
+            (problem.outputs(), problem.design.values_per_row(), problem.examples.len());
         let per_row = dense.min(needed.len() as f64 / outputs as f64) * outputs as f64 + sparse;
-        let size = ((COLUMN_VALUES / per_row.max(1.0)) as usize).max(10 * needed.len().min(problem.design.columns()));
+        let columns = needed.len().min(problem.design.columns());
+        let size = ((COLUMN_VALUES / per_row.max(1.0)) as usize).min(25 * columns + 20_000).max(10 * columns);
         // Under a hinge most rows have no curvature, and which have it keeps changing.
         let takes_all = size >= rows && problem.loss.is_likelihood();
-        let sample = if takes_all { (0..rows).map(|place| (place, 1.0)).collect() } else { curvature.sample(outputs, None, size) };
+        let sample = if takes_all {
+            (0..rows).map(|place| (place, 1.0)).collect()
+        } else {
+            curvature.sample(outputs, None, size)
+        };
         if sample != self.sample {
             *self = Self { sample, columns: HashMap::new() };
         }
         let needed = needed.iter().map(|at| at.column);
         if needed.clone().any(|column| !self.columns.contains_key(&column)) {
-            let wanted = needed.chain(likely.take_while(|_| takes_all)).filter(|column| !self.columns.contains_key(column));
+            let wanted =
+                needed.chain(likely.take_while(|_| takes_all)).filter(|column| !self.columns.contains_key(column));
             let selection = Selection::new(problem.design, wanted.collect());
             self.columns.extend(selection.columns().iter().copied().zip(transpose(problem, &selection, &self.sample)));
         }
@@ -52,6 +65,9 @@ pub struct Columns<'a> {
     /// What the diagonal holds beyond the sampled rows.
     ridge: Vec<f64>,
     step: Vec<f64>,
+    previous_step: Vec<f64>,
+    /// Of each cell, and then of each coupling.
+    previous_moves: Vec<f32>,
     rows: usize,
     /// One output after another.
     cells: Vec<Cell>,
@@ -77,7 +93,14 @@ struct Coupling {
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(problem: &Problem, point: &Point, curvature: &Curvature, data: &'a Transposed, located: &[(Coordinate, usize)], ridge: &[f32]) -> Self {
+    pub fn new(
+        problem: &Problem,
+        point: &Point,
+        curvature: &Curvature,
+        data: &'a Transposed,
+        located: &[(Coordinate, usize)],
+        ridge: &[f32],
+    ) -> Self {
         let (outputs, hessians) = (problem.outputs(), RowHessians::new(problem, &point.scores, &data.sample));
         let rows = data.sample.len();
         let relative = problem.loss.is_relative();
@@ -104,7 +127,19 @@ impl<'a> Columns<'a> {
             (diagonal, diagonal - f64::from(sampled))
         };
         let (diagonal, ridge) = located.par_iter().map(measure).unzip();
-        Self { step: vec![0.0; coordinates.len()], coordinates, diagonal, ridge, rows, cells, couplings, references }
+        let (step, previous_moves) = (vec![0.0; coordinates.len()], vec![0.0; cells.len() + 2 * couplings.len()]);
+        Self {
+            previous_step: step.clone(),
+            step,
+            previous_moves,
+            coordinates,
+            diagonal,
+            ridge,
+            rows,
+            cells,
+            couplings,
+            references,
+        }
     }
 }
 
@@ -141,7 +176,7 @@ fn sum_over(entries: &[(u32, f32)], term: impl Fn(usize, f32) -> f32) -> f32 {
 }
 
 impl Quadratic for Columns<'_> {
-    const ENOUGH: (f64, usize) = (3e-3, 100);
+    const ENOUGH: (f64, usize) = (1e-2, 200);
 
     fn diagonal(&self, index: usize) -> f64 {
         self.diagonal[index]
@@ -160,6 +195,16 @@ impl Quadratic for Columns<'_> {
             })
         };
         f64::from(sum) + self.ridge[index] * self.step[index]
+    }
+
+    fn coast(&mut self, share: f64) {
+        coast(&mut self.step, &mut self.previous_step, share);
+        let of_couplings = self.couplings.iter_mut().flat_map(|coupling| [&mut coupling.common, &mut coupling.pull]);
+        for (moved, previous) in
+            self.cells.iter_mut().map(|cell| &mut cell.moved).chain(of_couplings).zip(&mut self.previous_moves)
+        {
+            *moved += share as f32 * (*moved - std::mem::replace(previous, *moved));
+        }
     }
 
     fn shift(&mut self, index: usize, change: f64) {

@@ -9,7 +9,13 @@ use crate::solve::objective::{Objective, Point, sized};
 const NOISE: f64 = 1e-6;
 
 /// Leaves the new point in `trial` and returns the step's length, or nothing if no length is an improvement.
-pub fn search(objective: &mut Objective, from: &Point, step: &mut [f32], promise: f64, trial: &mut Point) -> Result<Option<f64>> {
+pub fn search(
+    objective: &mut Objective,
+    from: &Point,
+    step: &mut [f32],
+    promise: f64,
+    trial: &mut Point,
+) -> Result<Option<f64>> {
     if promise.is_nan() || promise <= 0.0 {
         return Ok(None);
     }
@@ -31,7 +37,8 @@ pub fn search(objective: &mut Objective, from: &Point, step: &mut [f32], promise
     if gain > noise.max(0.05 * promise) || (gain > -noise && end_slope < 0.8 * promise) {
         return Ok(Some(reach));
     }
-    let Some(length) = level_length(|length| slope_between(objective, from, trial, step, length), promise, end_slope) else {
+    let Some(length) = level_length(|length| slope_between(objective, from, trial, step, length), promise, end_slope)
+    else {
         return Ok(None);
     };
     move_to(objective, from, step, length, trial)?;

@@ -8,7 +8,6 @@ mod preconditioner;
 mod proximal_newton;
 mod quasi_newton;
 
-pub use self::preconditioner::tune;
 use self::damping::Damping;
 use self::proximal_newton::ProximalNewton;
 use self::quasi_newton::QuasiNewton;
@@ -28,7 +27,13 @@ const ROUNDING: f64 = 1e-14;
 /// A model of the cost around a point.
 trait Stepper: Send {
     /// Writes the step to the model's minimum. Returns whether the model is close to the true second-order one.
-    fn propose(&mut self, objective: &mut Objective, point: &Point, damping: &mut Damping, step: &mut [f32]) -> Result<bool>;
+    fn propose(
+        &mut self,
+        objective: &mut Objective,
+        point: &Point,
+        damping: &mut Damping,
+        step: &mut [f32],
+    ) -> Result<bool>;
 
     fn observe(&mut self, _before: &Point, _after: &Point) {}
 
@@ -55,7 +60,14 @@ impl Descent {
             true => Box::new(ProximalNewton::default()),
             false => Box::new(QuasiNewton::default()),
         };
-        Self { stepper, damping: Damping::default(), step: Vec::new(), promise: 0.0, gains: Vec::new(), trial: Point::default() }
+        Self {
+            stepper,
+            damping: Damping::default(),
+            step: Vec::new(),
+            promise: 0.0,
+            gains: Vec::new(),
+            trial: Point::default(),
+        }
     }
 
     /// Chooses the next step, and estimates how far the cost is above its minimum.
@@ -65,7 +77,8 @@ impl Descent {
         let (penalised, l1) = (objective.problem.penalised(), objective.problem.penalty.l1);
         self.promise = -vector::dot(&point.gradient, &self.step);
         if l1 > 0.0 {
-            let growth = |weight: f32, change: f32| (f64::from(weight) + f64::from(change)).abs() - f64::from(weight.abs());
+            let growth =
+                |weight: f32, change: f32| (f64::from(weight) + f64::from(change)).abs() - f64::from(weight.abs());
             self.promise -= l1 * vector::sum(&point.weights[..penalised], &self.step[..penalised], growth);
         }
         // A rough model can miss flat directions, which show as progress that keeps coming.
@@ -93,7 +106,8 @@ impl Descent {
             if self.is_at_rest(point) {
                 return Ok(false);
             }
-            if let Some(length) = line_search::search(objective, point, &mut self.step, self.promise, &mut self.trial)? {
+            if let Some(length) = line_search::search(objective, point, &mut self.step, self.promise, &mut self.trial)?
+            {
                 self.stepper.observe(point, &self.trial);
                 std::mem::swap(point, &mut self.trial);
                 self.damping.adapt(length);
@@ -138,7 +152,10 @@ impl Descent {
                 return ended(gap, Stop::Tolerance);
             }
             if trace.is_exhausted() {
-                return ended(if problem.penalty.is_none() || estimate <= allowed { gap } else { proven }, Stop::IterationLimit);
+                return ended(
+                    if problem.penalty.is_none() || estimate <= allowed { gap } else { proven },
+                    Stop::IterationLimit,
+                );
             }
             if stall.is_reached(cost, self.promise) || !self.advance(objective, point)? {
                 return ended(gap, Stop::Precision);

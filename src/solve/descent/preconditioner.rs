@@ -27,7 +27,7 @@ pub struct Plan {
     /// Whether the outputs are factored together.
     coupled: bool,
     sample: usize,
-    /// The price of a renewal, in passes.
+    /// The price of a renewal, in passes. 0 if it is worth making at every step.
     pub price: f64,
     /// Whether the estimate is close to the whole Hessian.
     pub faithful: bool,
@@ -38,9 +38,11 @@ impl Plan {
         let (design, pass) = (problem.design, problem.pass_price());
         let (rows, outputs, all) = (problem.examples.len() as f64, problem.outputs() as f64, design.columns());
         let sample_for = |size: f64, blocks: f64| {
-            let passes = if blocks > 1.0 { tune("SK", 8.0) } else if design.values_per_row().1 > 0.0 { tune("SS", 0.5) } else { tune("S1", 3.0) };
-            let affordable = (passes * pass).max(tune("TR", 4e6)) / (blocks * size * size);
-            affordable.clamp(if blocks > 1.0 { 2.0 } else { tune("SMIN", 5.0) } * size, (200.0 * size).max(5000.0)).min(rows)
+            // How many passes a renewal may cost, and the fewest rows a column. Sparse rows are dear to spread out.
+            let (passes, fewest) =
+                if blocks > 1.0 { (8.0, 2.0) } else { (if design.values_per_row().1 > 0.0 { 1.0 } else { 3.0 }, 5.0) };
+            let affordable = (passes * pass).max(TRIFLE / 10.0) / (blocks * size * size);
+            affordable.clamp(fewest * size, (200.0 * size).max(5000.0)).min(rows)
         };
         let price_of = |size: f64, blocks: f64, sample: f64| blocks * size * (size + 60.0) * (sample + size / 2.0);
 
@@ -49,11 +51,18 @@ impl Plan {
         let whole_price = 2.0 * price_of(whole, 1.0, whole_sample);
         if problem.loss.is_relative() && whole_price <= (4.0 * pass).max(2.0 * TRIFLE) {
             let price = if whole_price <= 2.0 * TRIFLE { 0.0 } else { 1.0 + whole_price / pass };
-            return Self { columns: all, run: all, coupled: true, sample: whole_sample as usize, price, faithful: true };
+            return Self {
+                columns: all,
+                run: all,
+                coupled: true,
+                sample: whole_sample as usize,
+                price,
+                faithful: true,
+            };
         }
 
         let dense = design.dense_columns().count() + usize::from(design.has_bias());
-        let affordable = ((tune("HEAD", 2.0) * pass).max(TRIFLE) / (8.0 * outputs)).cbrt() as usize;
+        let affordable = ((2.0 * pass).max(TRIFLE) / (8.0 * outputs)).cbrt() as usize;
         let columns = dense.max(affordable.min(all));
         let mut runs = 1;
         loop {
@@ -64,7 +73,11 @@ impl Plan {
             if run <= 1 || (fits && price <= (40.0 * pass).max(10.0 * TRIFLE)) {
                 let complete = run == all && !problem.loss.is_relative();
                 let faithful = complete && (sample == rows || sample >= 20.0 * run as f64);
-                let price = if price + pass <= tune("TR", 4e6) || (problem.penalty.is_none() && price + pass <= TRIFLE) { 0.0 } else { 1.0 + price / pass };
+                let price = if price + pass <= if problem.penalty.is_none() { TRIFLE } else { TRIFLE / 10.0 } {
+                    0.0
+                } else {
+                    1.0 + price / pass
+                };
                 return Self { columns, run: run.max(1), coupled: false, sample: sample as usize, price, faithful };
             }
             runs += runs.div_ceil(2);
@@ -78,17 +91,16 @@ impl Plan {
             return (0..self.columns).collect();
         }
         let mut merit: Vec<f32> = curvature.diagonal.chunks_exact(outputs).map(crate::linalg::math::total).collect();
-        design.dense_columns().chain(design.features()..design.columns()).for_each(|column| merit[column] = f32::INFINITY);
+        design
+            .dense_columns()
+            .chain(design.features()..design.columns())
+            .for_each(|column| merit[column] = f32::INFINITY);
         let mut columns: Vec<usize> = (0..design.columns()).collect();
         columns.select_nth_unstable_by(self.columns, |&a, &b| merit[b].total_cmp(&merit[a]));
         columns.truncate(self.columns);
         columns.sort_unstable();
         columns
     }
-}
-
-pub fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
 }
 
 struct Block {
@@ -128,7 +140,10 @@ impl Preconditioner {
                 blocks.push(factor(coordinates(run, 0..outputs))?);
             } else if shared {
                 let common = factor(coordinates(run, 0..1))?.factor;
-                blocks.extend((0..outputs).map(|k| Block { positions: positions(&coordinates(run, k..k + 1)), factor: common.clone() }));
+                blocks.extend(
+                    (0..outputs)
+                        .map(|k| Block { positions: positions(&coordinates(run, k..k + 1)), factor: common.clone() }),
+                );
             } else {
                 let each = (0..outputs).into_par_iter().map(|k| factor(coordinates(run, k..k + 1)));
                 blocks.extend(each.collect::<Result<Vec<_>>>()?);

@@ -4,12 +4,15 @@ use std::collections::VecDeque;
 
 use super::Stepper;
 use super::damping::Damping;
-use super::preconditioner::{Plan, Preconditioner, tune};
+use super::preconditioner::{Plan, Preconditioner};
 use crate::error::Result;
 use crate::linalg::vector;
 use crate::solve::curvature::second_derivatives;
 use crate::solve::objective::{Objective, Point, sized};
 use crate::solve::problem::Problem;
+
+/// A drift of this size is worth a renewal once the steps since the last have cost as much as one does.
+const NOTABLE_DRIFT: f64 = 0.15;
 
 /// A step, and the change of gradient that it caused.
 #[derive(Default)]
@@ -34,26 +37,27 @@ pub struct QuasiNewton {
 }
 
 impl Stepper for QuasiNewton {
-    fn propose(&mut self, objective: &mut Objective, point: &Point, damping: &mut Damping, step: &mut [f32]) -> Result<bool> {
+    fn propose(
+        &mut self,
+        objective: &mut Objective,
+        point: &Point,
+        damping: &mut Damping,
+        step: &mut [f32],
+    ) -> Result<bool> {
         let problem = objective.problem;
         let plan = Plan::new(&problem);
         // The pairs may take about as long to read as the data does.
-        self.memory = ((problem.pass_price() / (tune("MEM", 150.0) * step.len() as f64)) as usize).clamp(3, 40);
+        self.memory = ((problem.pass_price() / (150.0 * step.len() as f64)) as usize).clamp(3, 40);
         let probe = probe(&problem, point);
         let is_stale = |estimate: &Estimate| {
             let (drift, age) = (drift(&estimate.probe, &probe), estimate.age as f64);
-            (drift > tune("DRIFT", 0.15) || plan.price == 0.0) && drift * age >= tune("REN", 0.15) * plan.price
+            (drift > NOTABLE_DRIFT || plan.price == 0.0) && drift * age >= NOTABLE_DRIFT * plan.price
         };
         let estimate = match self.estimate.take().filter(|estimate| !is_stale(estimate)) {
             Some(estimate) => estimate,
             None => {
-                if plan.faithful || tune("KEEP", 0.0) == 0.0 {
-                    self.pairs.clear();
-                }
-                let t = std::time::Instant::now();
-                let e = Estimate { preconditioner: Preconditioner::new(objective, point, &plan, damping)?, probe, age: 0 };
-                if tune("V", 0.0) > 0.0 { eprintln!("   renew {:?} price {:.1}", t.elapsed(), plan.price); }
-                e
+                self.pairs.clear();
+                Estimate { preconditioner: Preconditioner::new(objective, point, &plan, damping)?, probe, age: 0 }
             }
         };
         let preconditioner = &self.estimate.insert(estimate).preconditioner;
@@ -79,7 +83,9 @@ impl Stepper for QuasiNewton {
     fn observe(&mut self, before: &Point, after: &Point) {
         let recycled = if self.pairs.len() >= self.memory { self.pairs.pop_front() } else { None };
         let mut pair = recycled.unwrap_or_default();
-        for (difference, after, before) in [(&mut pair.step, &after.weights, &before.weights), (&mut pair.change, &after.gradient, &before.gradient)] {
+        for (difference, after, before) in
+            [(&mut pair.step, &after.weights, &before.weights), (&mut pair.change, &after.gradient, &before.gradient)]
+        {
             sized(difference, after.len());
             vector::combine(difference, after, before, |_, after, before| after - before);
         }
@@ -100,9 +106,16 @@ impl Stepper for QuasiNewton {
 fn probe(problem: &Problem, point: &Point) -> Vec<f32> {
     let (examples, outputs) = (problem.examples, problem.outputs());
     let sample = examples.select(examples.spread(1024));
-    let scores: Vec<f32> = examples.spread(1024).flat_map(|place| &point.scores[place * outputs..][..outputs]).copied().collect();
+    let scores: Vec<f32> =
+        examples.spread(1024).flat_map(|place| &point.scores[place * outputs..][..outputs]).copied().collect();
     let mut curvature = vec![0.0; scores.len()];
-    second_derivatives(problem, sample.tile(0..sample.len(), &scores), &sample.weights, &mut curvature, &mut Vec::new());
+    second_derivatives(
+        problem,
+        sample.tile(0..sample.len(), &scores),
+        &sample.weights,
+        &mut curvature,
+        &mut Vec::new(),
+    );
     curvature
 }
 

@@ -40,7 +40,10 @@ impl Loss for Hinge {
 
 impl Dual for Hinge {
     fn mismatch(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
-        self.0.violations(label, scores).map(|(output, violation)| violation.max(0.0) - duals[output].abs() * violation).sum()
+        self.0
+            .violations(label, scores)
+            .map(|(output, violation)| violation.max(0.0) - duals[output].abs() * violation)
+            .sum()
     }
 
     fn ascend(&self, label: u32, scores: &[f32], stiffness: f32, duals: &mut [f32]) {
@@ -112,7 +115,13 @@ impl Loss for Rounded<'_> {
     }
 
     fn evaluate(&self, tile: Tile, losses: &mut [f32], slopes: &mut [f32]) {
-        self.margins.evaluate(tile, losses, slopes, #[inline(always)] |violation, place| self.term(violation, place));
+        self.margins.evaluate(
+            tile,
+            losses,
+            slopes,
+            #[inline(always)]
+            |violation, place| self.term(violation, place),
+        );
     }
 
     fn curvature(&self, tile: Tile, spread: &mut [f32], reference: &mut [f32]) {

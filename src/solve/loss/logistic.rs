@@ -12,23 +12,29 @@ impl Loss for Logistic {
     }
 
     fn evaluate(&self, tile: Tile, losses: &mut [f32], slopes: &mut [f32]) {
-        vectorised(#[inline(always)] || {
-            for (((&label, &score), loss), slope) in tile.labels.iter().zip(tile.scores).zip(losses).zip(slopes) {
-                let margin = sign(label) * score;
-                let odds = exp_negative(-margin.abs());
-                *loss = ln_1p(odds) + if margin < 0.0 { -margin } else { 0.0 };
-                *slope = -sign(label) * if margin < 0.0 { 1.0 } else { odds } / (1.0 + odds);
-            }
-        });
+        vectorised(
+            #[inline(always)]
+            || {
+                for (((&label, &score), loss), slope) in tile.labels.iter().zip(tile.scores).zip(losses).zip(slopes) {
+                    let margin = sign(label) * score;
+                    let odds = exp_negative(-margin.abs());
+                    *loss = ln_1p(odds) + if margin < 0.0 { -margin } else { 0.0 };
+                    *slope = -sign(label) * if margin < 0.0 { 1.0 } else { odds } / (1.0 + odds);
+                }
+            },
+        );
     }
 
     fn curvature(&self, tile: Tile, spread: &mut [f32], _: &mut [f32]) {
-        vectorised(#[inline(always)] || {
-            for (score, spread) in tile.scores.iter().zip(spread) {
-                let odds = exp_negative(-score.abs());
-                *spread = odds / ((1.0 + odds) * (1.0 + odds));
-            }
-        });
+        vectorised(
+            #[inline(always)]
+            || {
+                for (score, spread) in tile.scores.iter().zip(spread) {
+                    let odds = exp_negative(-score.abs());
+                    *spread = odds / ((1.0 + odds) * (1.0 + odds));
+                }
+            },
+        );
     }
 
     fn curvature_bound(&self) -> f64 {

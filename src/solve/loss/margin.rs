@@ -45,18 +45,26 @@ impl Margins {
     /// `term` takes a violation and the place of its dual among all rows' duals.
     #[inline(always)]
     pub fn evaluate(self, tile: Tile, losses: &mut [f32], slopes: &mut [f32], term: impl Fn(f32, usize) -> Term) {
-        vectorised(#[inline(always)] || {
-            self.each_row(tile, slopes, #[inline(always)] |place, duals, label, scores, slopes| {
-                let mut loss = 0.0;
-                for (output, violation) in self.violations(label, scores) {
-                    let term = term(violation, duals + output);
-                    loss += term.value;
-                    slopes[output] = term.slope;
-                }
-                losses[place] = loss;
-                Self::chain(label, slopes);
-            });
-        });
+        vectorised(
+            #[inline(always)]
+            || {
+                self.each_row(
+                    tile,
+                    slopes,
+                    #[inline(always)]
+                    |place, duals, label, scores, slopes| {
+                        let mut loss = 0.0;
+                        for (output, violation) in self.violations(label, scores) {
+                            let term = term(violation, duals + output);
+                            loss += term.value;
+                            slopes[output] = term.slope;
+                        }
+                        losses[place] = loss;
+                        Self::chain(label, slopes);
+                    },
+                );
+            },
+        );
     }
 
     pub fn curvature(self, tile: Tile, spread: &mut [f32], reference: &mut [f32], term: impl Fn(f32, usize) -> Term) {

@@ -31,30 +31,36 @@ impl Loss for Softmax {
     }
 
     fn evaluate(&self, tile: Tile, losses: &mut [f32], slopes: &mut [f32]) {
-        vectorised(#[inline(always)] || {
-            self.exponentiate(tile.scores, slopes, |place, largest| {
-                losses[place] = largest - tile.scores[place * self.classes + tile.labels[place] as usize];
-            });
-            for ((slopes, &label), loss) in slopes.chunks_exact_mut(self.classes).zip(tile.labels).zip(losses) {
-                // The other classes are summed apart, so that a nearly certain row keeps its digits.
-                let own = std::mem::take(&mut slopes[label as usize]);
-                let others = total(slopes);
-                let share = 1.0 / (own + others);
-                slopes.iter_mut().for_each(|slope| *slope *= share);
-                slopes[label as usize] = -others * share;
-                *loss += ln_1p((others + (own - 1.0)).max(0.0));
-            }
-        });
+        vectorised(
+            #[inline(always)]
+            || {
+                self.exponentiate(tile.scores, slopes, |place, largest| {
+                    losses[place] = largest - tile.scores[place * self.classes + tile.labels[place] as usize];
+                });
+                for ((slopes, &label), loss) in slopes.chunks_exact_mut(self.classes).zip(tile.labels).zip(losses) {
+                    // The other classes are summed apart, so that a nearly certain row keeps its digits.
+                    let own = std::mem::take(&mut slopes[label as usize]);
+                    let others = total(slopes);
+                    let share = 1.0 / (own + others);
+                    slopes.iter_mut().for_each(|slope| *slope *= share);
+                    slopes[label as usize] = -others * share;
+                    *loss += ln_1p((others + (own - 1.0)).max(0.0));
+                }
+            },
+        );
     }
 
     fn curvature(&self, tile: Tile, spread: &mut [f32], reference: &mut [f32]) {
-        vectorised(#[inline(always)] || {
-            self.exponentiate(tile.scores, spread, |_, _| {});
-            for powers in spread.chunks_exact_mut(self.classes) {
-                let share = 1.0 / total(powers);
-                powers.iter_mut().for_each(|power| *power *= share);
-            }
-        });
+        vectorised(
+            #[inline(always)]
+            || {
+                self.exponentiate(tile.scores, spread, |_, _| {});
+                for powers in spread.chunks_exact_mut(self.classes) {
+                    let share = 1.0 / total(powers);
+                    powers.iter_mut().for_each(|power| *power *= share);
+                }
+            },
+        );
         reference.copy_from_slice(spread);
     }
 

@@ -35,7 +35,8 @@ impl Augment {
         let mut corner = |cutout: &Cutout| {
             (random.random_range(0..=cutout.height - cutout.side), random.random_range(0..=cutout.width - cutout.side))
         };
-        let corners: Vec<_> = self.cutout.iter().flat_map(|cutout| rows.iter().map(move |_| cutout)).map(&mut corner).collect();
+        let corners: Vec<_> =
+            self.cutout.iter().flat_map(|cutout| rows.iter().map(move |_| cutout)).map(&mut corner).collect();
         let is_cut = |place: usize, feature: usize| {
             self.cutout.as_ref().is_some_and(|cutout| {
                 let within = |at: usize, start: usize| at.wrapping_sub(start) < cutout.side;
@@ -53,7 +54,9 @@ impl Augment {
     /// The model is linear, so blending two rows' scores is blending the rows.
     pub(super) fn slopes(&self, batch: Problem, scores: &[f32], random: &mut impl Rng) -> Vec<f32> {
         let (count, outputs) = (batch.examples.len(), batch.outputs());
-        let slopes_of = |batch: Problem, scores: &[f32]| batch.weighted_slopes(batch.loss, 0..count, scores, &mut Vec::new()).1.to_vec();
+        let slopes_of = |batch: Problem, scores: &[f32]| {
+            batch.weighted_slopes(batch.loss, 0..count, scores, &mut Vec::new()).1.to_vec()
+        };
         let Ok(beta) = Beta::new(self.mixup, self.mixup) else { return slopes_of(batch, scores) };
         let mut partners: Vec<usize> = (0..count).collect();
         partners.shuffle(random);
@@ -61,7 +64,8 @@ impl Augment {
         let blend = |entry: usize| (shares[entry / outputs], partners[entry / outputs] * outputs + entry % outputs);
         let mix = |entry: usize, own: f32, other: f32| blend(entry).0 * own + (1.0 - blend(entry).0) * other;
 
-        let mixed: Vec<f32> = (0..scores.len()).map(|entry| mix(entry, scores[entry], scores[blend(entry).1])).collect();
+        let mixed: Vec<f32> =
+            (0..scores.len()).map(|entry| mix(entry, scores[entry], scores[blend(entry).1])).collect();
         let own = slopes_of(batch, &mixed);
         let other = slopes_of(Problem { examples: &batch.examples.select(partners.iter().copied()), ..batch }, &mixed);
         let mut slopes = vec![0.0; scores.len()];

@@ -28,9 +28,12 @@ impl BatchNorm {
     pub fn new(problem: &Problem, means: &[f32], squares: &[f32]) -> Self {
         let (features, outputs) = (problem.design.features(), problem.outputs());
         let overall = Statistics::new(&means[..features], squares);
-        let floor = |(&variance, &square): (&f32, &f32)| if variance > 1e-6 * square { variance / 4.0 } else { f32::INFINITY };
+        let floor =
+            |(&variance, &square): (&f32, &f32)| if variance > 1e-6 * square { variance / 4.0 } else { f32::INFINITY };
         Self {
-            coordinates: (0..problem.penalised()).map(|position| problem.design.coordinate(position, outputs)).collect(),
+            coordinates: (0..problem.penalised())
+                .map(|position| problem.design.coordinate(position, outputs))
+                .collect(),
             outputs,
             floors: overall.variances.iter().zip(squares).map(floor).collect(),
             batch: overall.clone(),
@@ -84,7 +87,9 @@ impl BatchNorm {
         design.add_gradient(rows, 1, &shares, &mut means, &[]);
         design.add_squares(rows, 1, &shares, &mut squares, &[]);
         self.batch = Statistics::new(&means[..self.floors.len()], &squares);
-        for (running, batch) in [(&mut self.running.means, &self.batch.means), (&mut self.running.variances, &self.batch.variances)] {
+        for (running, batch) in
+            [(&mut self.running.means, &self.batch.means), (&mut self.running.variances, &self.batch.variances)]
+        {
             running.iter_mut().zip(batch).for_each(|(running, batch)| *running += UPDATE * (batch - *running));
         }
         self.fold(&self.batch, parameters)

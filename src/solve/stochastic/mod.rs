@@ -14,7 +14,7 @@ use super::gradient_descent::Divergence;
 use super::moments::{moments, top_eigenvalue};
 use super::objective::Objective;
 use super::problem::{Examples, Problem};
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::linalg::vector;
 
 #[derive(Clone)]
@@ -46,13 +46,34 @@ impl Sgd<'_> {
     }
 
     pub(super) fn minimise(&self, problem: Problem, weights: &mut Vec<f32>, trace: &mut Trace) -> Result<Outcome> {
+        let (start, mut caution) = (weights.clone(), 1.0);
+        loop {
+            match self.attempt(problem, weights, caution, trace) {
+                // A rate that was not the user's is not the user's to fix.
+                Err(error) if error.code == Code::Diverged && self.learning_rate.is_none() && caution > 1e-6 => {
+                    caution /= 4.0
+                }
+                outcome => return outcome,
+            }
+            weights.clone_from(&start);
+            trace.rewind(0);
+        }
+    }
+
+    /// `caution` scales the rate.
+    fn attempt(&self, problem: Problem, weights: &mut Vec<f32>, caution: f64, trace: &mut Trace) -> Result<Outcome> {
         let objective = Objective::new(problem, trace.control);
-        let mean_loss = |objective: &Objective, weights: &[f32]| Ok::<_, crate::Error>(objective.mean_loss(problem.loss, &objective.scores(weights)?));
-        let cost = |weights: &[f32]| mean_loss(&objective, weights).map(|loss| loss + problem.penalty.value(&weights[..problem.penalised()]));
+        let mean_loss = |objective: &Objective, weights: &[f32]| {
+            Ok::<_, crate::Error>(objective.mean_loss(problem.loss, &objective.scores(weights)?))
+        };
+        let cost = |weights: &[f32]| {
+            mean_loss(&objective, weights).map(|loss| loss + problem.penalty.value(&weights[..problem.penalised()]))
+        };
         let limit = Divergence::new(&objective, cost(weights)?);
         let watched = self.watch.map(|examples| Objective::new(Problem { examples, ..problem }, trace.control));
 
         let mut learner = Learner::new(self, problem, weights, trace)?;
+        learner.rate *= caution;
         let mut order: Vec<usize> = (0..problem.examples.len()).collect();
         let batches = order.len().div_ceil(self.batch_size);
         let (mut best_loss, mut best_epoch, mut stop) = (f64::INFINITY, 0, Stop::IterationLimit);
@@ -112,11 +133,13 @@ impl<'a> Learner<'a> {
         };
         let rate = settings.learning_rate.unwrap_or_else(|| {
             // A batch curves as the whole data does, plus as much as its few rows stick out.
-            let spread = |column: usize| f64::from((squares[column] - centers[column].powi(2)) * scales[column].powi(2));
+            let spread =
+                |column: usize| f64::from((squares[column] - centers[column].powi(2)) * scales[column].powi(2));
             let row = (0..means.len()).map(spread).sum::<f64>() / (1.0 - settings.augment.dropout);
-            let noise = row / (settings.batch_size.min(examples.len()) as f64 * (1.0 - settings.momentum));
+            let noise = 2.0 * row / (settings.batch_size.min(examples.len()) as f64 * (1.0 - settings.momentum));
             let ridge = penalty.l2 * f64::from(scales.iter().fold(1.0, |a: f32, &b| a.max(b))).powi(2);
-            let curvature = loss.curvature_bound() * (top_eigenvalue(design, examples, &centers, &scales) + noise) + ridge;
+            let curvature =
+                loss.curvature_bound() * (top_eigenvalue(design, examples, &centers, &scales) + noise) + ridge;
             (if norm.is_some() { 0.5 } else { 1.0 }) / curvature.max(1e-30)
         });
         let parameters = norm.as_ref().map_or_else(|| start.to_vec(), |norm| norm.parameters_for(start));
@@ -146,7 +169,9 @@ impl<'a> Learner<'a> {
         let share = (problem.examples.len() as f64 / (problem.examples.total_weight() * rows.len() as f64)) as f32;
         slopes.iter_mut().for_each(|slope| *slope *= share);
         let gradient = &mut self.gradient[..weights.len()];
-        vector::update(&mut gradient[..penalised], &weights[..penalised], |_, weight| problem.penalty.l2 as f32 * weight);
+        vector::update(&mut gradient[..penalised], &weights[..penalised], |_, weight| {
+            problem.penalty.l2 as f32 * weight
+        });
         gradient[penalised..].fill(0.0);
         design.add_gradient(rows, outputs, &slopes, gradient, &[]);
         if let Some(norm) = &self.norm {
