@@ -41,7 +41,7 @@ impl Layout {
         }
         // NumPy writes its header as a comment.
         match names.first().map(String::as_str) {
-            Some("#") if names.len() == usual_width(body) + 1 => drop(names.remove(0)),
+            Some("#") if !body.is_empty() && names.len() == usual_width(body) + 1 => drop(names.remove(0)),
             Some(name) if name.starts_with("# ") && !name.starts_with("# of ") => drop(names[0].drain(..2)),
             _ => {}
         }

@@ -46,6 +46,8 @@ fn merit(rows: &[Row], delimiter: u8) -> f64 {
     if delimiter == b'\n' {
         return 0.2;
     }
+    // Comments above the table say nothing about it.
+    let rows = &rows[rows.iter().position(|row| !row[0].starts_with('#')).unwrap_or(0)..];
     let width = usual_width(rows);
     let regular = || rows.iter().filter(|row| row.len() == width);
     if width < 2 {

@@ -1,7 +1,7 @@
 //! The support vector machine's loss; for more than two classes, Weston and Watkins'.
 //! Each violation has a multiplier in [0, 1], which is the size of its dual.
 
-use super::margin::{Margins, Term};
+use super::margin::{Margins, Multipliers, Term};
 use super::{Dual, Kinked, Loss, Tile};
 
 pub struct Hinge(pub Margins);
@@ -40,47 +40,13 @@ impl Loss for Hinge {
 
 impl Dual for Hinge {
     fn mismatch(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
-        self.0
-            .violations(label, scores)
-            .map(|(output, violation)| violation.max(0.0) - duals[output].abs() * violation)
-            .sum()
+        let mismatch = |(output, violation): (usize, f32)| violation.max(0.0) - duals[output].abs() * violation;
+        self.0.violations(label, scores).map(mismatch).sum()
     }
 
     fn ascend(&self, label: u32, scores: &[f32], stiffness: f32, duals: &mut [f32]) {
-        let give = 1.0 / stiffness;
-        let rivals = self.0.violations(label, scores);
-        // With one score a class, raising any multiplier lifts the row's own score and so eases every violation.
-        let eased = match duals {
-            [_] => 0.0,
-            _ => {
-                let wishes = rivals.clone().map(|(output, violation)| duals[output] + violation * give);
-                total_change(wishes, -duals[label as usize])
-            }
-        };
-        for (output, violation) in rivals {
-            duals[output] = (duals[output].abs() + violation * give - eased).clamp(0.0, 1.0);
-        }
-        Margins::chain(label, duals);
+        self.0.ascend(label, scores, stiffness, duals, Multipliers { price: 0.0, largest: 1.0 });
     }
-}
-
-/// Solves `change = Σ clamp(wish − change, 0, 1) − before`. The two sides differ by a monotone
-/// piecewise-linear function, so Newton's method inside a bracket lands on the root.
-fn total_change(wishes: impl Iterator<Item = f32> + Clone, before: f32) -> f32 {
-    let (mut low, mut high, mut change) = (-before, f32::INFINITY, 0.0);
-    for _ in 0..40 {
-        let (sum, free) = wishes.clone().map(|wish| wish - change).fold((0.0, 0.0), |(sum, free), wish| {
-            (sum + wish.clamp(0.0, 1.0), free + f32::from(u8::from(wish > 0.0 && wish < 1.0)))
-        });
-        let excess = sum - before - change;
-        if excess.abs() <= 1e-6 * (1.0 + before) {
-            break;
-        }
-        *(if excess > 0.0 { &mut low } else { &mut high }) = change;
-        let next = change + excess / (1.0 + free);
-        change = if next >= low && next < high { next } else { (low + high) / 2.0 };
-    }
-    change
 }
 
 impl Kinked for Hinge {

@@ -18,6 +18,13 @@ pub struct Term {
     pub curvature: f32,
 }
 
+/// A term as `max over a ∈ [0, largest] of a · violation − price · a² / 2`. The size of a dual is its `a`.
+#[derive(Clone, Copy)]
+pub struct Multipliers {
+    pub price: f32,
+    pub largest: f32,
+}
+
 impl Margins {
     /// Each rival's output and violation.
     #[inline(always)]
@@ -78,6 +85,33 @@ impl Margins {
         });
     }
 
+    /// As [`super::Dual::ascend`].
+    pub fn ascend(
+        self,
+        label: u32,
+        scores: &[f32],
+        stiffness: f32,
+        duals: &mut [f32],
+        Multipliers { price, largest }: Multipliers,
+    ) {
+        let (give, rivals) = (1.0 / (stiffness + price), self.violations(label, scores));
+        let wish = |dual: f32, violation: f32| (dual.abs() * stiffness + violation) * give;
+        // With one score a class, raising any multiplier lifts the row's own score and so eases every violation.
+        let eased = match duals {
+            [_] => 0.0,
+            _ => easing(
+                rivals.clone().map(|(output, violation)| wish(duals[output], violation)),
+                -duals[label as usize],
+                stiffness * give,
+                largest,
+            ),
+        };
+        for (output, violation) in rivals {
+            duals[output] = (wish(duals[output], violation) - eased).clamp(0.0, largest);
+        }
+        Self::chain(label, duals);
+    }
+
     #[inline(always)]
     fn each_row(self, tile: Tile, out: &mut [f32], mut visit: impl FnMut(usize, usize, u32, &[f32], &mut [f32])) {
         let rows = tile.rows.iter().zip(tile.labels).enumerate();
@@ -93,4 +127,24 @@ impl Margins {
             visit(place, row as usize * self.outputs, label, scores, out);
         }
     }
+}
+
+/// Solves `eased = share · (Σ clamp(wish − eased, 0, largest) − before)`. The two sides differ by a monotone
+/// piecewise-linear function, so Newton's method inside a bracket lands on the root.
+fn easing(wishes: impl Iterator<Item = f32> + Clone, before: f32, share: f32, largest: f32) -> f32 {
+    let (mut low, mut high, mut eased) = (-share * before, f32::INFINITY, 0.0);
+    for _ in 0..40 {
+        let add = |(sum, free): (f32, f32), wish: f32| {
+            (sum + wish.clamp(0.0, largest), free + f32::from(u8::from(wish > 0.0 && wish < largest)))
+        };
+        let (sum, free) = wishes.clone().map(|wish| wish - eased).fold((0.0, 0.0), add);
+        let excess = share * (sum - before) - eased;
+        if excess.abs() <= 1e-6 * share * (sum + before) {
+            break;
+        }
+        *(if excess > 0.0 { &mut low } else { &mut high }) = eased;
+        let next = eased + excess / (1.0 + share * free);
+        eased = if next >= low && next < high { next } else { (low + high) / 2.0 };
+    }
+    eased
 }

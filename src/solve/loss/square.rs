@@ -1,6 +1,6 @@
 //! Least squares against 1 for a row's class and 0 for the others.
 
-use super::{Loss, Tile};
+use super::{Dual, Loss, Tile};
 
 pub struct Square {
     pub outputs: usize,
@@ -32,5 +32,24 @@ impl Loss for Square {
 
     fn rewards_leads(&self) -> bool {
         false
+    }
+
+    fn dual(&self) -> Option<&dyn Dual> {
+        Some(self)
+    }
+}
+
+fn errors(label: u32, scores: &[f32]) -> impl Iterator<Item = f32> {
+    let first_class = u32::from(scores.len() == 1);
+    scores.iter().zip(first_class..).map(move |(score, class)| score - f32::from(u8::from(class == label)))
+}
+
+impl Dual for Square {
+    fn mismatch(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
+        errors(label, scores).zip(duals).map(|(error, dual)| (error - dual).powi(2) / 2.0).sum()
+    }
+
+    fn ascend(&self, label: u32, scores: &[f32], stiffness: f32, duals: &mut [f32]) {
+        errors(label, scores).zip(duals).for_each(|(error, dual)| *dual += (error - *dual) / (1.0 + stiffness));
     }
 }

@@ -1,7 +1,7 @@
 //! The square of each violation of the margin.
 
-use super::margin::{Margins, Term};
-use super::{Loss, Tile};
+use super::margin::{Margins, Multipliers, Term};
+use super::{Dual, Loss, Tile};
 
 pub struct SquaredHinge(pub Margins);
 
@@ -30,5 +30,24 @@ impl Loss for SquaredHinge {
 
     fn is_relative(&self) -> bool {
         self.0.outputs > 1
+    }
+
+    fn dual(&self) -> Option<&dyn Dual> {
+        Some(self)
+    }
+}
+
+impl Dual for SquaredHinge {
+    fn mismatch(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
+        // Written so that nothing cancels.
+        let mismatch = |(output, violation): (usize, f32)| {
+            let multiplier = duals[output].abs();
+            (violation.max(0.0) - multiplier / 2.0).powi(2) - multiplier * violation.min(0.0)
+        };
+        self.0.violations(label, scores).map(mismatch).sum()
+    }
+
+    fn ascend(&self, label: u32, scores: &[f32], stiffness: f32, duals: &mut [f32]) {
+        self.0.ascend(label, scores, stiffness, duals, Multipliers { price: 0.5, largest: f32::INFINITY });
     }
 }
