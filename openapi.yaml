@@ -461,7 +461,6 @@ paths:
       tags:
       - jobs
       summary: Follow a job
-      description: Each event's data is the job. Events are named `progress`, but for the last, which is named `done`.
       operationId: job_events
       parameters:
       - name: id
@@ -475,7 +474,7 @@ paths:
           content:
             text/event-stream:
               schema:
-                type: string
+                $ref: '#/components/schemas/JobEvent'
         default:
           description: What went wrong, and what to change
           content:
@@ -2485,6 +2484,18 @@ components:
           type:
           - string
           - 'null'
+    JobEvent:
+      type: object
+      required:
+      - event
+      - data
+      properties:
+        event:
+          type: string
+          description: '`progress`, or `done` for the last.'
+        data:
+          type: string
+          description: The job, as JSON.
     JobForm:
       type: object
       required:

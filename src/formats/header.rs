@@ -40,10 +40,8 @@ impl Layout {
             ));
         }
         // NumPy writes its header as a comment.
-        match names.first().map(String::as_str) {
-            Some("#") if !body.is_empty() && names.len() == usual_width(body) + 1 => drop(names.remove(0)),
-            Some(name) if name.starts_with("# ") && !name.starts_with("# of ") => drop(names[0].drain(..2)),
-            _ => {}
+        if names.first().is_some_and(|name| name == "#") && !body.is_empty() && names.len() == usual_width(body) + 1 {
+            names.remove(0);
         }
         within!(context.limits, max_columns, names.len(), "columns");
         if titles > 0 && options.skip_rows.is_none() && context.expected.is_none() {
@@ -137,55 +135,65 @@ fn is_value(cell: &str) -> bool {
     number::meanings(cell) != number::Meanings::default() || time::meanings(cell) != time::Meanings::default()
 }
 
-/// Nothing if `first` is data.
-fn looks_like_header(first: &Row, body: &[Row]) -> Option<Verdict> {
-    let shift = usize::from(has_row_names(first, body));
-    // Files that were joined end to end repeat their header.
-    let body: Vec<&Row> = body.iter().filter(|&row| row != first).take(100).collect();
-    let (mut words_over_values, mut values, mut recurring, mut novel, mut outliers) = (0, Vec::new(), 0, 0, 0);
-    let words = |cell: &str| cell.split_whitespace().count();
-    for (column, cell) in first.iter().enumerate().take(200).filter(|(_, cell)| !cell.is_empty()) {
-        let below: Vec<&str> = body
-            .iter()
-            .filter_map(|row| row.get(column + shift))
-            .map(String::as_str)
-            .filter(|cell| !is_placeholder(cell))
-            .collect();
+/// What the cells of a first row suggest, each against the cells below it.
+#[derive(Default)]
+struct Clues {
+    words_over_values: usize,
+    /// The numbers and dates above others like them, where they parse plainly.
+    values: Vec<Option<f64>>,
+    /// How many of those are far larger than what is below them.
+    outliers: usize,
+    /// Words that look like their column's other cells, and words that stand out from them.
+    alike: usize,
+    unlike: usize,
+}
+
+impl Clues {
+    fn add(&mut self, cell: &str, below: &[&str]) {
+        let words = |cell: &str| cell.split_whitespace().count();
         let holds_values = below.iter().filter(|cell| is_value(cell)).count() * 5 > below.len() * 4;
         let is_prose = below.iter().map(|cell| words(cell)).sum::<usize>() > 3 * below.len();
-        match () {
-            () if is_value(cell) && (holds_values || below.is_empty()) => {
-                let largest = below
-                    .iter()
-                    .filter_map(|cell| cell.parse::<f64>().ok())
-                    .fold(0.0, |largest: f64, value| largest.max(value.abs()));
-                outliers += usize::from(below.len() > 4 && cell.parse().is_ok_and(|value: f64| value > 3.0 * largest));
-                values.push(cell.parse::<f64>().ok());
-            }
-            () if holds_values => words_over_values += usize::from(!is_placeholder(cell)),
-            () if below.contains(&cell.as_str()) || (is_prose && words(cell) > 3) => recurring += 1,
-            () if is_prose => novel += 1,
-            () if below.iter().collect::<HashSet<_>>().len() * 4 <= below.len() => novel += 1,
-            () => {}
+        if is_value(cell) && (holds_values || below.is_empty()) {
+            let (value, sizes) =
+                (cell.parse::<f64>().ok(), below.iter().filter_map(|cell| cell.parse().ok().map(f64::abs)));
+            self.outliers += usize::from(below.len() > 4 && value > Some(3.0 * sizes.fold(0.0, f64::max)));
+            self.values.push(value);
+        } else if holds_values {
+            self.words_over_values += usize::from(!is_placeholder(cell));
+        } else if below.contains(&cell) || (is_prose && words(cell) > 3) {
+            self.alike += 1;
+        } else if is_prose || below.iter().collect::<HashSet<_>>().len() * 4 <= below.len() {
+            self.unlike += 1;
         }
     }
-    // Such as years, wavelengths, or the 0, 1, 2 of a frame without names.
-    let steps = || values.windows(2).map(|pair| Some(pair[1]? - pair[0]?));
-    let is_counting = steps().all(|step| step == Some(1.0))
-        && (values.len() > 2
-            || (values.len() == 2 && values[0].is_some_and(|first| first == 0.0 || (1900.0..2100.0).contains(&first))));
-    let is_scale = values.len() > 2 && outliers == values.len() && steps().all(|step| step > Some(0.0));
-    let is_letters = |row: &Row| row.iter().all(|cell| cell.chars().count() <= 1);
-    let is_all_letters = body.len() > 1 && is_letters(first) && body.iter().all(|row| is_letters(row));
-    if words_over_values > 0 && (words_over_values >= values.len() + recurring || is_counting) {
+
+    /// Whether the values are names themselves: years, wavelengths, or the 0, 1, 2 of a frame without names.
+    fn values_are_names(&self) -> bool {
+        let (count, first) = (self.values.len(), self.values.first().copied().flatten().unwrap_or(f64::NAN));
+        let steps = || self.values.windows(2).map(|pair| Some(pair[1]? - pair[0]?));
+        let is_backed = self.words_over_values + self.unlike > 0 && (count > 2 || first == 0.0);
+        let is_counting = count > 1 && self.alike == 0 && steps().all(|step| step == Some(1.0));
+        let is_scale = count > 2 && self.outliers == count && steps().all(|step| step > Some(0.0));
+        is_scale || (is_counting && (is_backed || count > 3 || (1900.0..2100.0).contains(&first)))
+    }
+}
+
+/// Nothing if `first` is data.
+fn looks_like_header(first: &Row, body: &[Row]) -> Option<Verdict> {
+    let (shift, mut clues) = (usize::from(has_row_names(first, body)), Clues::default());
+    // Files that were joined end to end repeat their header.
+    let body: Vec<&Row> = body.iter().filter(|&row| row != first).take(100).collect();
+    for (column, cell) in first.iter().enumerate().take(200).filter(|(_, cell)| !cell.is_empty()) {
+        let below = body.iter().filter_map(|row| row.get(column + shift)).map(String::as_str);
+        clues.add(cell, &below.filter(|cell| !is_placeholder(cell)).collect::<Vec<_>>());
+    }
+    let Clues { words_over_values, ref values, alike, unlike, .. } = clues;
+    if words_over_values > 0 && (words_over_values >= values.len() + alike || clues.values_are_names()) {
         return Some(Verdict::Header);
     }
-    let is_likely = match values.len() {
-        0 => recurring <= novel && !(is_all_letters && novel < first.len()),
-        count => {
-            (is_counting && recurring == 0 && (novel > 0 || count >= 4 || values[0].is_some_and(|year| year >= 1900.0)))
-                || is_scale
-        }
-    };
+    let is_letters = |row: &Row| row.iter().all(|cell| cell.chars().count() <= 1);
+    let is_coded =
+        body.len() > 1 && unlike < first.len() && is_letters(first) && body.iter().all(|row| is_letters(row));
+    let is_likely = if values.is_empty() { alike <= unlike && !is_coded } else { clues.values_are_names() };
     is_likely.then_some(Verdict::LikelyHeader)
 }

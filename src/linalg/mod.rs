@@ -5,12 +5,14 @@ mod design;
 pub mod factor;
 pub mod math;
 mod parts;
+mod selection;
 mod sparse;
 mod sweep;
 pub mod vector;
 
 pub use dense::Dense;
-pub use design::{Block, Design, Selection};
+pub use design::{Block, Design};
+pub use selection::Selection;
 pub use sparse::{Codes, Csr, Sparse};
 pub use sweep::{Sweep, TILE_ROWS};
 

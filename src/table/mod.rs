@@ -3,6 +3,7 @@
 mod cell;
 mod column;
 mod entries;
+mod evidence;
 pub mod file;
 mod levels;
 mod moments;
@@ -19,11 +20,12 @@ use rayon::prelude::*;
 pub use self::cell::{Cell, Kind, Reading, is_placeholder, is_unspaced};
 pub use self::column::{Column, ColumnBuilder, Strings};
 pub use self::entries::{parse_entries, sort_entries};
+pub use self::evidence::Votes;
 pub use self::levels::{Group, Levels, Tally, truth};
 pub use self::moments::Moments;
 pub use self::names::NameMap;
 pub use self::profile::{ColumnInfo, Conventions, describe, settle};
-pub use self::survey::{Converted, Plan, Survey, Votes};
+pub use self::survey::{Converted, Plan, Survey};
 use crate::error::{Code, Result, quoted, suggestion};
 
 /// Some rows of every column.

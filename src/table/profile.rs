@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::cell::{Kind, Reading, is_placeholder};
+use super::evidence::Votes;
 use super::levels::{Group, truth};
 use super::number::{self, Decimal};
-use super::survey::{Plan, Survey, Votes};
+use super::survey::{Plan, Survey};
 use super::time::{self, DateOrder};
 use crate::error::{Warning, listed, quoted};
 

@@ -3,13 +3,14 @@
 use arrow_array::Array;
 use arrow_buffer::NullBuffer;
 
-use super::cell::{Cell, Reading, is_placeholder, trim};
+use super::cell::{Cell, Reading, trim};
 use super::column::{Column, ColumnBuilder, NumbersBuilder, Strings};
+use super::evidence::{Evidence, Parsed};
 use super::levels::Tally;
 use super::moments::Moments;
 use super::number::{self, Decimal};
-use super::time::{self, DateOrder};
-use crate::error::{Result, ensure};
+use super::time::DateOrder;
+use crate::error::Result;
 
 /// A column with more spellings, or longer ones, is only known to have many.
 const TALLIED_SPELLINGS: usize = 20_000;
@@ -23,153 +24,6 @@ pub enum Plan {
     Words,
     Vectors(usize),
     Sparse,
-}
-
-/// Cells that read differently under two conventions: how many fit only one, and one that fits both.
-#[derive(Clone, Default)]
-pub struct Votes {
-    pub only: [usize; 2],
-    pub doubtful: Option<String>,
-}
-
-impl Votes {
-    fn cast(&mut self, meanings: [Option<f64>; 2], text: &str, count: usize) {
-        match meanings {
-            [Some(_), None] => self.only[0] += count,
-            [None, Some(_)] => self.only[1] += count,
-            [a, b] if a != b && self.doubtful.is_none() => self.doubtful = Some(text.to_owned()),
-            _ => {}
-        }
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        self.only = [0, 1].map(|side| self.only[side] + other.only[side]);
-        self.doubtful = self.doubtful.take().or_else(|| other.doubtful.clone());
-    }
-
-    /// The one of `sides` that has most of the votes, by a wide margin.
-    pub fn winner<T: Copy>(&self, sides: [T; 2]) -> Option<T> {
-        (0..2).find(|&side| self.only[side] > 9 * self.only[1 - side]).map(|side| sides[side])
-    }
-}
-
-/// Counts of what a column's cells look like.
-#[derive(Clone, Default)]
-pub struct Evidence {
-    pub(super) numbers: usize,
-    /// Numbers that the format itself typed as numbers.
-    pub(super) typed_numbers: usize,
-    /// Such as postal codes.
-    pub(super) zero_padded: usize,
-    pub(super) times: usize,
-    pub(super) placeholders: usize,
-    /// Cells that are none of the above, and how many words they hold.
-    pub(super) others: usize,
-    pub(super) other_words: usize,
-    pub(super) vectors: usize,
-    pub(super) width: usize,
-    /// The values in a sparse column.
-    pub(super) stored: Option<usize>,
-    /// For a point, and for a comma.
-    pub decimal: Votes,
-    /// For the day first, and for the month.
-    pub date_order: Votes,
-}
-
-/// A cell's text, read both as a number and as a time.
-#[derive(Default)]
-struct Parsed {
-    number: number::Meanings,
-    time: time::Meanings,
-    canonical: bool,
-}
-
-impl Evidence {
-    /// `text` is trimmed and not missing.
-    #[inline(always)]
-    fn observe(&mut self, text: &str, count: usize) -> Parsed {
-        let Some(plain) = number::plain(text) else { return self.observe_unusual(text, count) };
-        self.observe_plain(&plain, text, count);
-        let number = number::Meanings {
-            point: Some(plain.value),
-            comma: plain.could_be_grouped().then(|| (plain.value * 1e3).round()),
-        };
-        Parsed { number, canonical: plain.canonical, ..Parsed::default() }
-    }
-
-    #[inline(always)]
-    fn observe_plain(&mut self, plain: &number::Plain, text: &str, count: usize) {
-        self.numbers += count;
-        self.zero_padded += usize::from(plain.leading_zero & (plain.whole_digits >= 5));
-        self.decimal.only[0] += count * usize::from((plain.fraction_digits > 0) & !plain.could_be_grouped());
-        if self.decimal.doubtful.is_none() && plain.could_be_grouped() {
-            self.decimal.doubtful = Some(text.to_owned());
-        }
-    }
-
-    fn observe_unusual(&mut self, text: &str, count: usize) -> Parsed {
-        let number = number::meanings(text);
-        if number.point.or(number.comma).is_some() {
-            self.numbers += count;
-            self.decimal.cast([number.point, number.comma], text, count);
-            // Floats printed in full are too many to keep, and no code looks like one.
-            let is_full_float = (16..=24).contains(&text.len())
-                && text.find('.').is_some_and(|point| point <= 8)
-                && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'e'));
-            return Parsed { number, canonical: is_full_float, ..Parsed::default() };
-        }
-        let time = time::meanings(text);
-        if time.dmy.or(time.mdy).or(time.ymd).is_some() {
-            self.times += count;
-            self.date_order.cast([time.dmy, time.mdy], text, count);
-        } else if is_placeholder(text) {
-            self.placeholders += count;
-        } else {
-            self.others += count;
-            self.other_words += count * word_count(text);
-        }
-        Parsed { time, ..Parsed::default() }
-    }
-
-    fn merge(&mut self, other: &Self) -> Result<()> {
-        let widths = (self.width, other.width);
-        ensure!(
-            self.vectors == 0 || other.vectors == 0 || widths.0 == widths.1,
-            InvalidFile,
-            "vectors of {} numbers follow vectors of {}",
-            widths.1,
-            widths.0
-        );
-        self.numbers += other.numbers;
-        self.typed_numbers += other.typed_numbers;
-        self.zero_padded += other.zero_padded;
-        self.times += other.times;
-        self.placeholders += other.placeholders;
-        self.others += other.others;
-        self.other_words += other.other_words;
-        self.vectors += other.vectors;
-        self.width = self.width.max(other.width);
-        self.stored = other.stored.map(|stored| stored + self.stored.unwrap_or(0)).or(self.stored);
-        self.decimal.merge(&other.decimal);
-        self.date_order.merge(&other.date_order);
-        ensure!(
-            self.vectors == 0 || self.scalars() == 0,
-            InvalidFile,
-            "some cells are lists of numbers and some are not"
-        );
-        Ok(())
-    }
-
-    pub(super) fn scalars(&self) -> usize {
-        self.numbers + self.times + self.placeholders + self.others
-    }
-}
-
-/// Up to a dozen. In a script without spaces, two characters count as a word.
-fn word_count(text: &str) -> usize {
-    let start = &text[..text.floor_char_boundary(160)];
-    let unspaced = if start.is_ascii() { 0 } else { start.chars().filter(|&c| super::is_unspaced(c)).count() };
-    (start.split_whitespace().count() + unspaced / 2).min(12)
 }
 
 /// What has been seen of one column.

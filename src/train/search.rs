@@ -13,6 +13,8 @@ const PATH_TOLERANCE: f64 = 1e-3;
 const SINGLE_TOLERANCE: f64 = 1e-5;
 /// With fewer held-out rows a search would follow noise.
 const FEWEST_ROWS: usize = 20;
+/// A path whose end is its best goes on, until this many steps in a row have gained next to nothing.
+const FLAT_STEPS: usize = 3;
 /// How far a path may go from its start, in powers of ten.
 const REACH: f64 = 9.0;
 
@@ -107,22 +109,18 @@ impl<'a> Search<'a> {
         Ok(found)
     }
 
-    /// Follows the path from a strength that has been validated.
+    /// Follows the path from a strength that has been validated: to weaker penalties while that helps, or else to
+    /// stronger ones, and then between the best and its neighbours.
     pub fn walk(&mut self, first: Validated) -> Result<()> {
         let is_cheap = self.problem(first.setting, |problem| problem.pass_price()) < 3e6;
+        // In powers of ten.
         let step = if is_cheap || first.setting.l1_ratio > 0.0 { 0.5 } else { 1.0 };
-        self.walk_by(first, [-step, step])
-    }
-
-    /// Takes steps of so many powers of ten while they help, the other way if the first does not,
-    /// and then tries between the best and its neighbours.
-    fn walk_by(&mut self, first: Validated, directions: [f64; 2]) -> Result<()> {
         let at = |decades: f64| Setting { strength: first.setting.strength * 10f64.powf(decades), ..first.setting };
         // Each is a distance from the start, and the metric there.
         let (mut curve, mut best) = (vec![(0.0, first.rank().0)], (0.0, first.clone()));
-        for direction in directions {
-            let (mut here, mut last) = (0.0, first.clone());
-            while f64::abs(here) < REACH {
+        for direction in [-step, step] {
+            let (mut here, mut last, mut flat_steps) = (0.0, first.clone(), 0);
+            while f64::abs(here) < REACH && flat_steps < FLAT_STEPS {
                 here += direction;
                 let next = self.validate(at(here), Some(&last.weights))?;
                 curve.push((here, next.rank().0));
@@ -130,17 +128,16 @@ impl<'a> Search<'a> {
                 let helps = last.log_loss - next.log_loss > worthwhile || best.1.rank().0 - next.rank().0 > worthwhile;
                 if next.rank() < best.1.rank() {
                     best = (here, next.clone());
-                }
-                if !helps {
+                } else if !helps {
                     break;
                 }
+                flat_steps = if helps { 0 } else { flat_steps + 1 };
                 last = next;
             }
             if best.0 != 0.0 {
                 break;
             }
         }
-        let step = directions[0].abs();
         let metric_at = |decades: f64| curve.iter().find(|point| point.0 == decades).map(|point| point.1);
         if let (Some(weaker), Some(stronger)) = (metric_at(best.0 - step), metric_at(best.0 + step)) {
             let bend = weaker + stronger - 2.0 * best.1.rank().0;

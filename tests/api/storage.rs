@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::jobs::endless;
-use crate::server::{Server, text};
+use crate::server::{Server, assert_close, each, numbers, text};
 use crate::tables::{CHURN, two_classes};
 
 #[test]
@@ -118,4 +118,31 @@ fn an_unknown_format_version_is_refused() {
         database.close().await;
     });
     assert!(server.refusal(&[]).contains("format version 99"));
+}
+
+/// tests/api/stored/1 is a data folder that the first release wrote, with what it then predicted for its own rows.
+/// Every later release must open it, so it is never written again.
+#[test]
+fn a_folder_in_the_first_format_opens() {
+    let (stored, folder) =
+        (std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/stored/1"), tempfile::tempdir().unwrap());
+    for shelf in ["", "datasets", "models"] {
+        std::fs::create_dir_all(folder.path().join(shelf)).unwrap();
+        for file in stored.join(shelf).read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file()) {
+            std::fs::copy(file.path(), folder.path().join(shelf).join(file.file_name())).unwrap();
+        }
+    }
+    let server = Server::in_folder(folder, &[]);
+    let expected: serde_json::Map<_, _> =
+        serde_json::from_slice(&std::fs::read(stored.join("probabilities.json")).unwrap()).unwrap();
+    assert_eq!(each(&server.get("jobs").expect(200)["items"], "status"), json!(["succeeded", "succeeded"]));
+    for (reference, probabilities) in &expected {
+        let model = server.model(reference);
+        assert_close(
+            &model.chances(json!({"dataset": model.card["spec"]["dataset"]}).to_string()),
+            &numbers(probabilities),
+            1e-6,
+        );
+    }
+    assert_eq!(expected.len(), 2);
 }

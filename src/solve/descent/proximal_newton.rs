@@ -9,6 +9,7 @@ use super::preconditioner::TRIFLE;
 use crate::error::Result;
 use crate::solve::curvature::{Coordinate, Curvature};
 use crate::solve::objective::{Objective, Point};
+use crate::solve::problem::Problem;
 
 /// The most zeros that join a small working set at once. A large one may double.
 const NEWCOMERS: usize = 200;
@@ -33,21 +34,7 @@ impl Stepper for ProximalNewton {
         let curvature = Curvature::new(objective, &point.scores)?;
         let ridge = damping.ridge(objective, &curvature)?;
 
-        let is_free = |position: usize| point.weights[position] != 0.0 || position >= problem.penalised();
-        let mut positions: Vec<usize> = (0..step.len()).filter(|&position| is_free(position)).collect();
-        let urge = |position: usize| {
-            let excess = point.gradient[position].abs() - l1 as f32;
-            (excess > 0.0 && !is_free(position))
-                .then(|| (excess * (excess / (curvature.diagonal[position] + ridge[position])), position))
-        };
-        let mut eager: Vec<(f32, usize)> = (0..step.len()).filter_map(urge).collect();
-        let room =
-            (NEWCOMERS * outputs.isqrt()).max(positions.len()).max((eager.len() / 4).min(problem.examples.len() / 4));
-        let complete = eager.len() <= room;
-        if !complete {
-            eager.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0));
-        }
-        positions.extend(eager.iter().take(room).map(|&(_, position)| position));
+        let (positions, complete) = working_set(&problem, point, &curvature.diagonal, &ridge);
         step.fill(0.0);
         if positions.is_empty() {
             return Ok(true);
@@ -70,14 +57,8 @@ impl Stepper for ProximalNewton {
             control: objective.control,
         };
 
-        let (size, rows) = (positions.len() as f64, problem.examples.len() as f64);
-        let passes = problem.pass_price().max(TRIFLE);
-        let sample = (2.0 * passes / (size * size)).clamp(10.0 * size, 200.0 * size + 5000.0).min(rows);
-        let gram_price = size * size * (sample + size) * if outputs > 1 { 2.0 } else { 1.0 };
-        let is_dense = design.values_per_row().0 > design.values_per_row().1;
-        let gram = gram_price <= passes * if is_dense { 40.0 } else { 4.0 } && size <= 4000.0;
-        let solved = if gram {
-            let hessian = curvature.block(objective, &point.scores, &coordinates, sample as usize)?;
+        let solved = if let Some(sample) = gram_sample(&problem, positions.len()) {
+            let hessian = curvature.block(objective, &point.scores, &coordinates, sample)?;
             subproblem.solve(&mut Gram::new(hessian, &pick(&ridge)))?
         } else {
             let is_near = |&position: &usize| complete && f64::from(point.gradient[position].abs()) > 0.85 * l1;
@@ -96,4 +77,35 @@ impl Stepper for ProximalNewton {
     fn reset(&mut self) -> bool {
         !std::mem::replace(&mut self.is_wary, true)
     }
+}
+
+/// The positions of the weights that may move, and whether every zero that wants to is among them.
+fn working_set(problem: &Problem, point: &Point, diagonal: &[f32], ridge: &[f32]) -> (Vec<usize>, bool) {
+    let is_free = |position: usize| point.weights[position] != 0.0 || position >= problem.penalised();
+    let mut positions: Vec<usize> = (0..point.weights.len()).filter(|&position| is_free(position)).collect();
+    let urge = |position: usize| {
+        let excess = point.gradient[position].abs() - problem.penalty.l1 as f32;
+        (excess > 0.0 && !is_free(position))
+            .then(|| (excess * (excess / (diagonal[position] + ridge[position])), position))
+    };
+    let mut eager: Vec<(f32, usize)> = (0..point.weights.len()).filter_map(urge).collect();
+    let room = (NEWCOMERS * problem.outputs().isqrt())
+        .max(positions.len())
+        .max((eager.len() / 4).min(problem.examples.len() / 4));
+    let complete = eager.len() <= room;
+    if !complete {
+        eager.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0));
+    }
+    positions.extend(eager.iter().take(room).map(|&(_, position)| position));
+    (positions, complete)
+}
+
+/// How many rows to form the Hessian of `size` weights from, unless working on the columns themselves is cheaper.
+fn gram_sample(problem: &Problem, size: usize) -> Option<usize> {
+    let (size, pass, (dense, sparse)) =
+        (size as f64, problem.pass_price().max(TRIFLE), problem.design.values_per_row());
+    let sample =
+        (2.0 * pass / (size * size)).clamp(10.0 * size, 200.0 * size + 5000.0).min(problem.examples.len() as f64);
+    let price = size * size * (sample + size) * if problem.outputs() > 1 { 2.0 } else { 1.0 };
+    (size <= 4000.0 && price <= pass * if dense > sparse { 40.0 } else { 4.0 }).then_some(sample as usize)
 }
