@@ -13,8 +13,6 @@ const PATH_TOLERANCE: f64 = 1e-3;
 const SINGLE_TOLERANCE: f64 = 1e-5;
 /// With fewer held-out rows a search would follow noise.
 const FEWEST_ROWS: usize = 20;
-/// A path whose end is its best goes on, until this many steps in a row have gained next to nothing.
-const FLAT_STEPS: usize = 3;
 /// How far a path may go from its start, in powers of ten.
 const REACH: f64 = 9.0;
 
@@ -115,12 +113,14 @@ impl<'a> Search<'a> {
         let is_cheap = self.problem(first.setting, |problem| problem.pass_price()) < 3e6;
         // In powers of ten.
         let step = if is_cheap || first.setting.l1_ratio > 0.0 { 0.5 } else { 1.0 };
+        // Steps in a row that may gain next to nothing. Weak penalties are the slowest to fit, so large data gets one.
+        let patience = if is_cheap { 3 } else { 1 };
         let at = |decades: f64| Setting { strength: first.setting.strength * 10f64.powf(decades), ..first.setting };
         // Each is a distance from the start, and the metric there.
         let (mut curve, mut best) = (vec![(0.0, first.rank().0)], (0.0, first.clone()));
         for direction in [-step, step] {
             let (mut here, mut last, mut flat_steps) = (0.0, first.clone(), 0);
-            while f64::abs(here) < REACH && flat_steps < FLAT_STEPS {
+            while f64::abs(here) < REACH && flat_steps < patience {
                 here += direction;
                 let next = self.validate(at(here), Some(&last.weights))?;
                 curve.push((here, next.rank().0));

@@ -159,3 +159,16 @@ fn a_declared_length_past_the_limit_is_refused_unread() {
     connection.read_exact(&mut status).unwrap();
     assert_eq!(&status, b"HTTP/1.1 413");
 }
+
+#[test]
+fn the_widest_table_that_is_accepted_opens_again() {
+    let (server, most) = (Server::start(), linclass::limits::Limits::default().max_columns);
+    let table = |columns: usize| {
+        let names: Vec<_> = (0..columns).map(|column| format!("c{column}")).collect();
+        format!("{}\n{}\n", names.join(","), vec!["7"; columns].join(","))
+    };
+    let id = text(&server.upload(table(most))["id"]).to_owned();
+    let preview = server.get(&format!("datasets/{id}/rows")).expect(200);
+    assert_eq!(preview["items"][0][format!("c{}", most - 1)], json!(7));
+    server.post("datasets", table(most + 1)).problem(413, &["--max-columns"]);
+}
