@@ -1,8 +1,5 @@
 //! The largest input that is accepted. Each limit is checked before the memory is asked for.
 
-/// Arrow reads a schema of at most a million parts, and a stored column of numbers takes ten.
-const MOST_COLUMNS: usize = 99_999;
-
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Limits")]
 pub struct Limits {
@@ -20,7 +17,6 @@ pub struct Limits {
     pub max_row_bytes: usize,
     /// Columns in a table
     #[arg(long, env = "LINCLASS_MAX_COLUMNS", default_value_t = Self::default().max_columns)]
-    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..=MOST_COLUMNS as u64))]
     pub max_columns: usize,
     /// Classes in a target
     #[arg(long, env = "LINCLASS_MAX_CLASSES", default_value_t = Self::default().max_classes)]
@@ -43,7 +39,7 @@ impl Default for Limits {
             max_archive_bytes: 2 << 30,
             max_expansion: 500,
             max_row_bytes: 64 << 20,
-            max_columns: MOST_COLUMNS,
+            max_columns: 100_000,
             max_classes: 10_000,
             max_width: 1 << 26,
             max_weights: 1 << 28,

@@ -1,5 +1,6 @@
 //! A table on disk: an Arrow IPC stream, in which each batch has its own dictionaries.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use arrow_array::{
     RecordBatch, RunArray, StructArray, UInt32Array,
 };
 use arrow_buffer::{Buffer, OffsetBuffer, ScalarBuffer};
-use arrow_ipc::reader::StreamDecoder;
+use arrow_ipc::reader::{read_dictionary, read_record_batch};
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use bytes::Bytes;
@@ -121,16 +122,37 @@ fn from_arrow(array: &ArrayRef) -> Option<Column> {
     })
 }
 
+/// Arrow's own stream readers refuse a schema of over a million parts, and a column of numbers takes ten.
+fn decode(stream: &Buffer) -> Result<(SchemaRef, Vec<RecordBatch>), Box<dyn std::error::Error>> {
+    let any_width = flatbuffers::VerifierOptions { max_tables: usize::MAX, ..Default::default() };
+    let (mut schema, mut dictionaries, mut batches) = (SchemaRef::new(Schema::empty()), HashMap::new(), Vec::new());
+    let mut rest = stream.as_slice();
+    loop {
+        // A marker, the header's length, the header and the body.
+        let length = u32::from_le_bytes(rest.split_off(..8).ok_or("it is cut short")?[4..].try_into()?) as usize;
+        if length == 0 {
+            return Ok((schema, batches));
+        }
+        let header = rest.split_off(..length).ok_or("it is cut short")?;
+        let message = arrow_ipc::root_as_message_with_opts(&any_width, header).map_err(|error| error.to_string())?;
+        let start = stream.len() - rest.len();
+        let length = rest.split_off(..message.bodyLength() as usize).ok_or("it is cut short")?.len();
+        let (body, version) = (stream.slice_with_length(start, length), message.version());
+        if let Some(batch) = message.header_as_record_batch() {
+            batches.push(read_record_batch(&body, batch, schema.clone(), &dictionaries, None, &version)?);
+        } else if let Some(dictionary) = message.header_as_dictionary_batch() {
+            read_dictionary(&body, dictionary, &schema, &mut dictionaries, &version)?;
+        } else if let Some(fields) = message.header_as_schema() {
+            schema = arrow_ipc::convert::try_fb_to_schema(fields)?.into();
+        }
+    }
+}
+
 /// The named `columns` of a stored table, without copying them.
 pub fn read(bytes: Bytes, columns: Vec<ColumnInfo>) -> Result<Table> {
     let damaged =
         |why: &dyn std::fmt::Display| Code::DamagedData.because(format!("the stored dataset is damaged: {why}"));
-    let (mut buffer, mut decoder, mut stored) = (Buffer::from(bytes), StreamDecoder::new(), Vec::new());
-    while !buffer.is_empty() {
-        stored.extend(decoder.decode(&mut buffer).map_err(|error| damaged(&error))?);
-    }
-    decoder.finish().map_err(|error| damaged(&error))?;
-    let schema = decoder.schema().ok_or_else(|| damaged(&"it is empty"))?;
+    let (schema, stored) = decode(&Buffer::from(bytes)).map_err(|error| damaged(&error))?;
     let version = schema.metadata().get(VERSION_KEY).map_or("none", |version| version.as_ref());
     ensure!(
         version == VERSION,
