@@ -113,9 +113,13 @@ fn count_titles(rows: &[Row]) -> usize {
     let mut header = None;
     for (at, row) in searched.iter().enumerate().filter(|(_, row)| !is_sparse(row)) {
         let is_narrower = |above: &Row| filled(above) < filled(row) || above[0].starts_with('#');
+        // Rows as full as the one below are data, above a row that spills into spare columns.
+        let is_title = |above: &Row| {
+            is_sparse(above) && (filled(above) < filled(&rows[at + 1]).max(2) || above[0].starts_with('#'))
+        };
         match verdict(at) {
             Some(Verdict::Header) if rows[..at].iter().all(is_narrower) => header = Some(at),
-            Some(Verdict::LikelyHeader) if rows[..at].iter().all(is_sparse) => header = Some(at),
+            Some(Verdict::LikelyHeader) if rows[..at].iter().all(is_title) => header = Some(at),
             _ => break,
         }
     }

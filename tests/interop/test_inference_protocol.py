@@ -48,6 +48,8 @@ def test_mlserver_pandas_codec(service, case, use_bytes):
     name, rows = case[0].split("@")[0], case[1]
     # The codec cannot encode a missing string. A column of numbers and strings is what makes it use `pd_json`.
     rows = rows.assign(seen=as_array(rows.seen).ravel(), city=as_array(rows.city).ravel())
+    # Nor does it know the string type of pandas 3.
+    rows = rows.astype(dict.fromkeys(rows.select_dtypes("str"), object))
     if use_bytes:
         rows = rows.assign(age=rows.age.astype(object).fillna(""))
     request = PandasCodec.encode_request(rows, use_bytes=use_bytes)

@@ -63,7 +63,9 @@ fn merit(rows: &[Row], delimiter: u8) -> f64 {
     };
     let cells = || regular().flat_map(|row| row.iter().take(50));
     let clean = cells().filter(is_clean).count() as f64 / cells().count() as f64;
-    let share = regular().count() as f64 / rows.len() as f64;
+    // R writes no name above its row names.
+    let has_short_header = width > 2 && rows[0].len() == width - 1;
+    let share = (regular().count() + usize::from(has_short_header)) as f64 / rows.len() as f64;
     // Prose has spaces too.
     if delimiter == b' ' { 0.85 * share.powi(4) * clean * clean } else { share * (0.5 + 0.5 * clean) }
 }
