@@ -143,7 +143,7 @@ impl Train {
         };
         let is_terminal = std::io::stderr().is_terminal();
         let model = Task::new(job)?.train(&if is_terminal {
-            progress_bar(spec.tolerance.unwrap_or(1e-5))
+            progress_bar(spec.tolerance.unwrap_or(linclass::solve::Settings::default().tolerance))
         } else {
             Control::default()
         });

@@ -10,12 +10,12 @@ use utoipa::ToSchema;
 
 use super::{Page, Service, from_stored, to_json};
 use crate::control::{Progress, Stage};
-use crate::error::{Code, Result, bail, ensure, quoted};
+use crate::error::{Result, bail, ensure, quoted};
 use crate::export::answers::Spellings;
 use crate::metrics::Headline;
 use crate::model::{Model, file};
 use crate::spec::check_name;
-use crate::store::{JobRow, NewVersion, Selector, Shelf, VersionRow, Window};
+use crate::store::{JobRow, NewVersion, Selector, Shelf, VersionRow, Window, no_model};
 
 pub struct Version {
     /// Such as `churn@3`.
@@ -130,9 +130,7 @@ impl Service {
 
     async fn resolve(&self, reference: &str) -> Result<Arc<Version>> {
         let (_changing, (name, selector)) = (self.registry.changing.lock().await, parse_reference(reference));
-        let Some(row) = self.store.version(name, selector).await? else {
-            bail!(NotFound, "there is no model {}", quoted(reference))
-        };
+        let row = self.store.version(name, selector).await?.ok_or_else(|| no_model(reference))?;
         let version = Arc::new(Version { reference: format!("{}@{}", row.name, row.version), row });
         self.registry
             .references
@@ -237,7 +235,7 @@ impl Service {
         let aliases = match (rows.first().zip(rows.last()), name) {
             (Some((first, last)), _) => self.store.aliases(&first.name, &last.name).await?,
             (None, Some(name)) if window.after.is_none() => {
-                return Err(Code::NotFound.because(format!("there is no model {}", quoted(name))));
+                return Err(no_model(name));
             }
             (None, _) => Vec::new(),
         };

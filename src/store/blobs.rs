@@ -91,8 +91,8 @@ impl Draft {
 
 impl Blobs {
     pub fn open(folder: &Path) -> Result<Self> {
-        let scratch = folder.join("scratch");
-        for path in [folder.join("datasets"), folder.join("models"), scratch.clone()] {
+        let (scratch, shelf) = (folder.join("scratch"), |shelf: Shelf| folder.join(shelf.names().0));
+        for path in [shelf(Shelf::Datasets), shelf(Shelf::Models), scratch.clone()] {
             let mut builder = fs::DirBuilder::new();
             #[cfg(unix)]
             std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

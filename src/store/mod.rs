@@ -14,7 +14,7 @@ use sqlx::any::AnyPoolOptions;
 pub use self::blobs::{Blob, Blobs, Draft, Shelf};
 pub use self::datasets::DatasetRow;
 pub use self::jobs::{JobRow, NewJob, Status};
-pub use self::models::{NewVersion, Selector, VersionRow};
+pub use self::models::{NewVersion, Selector, VersionRow, no_model};
 use crate::error::{Code, Error, Result, ensure};
 
 /// Each runs once, in order. Their number is the database's format version.

@@ -4,7 +4,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
 use super::{Blob, Shelf, Store, Window, now};
-use crate::error::{Result, bail, ensure, listed, quoted};
+use crate::error::{Code, Error, Result, bail, ensure, listed, quoted};
 
 #[derive(Clone)]
 pub struct VersionRow {
@@ -32,6 +32,10 @@ pub enum Selector<'a> {
     Latest,
     Version(i64),
     Alias(&'a str),
+}
+
+pub fn no_model(reference: &str) -> Error {
+    Code::NotFound.because(format!("there is no model {}", quoted(reference)))
 }
 
 fn read(row: AnyRow) -> sqlx::Result<VersionRow> {
@@ -129,8 +133,7 @@ impl Store {
              ON CONFLICT (name, alias) DO UPDATE SET version = excluded.version",
         );
         let changed = query.bind(name).bind(alias).bind(version).execute(&self.db).await?.rows_affected();
-        ensure!(changed == 1, NotFound, "there is no model {}", quoted(&format!("{name}@{version}")));
-        Ok(())
+        if changed == 1 { Ok(()) } else { Err(no_model(&format!("{name}@{version}"))) }
     }
 
     pub async fn delete_alias(&self, name: &str, alias: &str) -> Result<()> {
@@ -160,12 +163,9 @@ impl Store {
             "DELETE FROM versions WHERE name = $1 AND version = COALESCE($2, version) RETURNING file",
         );
         let files: Vec<String> = delete.bind(name).bind(version).fetch_all(&mut *change).await?;
-        ensure!(
-            !files.is_empty(),
-            NotFound,
-            "there is no model {}",
-            quoted(&version.map_or(name.to_owned(), |version| format!("{name}@{version}")))
-        );
+        if files.is_empty() {
+            return Err(no_model(&version.map_or(name.to_owned(), |version| format!("{name}@{version}"))));
+        }
         change.commit().await?;
         files.iter().for_each(|file| self.blobs.remove(Shelf::Models, file));
         Ok(files)
