@@ -4,7 +4,7 @@ info:
   description: Trains and serves linear classifiers.
   license:
     name: MIT OR Apache-2.0
-  version: 0.1.0
+  version: 0.2.0
 paths:
   /api/v1/datasets:
     get:
@@ -128,6 +128,15 @@ paths:
         required: false
         schema:
           type: boolean
+      - name: Idempotency-Key
+        in: header
+        description: For 24 hours, the same request with the same key makes nothing new, and is answered with what the first one made.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
+          pattern: ^[ -~]+$
       requestBody:
         content:
           application/octet-stream:
@@ -370,6 +379,15 @@ paths:
         required: false
         schema:
           type: boolean
+      - name: Idempotency-Key
+        in: header
+        description: For 24 hours, the same request with the same key makes nothing new, and is answered with what the first one made.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
+          pattern: ^[ -~]+$
       requestBody:
         content:
           application/json:
@@ -553,6 +571,15 @@ paths:
         required: false
         schema:
           type: string
+      - name: Idempotency-Key
+        in: header
+        description: For 24 hours, the same request with the same key makes nothing new, and is answered with what the first one made.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
+          pattern: ^[ -~]+$
       requestBody:
         content:
           application/json:
@@ -1229,7 +1256,7 @@ paths:
     get:
       tags:
       - health
-      summary: Answers while the database does and the service is not stopping
+      summary: Answers while the database and the stored files can be reached, and the service is not stopping
       operationId: ready
       responses:
         '200':
@@ -1238,6 +1265,25 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Ready'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /metrics:
+    get:
+      tags:
+      - health
+      summary: Read the metrics, for Prometheus
+      operationId: metrics
+      responses:
+        '200':
+          description: The metrics
+          content:
+            application/openmetrics-text:
+              schema:
+                type: string
         default:
           description: What went wrong, and what to change
           content:
@@ -1764,8 +1810,11 @@ components:
       - forbidden
       - not_found
       - method_not_allowed
+      - request_timeout
       - conflict
       - limit_exceeded
+      - overloaded
+      - idempotency_key_reused
       - invalid_file
       - ambiguous_file
       - invalid_spec
@@ -1775,6 +1824,8 @@ components:
       - invalid_row
       - unsupported
       - diverged
+      - not_enough_memory
+      - timed_out
       - cancelled
       - too_many_attempts
       - storage_full
@@ -2448,6 +2499,7 @@ components:
       - progress
       - spec
       - attempts
+      - memory_bytes
       - created_at
       properties:
         id:
@@ -2474,6 +2526,11 @@ components:
           type: integer
           format: int64
           description: How many times it has been started.
+        memory_bytes:
+          type: integer
+          format: int64
+          description: The memory that it is estimated to need, besides its mapped dataset.
+          minimum: 0
         created_at:
           type: string
         started_at:
@@ -2829,6 +2886,7 @@ components:
             - progress
             - spec
             - attempts
+            - memory_bytes
             - created_at
             properties:
               id:
@@ -2855,6 +2913,11 @@ components:
                 type: integer
                 format: int64
                 description: How many times it has been started.
+              memory_bytes:
+                type: integer
+                format: int64
+                description: The memory that it is estimated to need, besides its mapped dataset.
+                minimum: 0
               created_at:
                 type: string
               started_at:

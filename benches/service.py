@@ -61,17 +61,21 @@ class Service:
             raise RuntimeError(job)
         return str(job["model"])
 
+    def megabytes(self, field: str) -> float:
+        """A line of the process's status. Linux only."""
+        return next(int(line.split()[1]) for line in self.status.read_text().splitlines() if line.startswith(field)) / 1e3
+
     def peak_megabytes(self) -> float:
-        """The most that was resident since the last call, mapped files included. Linux only."""
-        peak = next(line for line in self.status.read_text().splitlines() if line.startswith("VmHWM"))
+        """The most that was resident since the last call, mapped files included."""
+        peak = self.megabytes("VmHWM")
         self.status.with_name("clear_refs").write_text("5")
-        return int(peak.split()[1]) / 1e3
+        return peak
 
 
 @contextmanager
-def linclass() -> Iterator[Service]:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [str(BINARY), "--listen", "127.0.0.1:0", "--data-dir", folder]
+def linclass(*flags: str, folder: str | None = None) -> Iterator[Service]:
+    with tempfile.TemporaryDirectory() as temporary:
+        command = [str(BINARY), "--listen", "127.0.0.1:0", "--data-dir", folder or temporary, *flags]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             assert process.stderr
             url = process.stderr.readline().split()[-1]

@@ -17,8 +17,11 @@ pub enum Code {
     Forbidden,
     NotFound,
     MethodNotAllowed,
+    RequestTimeout,
     Conflict,
     LimitExceeded,
+    Overloaded,
+    IdempotencyKeyReused,
     InvalidFile,
     AmbiguousFile,
     InvalidSpec,
@@ -28,6 +31,8 @@ pub enum Code {
     InvalidRow,
     Unsupported,
     Diverged,
+    NotEnoughMemory,
+    TimedOut,
     Cancelled,
     TooManyAttempts,
     StorageFull,
@@ -44,6 +49,12 @@ pub struct Error {
     pub detail: String,
 }
 
+impl std::fmt::Display for Code {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(out)
+    }
+}
+
 impl Code {
     pub fn because(self, detail: impl Into<String>) -> Error {
         Error { code: self, detail: detail.into() }
@@ -51,6 +62,11 @@ impl Code {
 }
 
 impl Error {
+    /// A panic's message may quote the data, so it is left out.
+    pub fn panicked() -> Self {
+        Code::Internal.because("linclass panicked, which is a fault in linclass; its log says where")
+    }
+
     /// Puts the place where it happened, such as a row or a file, before the detail.
     pub fn at(self, place: impl std::fmt::Display) -> Self {
         self.code.because(format!("{place}: {}", self.detail))

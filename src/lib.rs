@@ -35,6 +35,7 @@ pub mod linalg;
 pub mod control;
 pub mod error;
 pub mod limits;
+pub mod memory;
 pub mod problem;
 
 pub use error::{Code, Error, Result, Warning};

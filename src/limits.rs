@@ -6,7 +6,7 @@ pub struct Limits {
     /// Bytes in a file, both as sent and decompressed
     #[arg(long, env = "LINCLASS_MAX_FILE_BYTES", default_value_t = Self::default().max_file_bytes)]
     pub max_file_bytes: u64,
-    /// Decompressed bytes in an .xlsx or .npz file, which is read in memory
+    /// Bytes in a file that is read in memory: an .xlsx or .npz, decompressed, or an exported model
     #[arg(long, env = "LINCLASS_MAX_ARCHIVE_BYTES", default_value_t = Self::default().max_archive_bytes)]
     pub max_archive_bytes: u64,
     /// How many times its own size a compressed file may grow, beyond its first 256 MiB
@@ -36,9 +36,9 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             max_file_bytes: 16 << 30,
-            max_archive_bytes: 2 << 30,
+            max_archive_bytes: crate::memory::share(8).min(2 << 30),
             max_expansion: 500,
-            max_row_bytes: 64 << 20,
+            max_row_bytes: crate::memory::share(128).min(64 << 20) as usize,
             max_columns: 100_000,
             max_classes: 10_000,
             max_width: 1 << 26,

@@ -25,6 +25,7 @@ impl<'a> From<&'a Error> for Problem<'a> {
             Code::Forbidden => (403, "Forbidden"),
             Code::NotFound => (404, "Not Found"),
             Code::MethodNotAllowed => (405, "Method Not Allowed"),
+            Code::RequestTimeout => (408, "Request Timeout"),
             Code::Conflict | Code::Cancelled => (409, "Conflict"),
             Code::LimitExceeded => (413, "Content Too Large"),
             Code::InvalidQuery
@@ -36,7 +37,11 @@ impl<'a> From<&'a Error> for Problem<'a> {
             | Code::InvalidColumn
             | Code::InvalidRow
             | Code::Unsupported
-            | Code::Diverged => (422, "Unprocessable Content"),
+            | Code::IdempotencyKeyReused
+            | Code::Diverged
+            | Code::NotEnoughMemory
+            | Code::TimedOut => (422, "Unprocessable Content"),
+            Code::Overloaded => (429, "Too Many Requests"),
             Code::TooManyAttempts | Code::UnknownFormatVersion | Code::DamagedData | Code::Internal => {
                 (500, "Internal Server Error")
             }

@@ -1,6 +1,8 @@
 //! The command line.
 
 mod local;
+mod logging;
+mod operations;
 mod serve;
 
 use clap::{Parser, Subcommand};
@@ -19,21 +21,30 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the HTTP service
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Train a model on a local file, with no server
     Train(local::Train),
     /// Score a local file with a model from `train` or from an export
     Predict(local::Predict),
+    /// Copy everything that a service has stored into a new data folder, while it runs
+    Backup(operations::Copy),
+    /// Copy a backup, or a data folder that is not in use, into an empty folder or into PostgreSQL and S3
+    Restore(operations::Copy),
+    /// Succeed if the service on this machine is ready
+    Health(operations::Health),
     /// Print the OpenAPI document
     Openapi,
 }
 
 impl Cli {
     pub fn run(self) -> Result<()> {
-        match self.command.unwrap_or(Command::Serve(self.serve)) {
+        match self.command.unwrap_or(Command::Serve(Box::new(self.serve))) {
             Command::Serve(serve) => serve.run(),
             Command::Train(train) => train.run(),
             Command::Predict(predict) => predict.run(),
+            Command::Backup(copy) => copy.back_up(),
+            Command::Restore(copy) => copy.restore(),
+            Command::Health(health) => health.run(),
             Command::Openapi => {
                 Ok(std::io::Write::write_all(&mut std::io::stdout(), linclass::http::openapi_yaml().as_bytes())?)
             }

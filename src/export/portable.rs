@@ -46,6 +46,7 @@ pub fn read(json: &[u8], limits: &Limits) -> Result<(Model, Option<String>)> {
     let invalid = |error: &dyn std::fmt::Display| {
         Code::InvalidFile.because(format!("this is not a model from `export?format=json`: {error}"))
     };
+    within!(limits, max_archive_bytes, json.len() as u64, "bytes");
     let Envelope { format, format_version } = serde_json::from_slice(json).map_err(|error| invalid(&error))?;
     ensure!(format == FORMAT, InvalidFile, "`format` must be `{FORMAT}`");
     ensure!(

@@ -30,6 +30,7 @@ pub struct Source {
     scratch: Arc<Path>,
     /// Known once something other than ASCII has been read.
     pub(super) encoding: OnceLock<&'static encoding_rs::Encoding>,
+    _held: Option<Arc<dyn Send + Sync>>,
 }
 
 impl Source {
@@ -47,7 +48,12 @@ impl Source {
     }
 
     fn new(place: Place, scratch: Arc<Path>) -> Self {
-        Self { place, scratch, encoding: OnceLock::new() }
+        Self { place, scratch, encoding: OnceLock::new(), _held: None }
+    }
+
+    /// Keeps something, such as a permit, for as long as the source is in use.
+    pub fn holding(self, held: impl Send + Sync + 'static) -> Self {
+        Self { _held: Some(Arc::new(held)), ..self }
     }
 
     /// The bytes if they are in memory, and otherwise the path.
@@ -93,7 +99,7 @@ impl Source {
                 Code::InvalidFile.because(format!("the {name} data is damaged or cut short: {error}"))
             })?;
             if count == 0 {
-                return Ok((Self::temporary(file.into_temp_path(), self.scratch), Some(name)));
+                return Ok((Self { place: Place::Temporary(Arc::new(file.into_temp_path())), ..self }, Some(name)));
             }
             size += count as u64;
             ensure!(

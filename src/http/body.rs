@@ -2,23 +2,31 @@
 //! Content-Type only matters for telling multipart from the rest.
 
 use std::io::Write;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::http::{HeaderMap, header};
 use bytes::Bytes;
-use futures_util::{Stream, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use tempfile::NamedTempFile;
 use utoipa::ToSchema;
 
 use crate::error::{Code, Error, Result, bail, ensure, quoted};
 use crate::formats::Source;
 use crate::limits::within;
-use crate::service::Service;
+use crate::service::{Pass, Service};
 
+/// A larger body goes to disk, and counts as an upload whatever its route.
 const IN_MEMORY: usize = 4 << 20;
+/// Scoring a body that is in memory takes about this many times its size.
+const SCORING: usize = 8;
 /// The most that a spec or another small JSON body may hold. It is enough to name 100,000 columns.
 const JSON_BYTES: usize = 16 << 20;
+/// A client that averages fewer bytes a second than this runs out of time.
+const SLOWEST: u32 = 1000;
 
 /// A file in any supported format.
 #[derive(ToSchema)]
@@ -43,56 +51,141 @@ fn broken(error: impl std::fmt::Display) -> Error {
     Code::MalformedRequest.because(format!("the request's body cannot be read: {error}"))
 }
 
-fn joined(mut chunks: Vec<Bytes>) -> Bytes {
-    if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() }
+fn broken_form(error: multer::Error) -> Error {
+    match error {
+        multer::Error::StreamReadFailed(cause) => cause.downcast().map_or_else(broken, |error| *error),
+        error => broken(error),
+    }
 }
 
-async fn spool<E: std::fmt::Display>(
-    service: &Arc<Service>,
-    mut stream: impl Stream<Item = Result<Bytes, E>> + Unpin,
-) -> Result<Source> {
-    let (mut chunks, mut waiting, mut total, mut file) = (Vec::new(), 0, 0, None);
-    loop {
-        let chunk = stream.try_next().await.map_err(broken)?;
-        let size = chunk.as_ref().map(Bytes::len);
-        (waiting, total) = (waiting + size.unwrap_or(0), total + size.unwrap_or(0) as u64);
-        within!(service.limits, max_file_bytes, total, "bytes");
-        chunks.extend(chunk);
-        if waiting > IN_MEMORY || (size.is_none() && file.is_some()) {
-            let (chunks, started) = (std::mem::take(&mut chunks), file.take());
-            let append = move |service: &Service| {
-                let mut file = started.map_or_else(|| NamedTempFile::new_in(&service.store.blobs.scratch), Ok)?;
-                chunks.iter().try_for_each(|chunk| file.write_all(chunk))?;
-                Ok(file)
-            };
-            (file, waiting) = (Some(service.blocking(append).await?), 0);
-        }
-        if size.is_none() {
-            let scratch = service.store.blobs.scratch.clone();
-            return Ok(match file {
-                Some(file) => Source::temporary(file.into_temp_path(), scratch),
-                None => Source::memory(joined(chunks), scratch),
-            });
+/// The body's chunks. Waiting for one uses up the client's time, and each byte earns a little of it back.
+fn paced(service: &Service, body: Body) -> impl Stream<Item = Result<Bytes>> + use<> {
+    let patience = service.admission.patience;
+    let too_slow = |_| Code::RequestTimeout.because("the request's body came too slowly (--client-timeout-seconds)");
+    futures_util::stream::try_unfold((body.into_data_stream(), patience), move |(mut chunks, left)| async move {
+        let asked = Instant::now();
+        let chunk = tokio::time::timeout(left, chunks.try_next()).await.map_err(too_slow)?.map_err(broken)?;
+        Ok(chunk.map(|chunk| {
+            let left = left.saturating_sub(asked.elapsed()) + Duration::from_secs(chunk.len() as u64) / SLOWEST;
+            (chunk, (chunks, left.min(patience)))
+        }))
+    })
+}
+
+/// A body in memory, which counts against what all bodies may take until it is dropped.
+struct Granted {
+    bytes: Bytes,
+    _pass: Pass,
+}
+
+impl AsRef<[u8]> for Granted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// The part of a body that is in memory. Most come as one chunk, which is never copied.
+#[derive(Default)]
+struct Gathered {
+    only: Bytes,
+    joined: Vec<u8>,
+}
+
+impl Gathered {
+    fn len(&self) -> usize {
+        self.only.len() + self.joined.len()
+    }
+
+    fn push(&mut self, chunk: Bytes) {
+        if self.len() == 0 {
+            self.only = chunk;
+        } else {
+            self.joined.extend_from_slice(&std::mem::take(&mut self.only));
+            self.joined.extend_from_slice(&chunk);
         }
     }
+
+    fn take(&mut self) -> Bytes {
+        let Self { only, joined } = std::mem::take(self);
+        if joined.is_empty() { only } else { joined.into() }
+    }
+}
+
+async fn spool(service: &Arc<Service>, chunks: impl Stream<Item = Result<Bytes>>, mut pass: Pass) -> Result<Source> {
+    let (mut chunks, mut waiting, mut total, mut file) = (pin!(chunks), Gathered::default(), 0, None);
+    loop {
+        let chunk = chunks.try_next().await?;
+        let is_last = chunk.is_none();
+        if let Some(chunk) = chunk {
+            total += chunk.len() as u64;
+            admit_file(service, &mut pass, total)?;
+            waiting.push(chunk);
+        }
+        if waiting.len() > IN_MEMORY || (is_last && file.is_some()) {
+            let (bytes, started) = (waiting.take(), file.take());
+            let append = move |service: &Service| {
+                let mut file = started.map_or_else(|| NamedTempFile::new_in(&service.store.folder.scratch), Ok)?;
+                Ok(file.write_all(&bytes).map(|()| file)?)
+            };
+            file = Some(service.blocking(append).await?);
+        }
+        if is_last {
+            let scratch = service.store.folder.scratch.clone();
+            let source = match file {
+                Some(file) => Source::temporary(file.into_temp_path(), scratch),
+                None => Source::memory(waiting.take(), scratch),
+            };
+            return Ok(if pass.is_empty() { source } else { source.holding(pass) });
+        }
+    }
+}
+
+/// Lets in a file that has, or is declared to have, this many bytes.
+fn admit_file(service: &Service, pass: &mut Pass, bytes: u64) -> Result<()> {
+    within!(service.limits, max_file_bytes, bytes, "bytes");
+    match bytes > IN_MEMORY as u64 {
+        true => service.admission.grant_upload(pass),
+        false => service.admission.grant_memory(pass, SCORING * bytes as usize),
+    }
+}
+
+fn ensure_within(bytes: u64, limit: usize) -> Result<()> {
+    ensure!(bytes <= limit as u64, LimitExceeded, "the body is over the limit of {limit} bytes for this route");
+    Ok(())
+}
+
+async fn collect(service: &Service, chunks: impl Stream<Item = Result<Bytes>>, limit: usize) -> Result<Bytes> {
+    let (mut chunks, mut gathered, mut pass) = (pin!(chunks), Gathered::default(), Pass::default());
+    while let Some(chunk) = chunks.try_next().await? {
+        ensure_within((gathered.len() + chunk.len()) as u64, limit)?;
+        service.admission.grant_memory(&mut pass, 2 * (gathered.len() + chunk.len()))?;
+        gathered.push(chunk);
+    }
+    Ok(if pass.is_empty() {
+        gathered.take()
+    } else {
+        Bytes::from_owner(Granted { bytes: gathered.take(), _pass: pass })
+    })
 }
 
 /// Reads a body into memory, up to `limit` bytes.
-pub async fn collect<E: std::fmt::Display>(
-    mut stream: impl Stream<Item = Result<Bytes, E>> + Unpin,
-    limit: usize,
-) -> Result<Bytes> {
-    let (mut chunks, mut total) = (Vec::new(), 0);
-    while let Some(chunk) = stream.try_next().await.map_err(broken)? {
-        total += chunk.len();
-        ensure!(total <= limit, LimitExceeded, "the body is over the limit of {limit} bytes for this route");
-        chunks.push(chunk);
-    }
-    Ok(joined(chunks))
+pub async fn bytes(service: &Service, body: Body, limit: usize) -> Result<Bytes> {
+    ensure_within(body.size_hint().lower(), limit)?;
+    collect(service, paced(service, body), limit).await
 }
 
-pub async fn json(body: Body) -> Result<Bytes> {
-    collect(body.into_data_stream(), JSON_BYTES).await
+/// The most memory that a JSON document can take as a tree of values.
+pub fn parsed_size(json: &[u8]) -> usize {
+    json.len() + 256 * memchr::memchr3_iter(b',', b'[', b':', json).count()
+}
+
+/// Parsing happens on the async threads, which are few, so it is enough that there is memory for it now.
+fn parsable(service: &Service, json: Bytes) -> Result<Bytes> {
+    service.admission.grant_memory(&mut Pass::default(), parsed_size(&json)).map(|()| json)
+}
+
+pub async fn json(service: &Service, body: Body) -> Result<Bytes> {
+    parsable(service, bytes(service, body, JSON_BYTES).await?)
 }
 
 pub fn is_multipart(headers: &HeaderMap) -> bool {
@@ -100,28 +193,43 @@ pub fn is_multipart(headers: &HeaderMap) -> bool {
     start.is_some_and(|start| start.eq_ignore_ascii_case(b"multipart/form-data"))
 }
 
-fn check_length(service: &Service, headers: &HeaderMap) -> Result<()> {
-    let declared = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
-    within!(service.limits, max_file_bytes, declared.unwrap_or(0), "bytes");
-    Ok(())
+/// A file that is to be stored counts as an upload, however small it is.
+pub fn upload_pass(service: &Service) -> Result<Pass> {
+    let mut pass = Pass::default();
+    service.admission.grant_upload(&mut pass).map(|()| pass)
 }
 
-pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body) -> Result<Form> {
-    check_length(service, headers)?;
+pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body, mut pass: Pass) -> Result<Form> {
+    admit_file(service, &mut pass, body.size_hint().lower())?;
     let boundary =
         multer::parse_boundary(String::from_utf8_lossy(headers[header::CONTENT_TYPE].as_bytes())).map_err(broken)?;
-    let (mut parts, mut form) = (multer::Multipart::new(body.into_data_stream(), boundary), Form::default());
-    while let Some(part) = parts.next_field().await.map_err(broken)? {
-        match part.name() {
-            Some("data") if form.data.is_none() => {
-                form.file_name = part.file_name().map(str::to_owned);
-                form.data = Some(spool(service, part).await?);
+    // The parser keeps whatever comes before a part's content, however long that is.
+    let unparsed = AtomicUsize::new(0);
+    let chunks = paced(service, body).map(|chunk| {
+        let held = unparsed.fetch_add(chunk.as_ref().map_or(0, Bytes::len), Relaxed);
+        ensure!(
+            held <= IN_MEMORY,
+            MalformedRequest,
+            "the multipart body does not have the boundary that its header names"
+        );
+        chunk
+    });
+    let (mut parts, mut form) = (multer::Multipart::new(chunks, boundary), Form::default());
+    while let Some(part) = parts.next_field().await.map_err(broken_form)? {
+        let (name, file_name) = (part.name().unwrap_or_default().to_owned(), part.file_name().map(str::to_owned));
+        let content = part.map_err(broken_form).inspect(|_| unparsed.store(0, Relaxed));
+        match name.as_str() {
+            "data" if form.data.is_none() => {
+                (form.data, form.file_name) =
+                    (Some(spool(service, content, std::mem::take(&mut pass)).await?), file_name);
             }
-            Some("spec") if form.spec.is_none() => form.spec = Some(collect(part, JSON_BYTES).await?),
+            "spec" if form.spec.is_none() => {
+                form.spec = Some(parsable(service, collect(service, content, JSON_BYTES).await?)?)
+            }
             name => bail!(
                 MalformedRequest,
                 "unexpected part {}: the file goes in `data` and a job's spec in `spec`, once each",
-                quoted(name.unwrap_or_default())
+                quoted(name)
             ),
         }
     }
@@ -129,12 +237,17 @@ pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body) -> Re
 }
 
 /// A file sent raw or as multipart `data`, with its name if it has one.
-pub async fn file(service: &Arc<Service>, headers: &HeaderMap, body: Body) -> Result<(Source, Option<String>)> {
+pub async fn file(
+    service: &Arc<Service>,
+    headers: &HeaderMap,
+    body: Body,
+    mut pass: Pass,
+) -> Result<(Source, Option<String>)> {
     if !is_multipart(headers) {
-        check_length(service, headers)?;
-        return Ok((spool(service, body.into_data_stream()).await?, None));
+        admit_file(service, &mut pass, body.size_hint().lower())?;
+        return Ok((spool(service, paced(service, body), pass).await?, None));
     }
-    match Box::pin(form(service, headers, body)).await? {
+    match Box::pin(form(service, headers, body, pass)).await? {
         Form { data: Some(source), file_name, spec: None } => Ok((source, file_name)),
         _ => bail!(MalformedRequest, "this route takes one part, `data`, which holds the file"),
     }

@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::Shared;
 use super::body::{self, File, FileForm};
+use super::idempotency::Idempotency;
 use super::query::{Paging, Path, Query};
 use crate::error::Result;
 use crate::formats::ReadOptions;
@@ -28,17 +29,20 @@ pub struct Naming {
 pub struct Record(std::collections::BTreeMap<String, Value>);
 
 /// Upload a file
-#[utoipa::path(post, path = "/api/v1/datasets", tag = "datasets", params(Naming, ReadOptions),
+#[utoipa::path(post, path = "/api/v1/datasets", tag = "datasets", params(Naming, ReadOptions, Idempotency),
     request_body(content((File = "application/octet-stream"), (FileForm = "multipart/form-data"))),
     responses((status = 201, description = "The dataset", body = Dataset)))]
 pub async fn upload_dataset(
     service: Shared,
     Query(naming, options): Query<Naming, ReadOptions>,
+    idempotency: Idempotency,
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse> {
-    let (source, file_name) = body::file(&service, &headers, body).await?;
-    let dataset = service.upload(Upload { source, options, name: naming.name.or(file_name) }).await?;
+    let (source, file_name) = body::file(&service, &headers, body, body::upload_pass(&service)?).await?;
+    let receipt = idempotency.receipt(&service, None, Some(&source)).await?;
+    let upload = service.upload(Upload { source, options, name: naming.name.or(file_name) }, receipt.clone());
+    let dataset = service.once(receipt, upload, |id| async { service.dataset(&{ id }).await }).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/datasets/{}", dataset.id))], Json(dataset)))
 }
 

@@ -90,7 +90,7 @@ pub struct Comparison {
 #[utoipa::path(post, path = "/api/v1/models/compare", tag = "predictions", request_body = Comparing, responses((status = 200, description = "The figures", body = Comparison)))]
 pub async fn compare(service: Shared, body: Body) -> Result<Json<Comparison>> {
     let Comparing { models: references, dataset, target, weight } =
-        from_json(&body::json(body).await?, Code::InvalidSpec)?;
+        from_json(&body::json(&service, body).await?, Code::InvalidSpec)?;
     ensure!((2..=20).contains(&references.len()), InvalidSpec, "`models` must name from 2 to 20 models");
     let (table, mut models) = (service.table(&dataset).await?, Vec::new());
     for reference in &references {

@@ -1,19 +1,14 @@
-//! Who may call. With keys, every route but health and the docs needs one. Without, no web page from elsewhere may call.
+//! Who may call. With keys, every route but health, the docs and the console's own files needs one.
+//! Without, no web page from elsewhere may call.
 
-use std::convert::Infallible;
-use std::future::{Ready, ready};
+use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use axum::extract::Request;
 use axum::http::{HeaderMap, Method, header};
-use axum::response::{IntoResponse, Response};
-use futures_util::future::Either;
 use subtle::ConstantTimeEq;
-use tower::layer::{LayerFn, layer_fn};
 
-use crate::error::{Result, bail, ensure};
+use crate::error::{Code, Error, Result, bail, ensure};
 
 /// Each includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -32,8 +27,11 @@ impl Scope {
     }
 
     /// Nothing for an open route.
-    fn needed(method: &Method, path: &str) -> Option<Self> {
-        let is_open = ["/health/", "/v2/health/", "/docs", "/openapi.yaml"].iter().any(|start| path.starts_with(start));
+    pub fn needed(method: &Method, path: &str) -> Option<Self> {
+        let is_open = path == "/"
+            || ["/health/", "/v2/health/", "/docs", "/openapi.yaml", "/console/"]
+                .iter()
+                .any(|start| path.starts_with(start));
         let is_post_to =
             |ending: &str| method == Method::POST && path.starts_with("/api/v1/models/") && path.ends_with(ending);
         (!is_open).then(|| match () {
@@ -46,7 +44,7 @@ impl Scope {
 
 /// `SECRET`, which may do anything, or `SCOPE:SECRET`.
 #[derive(Clone)]
-pub struct ApiKey {
+struct ApiKey {
     scope: Scope,
     secret: String,
 }
@@ -55,6 +53,7 @@ impl FromStr for ApiKey {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
         let scoped =
             SCOPES.iter().find_map(|&(scope, name)| Some((scope, text.strip_prefix(name)?.strip_prefix(':')?)));
         let (scope, secret) = scoped.unwrap_or((Scope::Write, text));
@@ -62,16 +61,49 @@ impl FromStr for ApiKey {
     }
 }
 
-#[derive(Default)]
+#[derive(clap::Args)]
+#[command(next_help_heading = "Access")]
 pub struct Access {
-    pub keys: Vec<ApiKey>,
-    /// Without keys, whether the service may be reached under any host name.
-    pub allow_anonymous: bool,
+    /// Keys that callers must send, separated by commas: SECRET, or predict:SECRET, read:SECRET or write:SECRET
+    #[arg(
+        long = "api-key",
+        env = "LINCLASS_API_KEY",
+        value_name = "KEY",
+        value_delimiter = ',',
+        hide_env_values = true
+    )]
+    keys: Vec<ApiKey>,
+    /// A file of more keys, one a line
+    #[arg(long, env = "LINCLASS_API_KEY_FILE")]
+    api_key_file: Option<PathBuf>,
+    /// With no key, answer anyone who can reach the address
+    #[arg(long, env = "LINCLASS_ALLOW_ANONYMOUS", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_anonymous: bool,
+    /// With no key, the host names besides localhost that browsers may use, separated by commas
+    #[arg(long, env = "LINCLASS_ALLOWED_HOSTS", value_delimiter = ',')]
+    allowed_hosts: Vec<String>,
 }
 
 impl Access {
-    fn check(&self, request: &mut Request) -> Result<()> {
-        let Some(needed) = Scope::needed(request.method(), request.uri().path()) else { return Ok(()) };
+    /// Reads the file of keys, and refuses to leave an address beyond loopback open by oversight.
+    pub fn for_address(mut self, address: std::net::SocketAddr) -> Result<Self> {
+        if let Some(path) = &self.api_key_file {
+            let text = std::fs::read_to_string(path).map_err(|error| Error::from(error).at(path.display()))?;
+            let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+            let keys: Result<Vec<ApiKey>, _> =
+                lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::parse).collect();
+            let keys = keys.and_then(|keys| if keys.is_empty() { Err("there is no key in it") } else { Ok(keys) });
+            self.keys.extend(keys.map_err(|why| Code::InvalidFile.because(why).at(path.display()))?);
+        }
+        ensure!(
+            address.ip().is_loopback() || !self.keys.is_empty() || self.allow_anonymous,
+            Forbidden,
+            "{address} is open to other machines; set --api-key, or --allow-anonymous"
+        );
+        Ok(self)
+    }
+
+    pub(super) fn check(&self, request: &mut Request, needed: Scope) -> Result<()> {
         if self.keys.is_empty() {
             return self.check_origin(request.headers());
         }
@@ -91,16 +123,22 @@ impl Access {
     fn check_origin(&self, headers: &HeaderMap) -> Result<()> {
         let host = headers.get(header::HOST).map(|host| host.as_bytes());
         // A page that has pointed its own name at this machine still sends that name.
-        let is_local = |host: &[u8]| {
+        let is_known = |host: &[u8]| {
             let host = str::from_utf8(host).unwrap_or_default();
             let name =
                 host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
-            name.eq_ignore_ascii_case("localhost") || name.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
+            name.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
+                || self
+                    .allowed_hosts
+                    .iter()
+                    .map(String::as_str)
+                    .chain(["localhost"])
+                    .any(|known| known.eq_ignore_ascii_case(name))
         };
         ensure!(
-            self.allow_anonymous || host.is_none_or(is_local),
+            host.is_none_or(is_known) || (self.allow_anonymous && !is_from_plain_page(headers)),
             Forbidden,
-            "without an API key, linclass answers only as `localhost` or an IP address; see --api-key and --allow-anonymous"
+            "without an API key, linclass answers only as `localhost` or an IP address; see --api-key, --allowed-hosts and --allow-anonymous"
         );
         let is_own = |origin: &[u8]| {
             origin
@@ -117,30 +155,9 @@ impl Access {
     }
 }
 
-#[derive(Clone)]
-pub struct Guard<S> {
-    inner: S,
-    access: Arc<Access>,
-}
-
-pub fn layer<S>(access: Access) -> LayerFn<impl Fn(S) -> Guard<S> + Clone> {
-    let access = Arc::new(access);
-    layer_fn(move |inner| Guard { inner, access: access.clone() })
-}
-
-impl<S: tower::Service<Request, Response = Response, Error = Infallible>> tower::Service<Request> for Guard<S> {
-    type Response = Response;
-    type Error = Infallible;
-    type Future = Either<S::Future, Ready<Result<Response, Infallible>>>;
-
-    fn poll_ready(&mut self, context: &mut Context) -> Poll<Result<(), Infallible>> {
-        self.inner.poll_ready(context)
-    }
-
-    fn call(&mut self, mut request: Request) -> Self::Future {
-        match self.access.check(&mut request) {
-            Ok(()) => Either::Left(self.inner.call(request)),
-            Err(error) => Either::Right(ready(Ok(error.into_response()))),
-        }
-    }
+/// Whether a browser sent it over plain HTTP, the only way that a page can borrow a name for this machine.
+/// Browsers always send a language, and `Sec-Fetch-Mode` only over TLS. Node's fetch, for one, sends both.
+fn is_from_plain_page(headers: &HeaderMap) -> bool {
+    headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"http://"))
+        || (headers.contains_key(header::ACCEPT_LANGUAGE) && !headers.contains_key("sec-fetch-mode"))
 }

@@ -12,6 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::Shared;
 use super::body::{self, File, Form};
+use super::idempotency::Idempotency;
 use super::query::{Paging, Path, Query};
 use crate::error::{Code, Result, ensure};
 use crate::formats::ReadOptions;
@@ -20,7 +21,7 @@ use crate::spec::Spec;
 use crate::store::Status;
 
 const LONGEST_WAIT: f64 = 3600.0;
-/// How often a stream of events looks for progress.
+/// The least time between two events of progress.
 const TICK: Duration = Duration::from_millis(50);
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -56,20 +57,22 @@ pub struct JobForm {
 /// Train a model
 ///
 /// The body is a spec, or multipart with the file as `data` and the spec as `spec`. The query's options are for that file.
-#[utoipa::path(post, path = "/api/v1/jobs", tag = "jobs", params(Waiting, ReadOptions),
+#[utoipa::path(post, path = "/api/v1/jobs", tag = "jobs", params(Waiting, ReadOptions, Idempotency),
     request_body(content((Spec = "application/json"), (JobForm = "multipart/form-data"))),
     responses((status = 200, description = "The job ended within `wait`; see its `status`", body = Job), (status = 202, description = "The job is queued or running", body = Job)))]
 pub async fn create_job(
     service: Shared,
     Query(waiting, options): Query<Waiting, ReadOptions>,
+    idempotency: Idempotency,
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse> {
     let wait = waiting.duration()?;
     let Form { data, file_name, spec } = match body::is_multipart(&headers) {
-        true => body::form(&service, &headers, body).await?,
-        false => Form { spec: Some(body::json(body).await?), ..Form::default() },
+        true => body::form(&service, &headers, body, body::upload_pass(&service)?).await?,
+        false => Form { spec: Some(body::json(&service, body).await?), ..Form::default() },
     };
+    let receipt = idempotency.receipt(&service, spec.clone(), data.as_ref()).await?;
     let spec =
         Spec::from_json(&spec.ok_or_else(|| {
             Code::InvalidSpec.because("the part `spec` is missing; it must at least name the `target`")
@@ -79,10 +82,9 @@ pub async fn create_job(
         InvalidQuery,
         "options for reading a file need the file, as multipart `data`"
     );
-    let mut job = service.submit(spec, data.map(|source| Upload { source, options, name: file_name })).await?;
-    if !wait.is_zero() {
-        job = service.job(&job.id, wait).await?;
-    }
+    let submit = service.submit(spec, data.map(|source| Upload { source, options, name: file_name }), receipt.clone());
+    let job = service.once(receipt, submit, |id| async { service.job(&{ id }).await }).await?;
+    let job = service.wait_for(job, wait, |job| job.status.has_ended()).await;
     let status = if job.status.has_ended() { StatusCode::OK } else { StatusCode::ACCEPTED };
     Ok((status, [(header::LOCATION, format!("/api/v1/jobs/{}", job.id))], Json(job)))
 }
@@ -96,7 +98,8 @@ pub async fn list_jobs(service: Shared, Query(paging, filter): Query<Paging, Fil
 /// Read a job
 #[utoipa::path(get, path = "/api/v1/jobs/{id}", tag = "jobs", params(("id" = String, Path), Waiting), responses((status = 200, description = "The job", body = Job)))]
 pub async fn get_job(service: Shared, Path(id): Path<String>, Query(waiting, _): Query<Waiting>) -> Result<Json<Job>> {
-    service.job(&id, waiting.duration()?).await.map(Json)
+    let (wait, job) = (waiting.duration()?, service.job(&id).await?);
+    Ok(Json(service.wait_for(job, wait, |job| job.status.has_ended()).await))
 }
 
 #[derive(ToSchema)]
@@ -112,16 +115,12 @@ pub struct JobEvent {
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/events", tag = "jobs", params(("id" = String, Path)),
     responses((status = 200, description = "Server-sent events", body = JobEvent, content_type = "text/event-stream")))]
 pub async fn job_events(service: Shared, Path(id): Path<String>) -> Result<impl IntoResponse> {
-    let first = service.job(&id, Duration::ZERO).await?;
+    let first = service.job(&id).await?;
     let next = move |(mut job, is_sent): (Job, bool)| {
         let service = service.0.clone();
         async move {
-            let sent = is_sent.then(|| job.clone());
-            while sent.as_ref() == Some(&job) {
-                if job.status.has_ended() || service.stopping.is_cancelled() {
-                    return None;
-                }
-                job = service.job(&job.id, TICK).await.ok()?;
+            if is_sent {
+                job = service.next_state(&job, TICK).await?;
             }
             Some((
                 Event::default().event(if job.status.has_ended() { "done" } else { "progress" }).json_data(&job),

@@ -1,10 +1,13 @@
 //! The routes, one file a resource. Each is declared once, for both the router and the OpenAPI document.
 
 mod body;
+mod connections;
 mod datasets;
 mod evaluations;
+mod gate;
 mod guard;
 mod health;
+mod idempotency;
 mod inference;
 mod jobs;
 mod models;
@@ -17,9 +20,8 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{Method, Uri, header};
-use axum::response::IntoResponse;
-use axum::routing::get;
-use tower_http::catch_panic::CatchPanicLayer;
+use axum::routing::{Route, get};
+use tower::layer::layer_fn;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
@@ -27,7 +29,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-pub use self::guard::{Access, ApiKey};
+pub use self::connections::serve;
+use self::gate::Gate;
+pub use self::guard::Access;
 pub use self::query::{Nothing, parse_query};
 use crate::error::{Code, quoted};
 use crate::service::Service;
@@ -63,9 +67,12 @@ fn routes() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(viewpoints::boundary))
         .routes(routes!(models::export_model))
         .routes(routes!(models::import_model))
-        .routes(routes!(health::live))
-        .routes(routes!(health::ready))
+        .merge(probes())
         .merge(inference::routes())
+}
+
+fn probes() -> OpenApiRouter<Arc<Service>> {
+    OpenApiRouter::new().routes(routes!(health::live)).routes(routes!(health::ready)).routes(routes!(health::metrics))
 }
 
 /// The text of `openapi.yaml`.
@@ -86,21 +93,30 @@ pub fn openapi_yaml() -> String {
     api.to_yaml().expect("the document serialises")
 }
 
-pub fn router(service: Arc<Service>, access: Access) -> Router {
+/// Every route.
+pub fn api(service: Arc<Service>, access: Access) -> Router {
     let docs = SwaggerUi::new("/docs").config(Config::new(["/openapi.yaml"]).validator_url("none"));
+    let router = Router::from(routes())
+        .route("/openapi.yaml", get(async || ([(header::CONTENT_TYPE, "application/yaml")], openapi_yaml())))
+        .merge(docs);
+    finish(router, "/docs lists them", service, access)
+}
+
+/// The routes of a process that only works on jobs.
+pub fn probes_only(service: Arc<Service>, access: Access) -> Router {
+    finish(probes().into(), "this replica has --role worker", service, access)
+}
+
+fn finish(router: Router<Arc<Service>>, hint: &'static str, service: Arc<Service>, access: Access) -> Router {
     let no_route =
-        async |uri: Uri| Code::NotFound.because(format!("there is no route {}; /docs lists them", quoted(uri.path())));
+        async move |uri: Uri| Code::NotFound.because(format!("there is no route {}; {hint}", quoted(uri.path())));
     let no_method = async |method: Method, uri: Uri| {
         Code::MethodNotAllowed.because(format!("{} does not take {method}", quoted(uri.path())))
     };
-    let layers = tower::ServiceBuilder::new()
-        .layer(CatchPanicLayer::custom(|_| Code::Internal.because("the request made linclass panic").into_response()))
-        .layer(guard::layer(access));
-    Router::from(routes())
-        .route("/openapi.yaml", get(async || ([(header::CONTENT_TYPE, "application/yaml")], openapi_yaml())))
-        .merge(docs)
-        .fallback(no_route)
-        .method_not_allowed_fallback(no_method)
-        .layer(layers)
-        .with_state(service)
+    let gate = Arc::new(Gate::new(service.clone(), access));
+    let gated = move |route: Route| {
+        let (gate, mut route) = (gate.clone(), route);
+        tower::service_fn(move |request| gate.clone().pass(request, &mut route))
+    };
+    router.fallback(no_route).method_not_allowed_fallback(no_method).layer(layer_fn(gated)).with_state(service)
 }

@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::body::{self, File, FileForm};
+use super::idempotency::Idempotency;
 use super::query::{Paging, Path, Query};
 use super::{Shared, reply};
 use crate::error::{Code, Result, ensure};
 use crate::export::{onnx, portable, sql};
 use crate::model::Card;
-use crate::service::{ModelSummary, Page, Service};
+use crate::service::{ModelSummary, Origin, Page, Served, Service};
 use crate::spec::{check_name, from_json};
 
 #[derive(IntoParams)]
@@ -125,7 +126,7 @@ pub async fn set_alias(
     Path((name, alias)): Path<(String, String)>,
     body: Body,
 ) -> Result<Json<Alias>> {
-    let AliasTarget { version } = from_json(&body::json(body).await?, Code::InvalidSpec)?;
+    let AliasTarget { version } = from_json(&body::json(&service, body).await?, Code::InvalidSpec)?;
     service.set_alias(name.clone(), alias.clone(), Some(version.into())).await?;
     Ok(Json(Alias { name, alias, version }))
 }
@@ -192,20 +193,26 @@ pub struct Importing {
 }
 
 /// Import a model that was exported as JSON, as a new version
-#[utoipa::path(post, path = "/api/v1/models/import", tag = "models", params(Importing),
+#[utoipa::path(post, path = "/api/v1/models/import", tag = "models", params(Importing, Idempotency),
     request_body(content((Object = "application/json"), (FileForm = "multipart/form-data"))), responses((status = 201, description = "The model", body = Described)))]
 pub async fn import_model(
     service: Shared,
     Query(importing, _): Query<Importing>,
+    idempotency: Idempotency,
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse> {
-    let (source, _) = body::file(&service, &headers, body).await?;
-    let (model, exported_as) =
-        service.blocking(move |service| portable::read(&source.bytes()?, &service.limits)).await?;
-    let name = importing.name.or(exported_as).unwrap_or_default();
-    check_name("name", &name)?;
-    let reference = service.publish(name, model, None).await?;
+    let (source, _) = body::file(&service, &headers, body, body::upload_pass(&service)?).await?;
+    let receipt = idempotency.receipt(&service, None, Some(&source)).await?;
+    let origin = Origin::Import(receipt.clone());
+    let import = async {
+        let (model, exported_as) =
+            service.blocking(move |service| portable::read(&source.bytes()?, &service.limits)).await?;
+        let name = importing.name.or(exported_as).unwrap_or_default();
+        check_name("name", &name)?;
+        service.publish(name, Served::new(model), origin).await
+    };
+    let reference = service.once(receipt, import, |reference| async { Ok(reference) }).await?;
     Ok((
         StatusCode::CREATED,
         [(header::LOCATION, format!("/api/v1/models/{reference}"))],

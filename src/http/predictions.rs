@@ -19,7 +19,7 @@ use crate::export::answers::{self, Answers, Layout, Predictions};
 use crate::formats::{Format, ReadOptions, Reader, Source, json};
 use crate::limits::Limits;
 use crate::model::{Rows, Wish};
-use crate::service::Service;
+use crate::service::{Pass, Service};
 use crate::table::Table;
 
 /// JSON of up to this many bytes times classes takes about a millisecond, and is scored without changing threads.
@@ -79,7 +79,7 @@ impl Posted {
             dataset: String,
         }
         let (parts, body) = request.into_parts();
-        let (source, _) = body::file(service, &parts.headers, body).await?;
+        let (source, _) = body::file(service, &parts.headers, body, Pass::default()).await?;
         let could_name_one = |bytes: &&bytes::Bytes| bytes.len() < 200 && !bytes.contains(&b'[');
         let Some(Stored { dataset }) =
             source.location().ok().filter(could_name_one).and_then(|bytes| serde_json::from_slice(bytes).ok())

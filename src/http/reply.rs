@@ -23,15 +23,20 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let problem = Problem::from(&self);
         let status = StatusCode::from_u16(problem.status).expect("a valid status");
-        if status.is_server_error() {
-            tracing::error!(code = ?self.code, detail = self.detail, "a request failed");
-        }
-        let mut response = (status, [(header::CONTENT_TYPE, PROBLEM)], axum::Json(problem)).into_response();
-        if self.code == Code::Unauthorized {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        }
-        response
+        failed((status, [(header::CONTENT_TYPE, PROBLEM)], axum::Json(problem)).into_response(), self)
     }
+}
+
+/// Adds the headers that go with an error, and the error itself for the log.
+pub fn failed(mut response: Response, error: Error) -> Response {
+    let advice = match error.code {
+        Code::Unauthorized => Some((header::WWW_AUTHENTICATE, "Bearer")),
+        Code::Overloaded | Code::Unavailable => Some((header::RETRY_AFTER, "2")),
+        _ => None,
+    };
+    response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response.extensions_mut().insert(error);
+    response
 }
 
 pub fn typed(content_type: &'static str, body: impl Into<Body>) -> Response {
@@ -51,7 +56,7 @@ pub async fn spooled<T: Send + 'static>(
 ) -> Result<(Response, T)> {
     let write = move |service: &Service| {
         let mut spool =
-            BufWriter::with_capacity(1 << 15, tempfile::spooled_tempfile_in(IN_MEMORY, &service.store.blobs.scratch));
+            BufWriter::with_capacity(1 << 15, tempfile::spooled_tempfile_in(IN_MEMORY, &service.store.folder.scratch));
         let result = write(service, &mut spool)?;
         spool.flush()?;
         let mut spooled = spool.into_parts().0;

@@ -1,16 +1,18 @@
 //! Uploading, reading and deleting datasets.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use super::cache::Weighed;
 use super::{Page, Service, from_stored, to_json};
 use crate::error::{Result, bail, ensure};
 use crate::formats::{Description, ReadOptions, Reader, Source, ingest};
 use crate::model::{cell_value, number_value};
-use crate::store::{DatasetRow, Draft, Shelf, Window, now};
+use crate::store::{DatasetRow, Draft, Receipt, Shelf, Window, now};
 use crate::table::{Cell, ColumnInfo, Kind, Table, file, time, truth};
 
 #[derive(Serialize, ToSchema)]
@@ -53,6 +55,21 @@ impl Staged {
     }
 }
 
+/// A dataset that stays mapped, so that the next job on it needs no download and finds its pages in place.
+#[derive(Clone)]
+pub(super) struct Mapped {
+    table: Arc<Table>,
+    bytes: u64,
+    /// Of its file, when that matched its checksum.
+    modified: Option<SystemTime>,
+}
+
+impl Weighed for Mapped {
+    fn bytes(&self) -> u64 {
+        self.bytes
+    }
+}
+
 impl Service {
     pub(super) fn stage(&self, Upload { source, options, name }: Upload) -> Result<Staged> {
         ensure!(
@@ -61,37 +78,50 @@ impl Service {
             "`name` must be text of at most 1000 bytes"
         );
         let (description, draft) =
-            ingest(&Reader::open(source, &options, &self.limits, None)?, || self.store.blobs.draft())?;
+            ingest(&Reader::open(source, &options, &self.limits, None)?, || self.store.folder.draft())?;
         Ok(Staged { draft, name, description })
     }
 
-    /// Makes the file durable. If its row cannot be committed, it must be discarded.
-    pub(super) fn keep(&self, Staged { draft, name, description }: Staged) -> Result<(DatasetRow, Description)> {
-        let blob = self.store.blobs.keep(Shelf::Datasets, draft)?;
-        let (rows, columns) = (description.rows as i64, description.columns.len() as i64);
+    /// Makes the file durable, and has `commit` store its row.
+    pub(super) async fn keep<T, F: Future<Output = Result<T>>>(
+        self: &Arc<Self>,
+        mut staged: Staged,
+        commit: impl FnOnce(DatasetRow, Description) -> F,
+    ) -> Result<T> {
+        let local_copy;
+        (local_copy, staged) = match self.store.blobs.is_remote() {
+            true => self.blocking(|_| Ok((Some(staged.table()?), staged))).await?,
+            false => (None, staged),
+        };
+        let Staged { draft, name, description } = staged;
+        let blob = self.store.blobs.keep(Shelf::Datasets, draft).await?;
         let row = DatasetRow {
-            id: blob.id,
+            id: blob.id.clone(),
             name,
             created_at: now(),
-            rows,
-            columns,
+            rows: description.rows as i64,
+            columns: description.columns.len() as i64,
             bytes: blob.bytes,
             checksum: blob.checksum,
             description: to_json(&description),
         };
-        Ok((row, description))
+        let committed =
+            self.store.blobs.discard_unless(Shelf::Datasets, &blob.id, commit(row, description).await).await?;
+        if let Some(table) = local_copy {
+            self.tables.insert(blob.id, Mapped { table, bytes: blob.bytes as u64, modified: None });
+        }
+        Ok(committed)
     }
 
-    pub(super) fn discard(&self, id: &str) {
-        self.store.blobs.remove(Shelf::Datasets, id);
-    }
-
-    pub async fn upload(self: &Arc<Self>, upload: Upload) -> Result<Dataset> {
+    pub async fn upload(self: &Arc<Self>, upload: Upload, receipt: Option<Receipt>) -> Result<Dataset> {
         let staged = self.blocking(|service| service.stage(upload)).await?;
         self.whole(|service| async move {
-            let (row, description) = service.blocking(|service| service.keep(staged)).await?;
-            service.store.insert_dataset(&row).await.inspect_err(|_| service.discard(&row.id))?;
-            Ok(Dataset { id: row.id, name: row.name, created_at: row.created_at, bytes: row.bytes, description })
+            let commit = |row, description| async {
+                let (row, description) = (row, description);
+                service.store.insert_dataset(&row, receipt.as_ref()).await?;
+                Ok(Dataset { id: row.id, name: row.name, created_at: row.created_at, bytes: row.bytes, description })
+            };
+            service.keep(staged, commit).await
         })
         .await
     }
@@ -122,23 +152,28 @@ impl Service {
     }
 
     pub async fn delete_dataset(self: &Arc<Self>, id: String) -> Result<()> {
-        self.whole(|service| async move {
-            service.store.delete_dataset(&id).await.map(|()| drop(service.tables.remove(&id)))
-        })
+        self.whole(
+            |service| async move { service.store.delete_dataset(&id).await.map(|()| service.tables.remove(&id)) },
+        )
         .await
     }
 
     pub async fn table(self: &Arc<Self>, id: &str) -> Result<Arc<Table>> {
+        // Another replica may have deleted it, or something else written to its file.
+        self.store.ensure_dataset(id).await?;
+        let modified = self.store.blobs.modified(Shelf::Datasets, id);
+        match self.tables.get(id) {
+            Some(mapped) if mapped.modified == modified => return Ok(mapped.table),
+            Some(_) => self.tables.remove(id),
+            None => {}
+        }
         let load = async {
             let row = self.store.dataset(id).await?;
-            let open = move |service: &Self| {
-                let description: Description = from_stored(&row.description)?;
-                file::read(service.store.blobs.read(Shelf::Datasets, &row.id, row.checksum)?, description.columns)
-                    .map(Arc::new)
-            };
-            self.blocking(open).await
+            let bytes = self.store.blobs.read(Shelf::Datasets, id, row.checksum).await?;
+            let open = move |_: &Self| file::read(bytes, from_stored::<Description>(&row.description)?.columns);
+            Ok(Mapped { table: Arc::new(self.blocking(open).await?), bytes: row.bytes as u64, modified })
         };
-        self.tables.get_or_insert_async(id, load).await
+        Ok(self.tables.load(id, load).await?.table)
     }
 
     /// Rows as their columns' types read them. The cursor is the number of rows that have been seen.

@@ -1,23 +1,24 @@
 //! Posting, watching and cancelling jobs.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::broadcast::error::RecvError;
+use tokio::time::Instant;
 
-use super::{Page, Served, Service, Upload, from_stored, to_json};
-use crate::control::{Control, Progress};
+use super::{Page, Served, Service, Upload, from_stored};
+use crate::control::Progress;
 use crate::error::{Code, Error, Result, bail, ensure};
 use crate::limits::Limits;
 use crate::spec::Spec;
-use crate::store::{JobRow, NewJob, Status, Window};
+use crate::store::{DatasetRow, JobRow, NewJob, Receipt, Status, Window};
 use crate::table::Table;
 use crate::train::{self, Task};
 
-/// A job that has taken the process down this many times is not started again.
-const ATTEMPTS: i64 = 3;
+/// How often a job that is waited for is read again, in case word of its change was lost.
+const RECHECK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct Job {
@@ -35,15 +36,11 @@ pub struct Job {
     pub spec: Value,
     /// How many times it has been started.
     pub attempts: i64,
+    /// The memory that it is estimated to need, besides its mapped dataset.
+    pub memory_bytes: u64,
     pub created_at: String,
     pub started_at: Option<String>,
     pub finished_at: Option<String>,
-}
-
-/// A job that this process is working on.
-pub struct Running {
-    pub control: Control,
-    progress: Arc<Mutex<Progress>>,
 }
 
 /// What a job's spec refers to.
@@ -60,10 +57,6 @@ impl Inputs {
             (self.validation_table.as_deref(), self.warm_start.as_deref().map(|served| &served.model));
         Task::new(train::Job { spec: &self.spec, table: &self.table, validation_table, warm_start, limits })
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
 /// In a spec, a name that leads nowhere is a fault of the spec.
@@ -96,43 +89,52 @@ impl Service {
     }
 
     /// Checks a job against its data and queues it. If it is refused, an upload that came with it is not kept.
-    pub async fn submit(self: &Arc<Self>, spec: Spec, upload: Option<Upload>) -> Result<Job> {
-        let (table, staged) = match upload {
-            Some(upload) => {
-                self.blocking(|service| {
-                    service.stage(upload).and_then(|mut staged| Ok((Some(staged.table()?), Some(staged))))
-                })
-                .await?
-            }
-            None => (None, None),
-        };
+    pub async fn submit(self: &Arc<Self>, spec: Spec, upload: Option<Upload>, receipt: Option<Receipt>) -> Result<Job> {
+        let (mut table, mut staged) = (None, None);
+        if let Some(upload) = upload {
+            self.store.ensure_room_in_queue(self.most_queued).await?;
+            let stage =
+                |service: &Self| service.stage(upload).and_then(|mut staged| Ok((Some(staged.table()?), Some(staged))));
+            (table, staged) = self.blocking(stage).await?;
+        }
         let inputs = self.inputs(spec, table).await?;
-        self.whole(|service| async move {
-            let check = move |service: &Self| {
-                inputs.task(&service.limits)?;
-                Ok((inputs.spec, staged.map(|staged| service.keep(staged)).transpose()?.map(|(row, _)| row)))
+        let (memory, spec) = self.blocking(|service| Ok((inputs.task(&service.limits)?.memory(), inputs.spec))).await?;
+        self.whole(move |service| async move {
+            let queue = |upload| service.queue(spec, memory, upload, receipt);
+            let row = match staged {
+                Some(staged) => service.keep(staged, |upload, _| queue(Some(upload))).await?,
+                None => queue(None).await?,
             };
-            let (mut spec, upload) = service.blocking(check).await?;
-            let dataset = spec.dataset.take().or_else(|| Some(upload.as_ref()?.id.clone())).unwrap_or_default();
-            spec.dataset = Some(dataset.clone());
-            let validation_dataset = spec.validation.as_ref().and_then(|validation| validation.id.as_deref());
-            let job =
-                NewJob { dataset: &dataset, validation_dataset, spec: without_nulls(&spec), upload: upload.as_ref() };
-            let row = service
-                .store
-                .insert_job(job)
-                .await
-                .inspect_err(|_| upload.iter().for_each(|upload| service.discard(&upload.id)))?;
             service.queued.notify_one();
             service.describe(row)
         })
         .await
     }
 
+    async fn queue(
+        &self,
+        mut spec: Spec,
+        memory: u64,
+        upload: Option<DatasetRow>,
+        receipt: Option<Receipt>,
+    ) -> Result<JobRow> {
+        spec.dataset = spec.dataset.or_else(|| Some(upload.as_ref()?.id.clone()));
+        let job = NewJob {
+            dataset: spec.dataset.as_deref().unwrap_or_default(),
+            validation_dataset: spec.validation.as_ref().and_then(|validation| validation.id.as_deref()),
+            spec: without_nulls(&spec),
+            memory,
+            upload: upload.as_ref(),
+            receipt: receipt.as_ref(),
+        };
+        self.store.insert_job(&job, self.most_queued).await
+    }
+
     fn describe(&self, row: JobRow) -> Result<Job> {
-        let live = lock(&self.running).get(&row.id).map(|running| *lock(&running.progress));
+        let live =
+            self.running.get(&row.id).filter(|_| row.status == Status::Running).map(|running| running.progress());
         Ok(Job {
-            progress: row.progress.as_deref().map(from_stored).transpose()?.or(live).unwrap_or_default(),
+            progress: live.or(row.progress.as_deref().map(from_stored).transpose()?).unwrap_or_default(),
             error: row.error.as_deref().map(from_stored).transpose()?,
             spec: from_stored(&row.spec)?,
             id: row.id,
@@ -140,26 +142,56 @@ impl Service {
             dataset: row.dataset,
             model: row.model,
             attempts: row.attempts,
+            memory_bytes: row.memory,
             created_at: row.created_at,
             started_at: row.started_at,
             finished_at: row.finished_at,
         })
     }
 
-    /// The job, as soon as it has ended or when `wait` is over.
-    pub async fn job(&self, id: &str, wait: Duration) -> Result<Job> {
-        let mut ended = self.ended.subscribe();
-        let mut row = self.store.job(id).await?;
-        let deadline = tokio::time::Instant::now() + wait;
-        while !row.status.has_ended() && tokio::time::Instant::now() < deadline && !self.stopping.is_cancelled() {
-            // Having missed some endings, it may have missed its own.
-            let may_have_ended = async {
-                while ended.recv().await.map_or_else(|error| error == RecvError::Closed, |other| other != id) {}
-            };
-            let _ = tokio::time::timeout_at(deadline, self.stopping.run_until_cancelled(may_have_ended)).await;
-            row = self.store.job(id).await?;
+    pub async fn job(&self, id: &str) -> Result<Job> {
+        let row = self.store.job(id).await?;
+        if let Some(made) = &row.model {
+            self.catch_up_with(made).await;
         }
         self.describe(row)
+    }
+
+    /// The job as soon as it `is_awaited`, or as it was last seen when `wait` is over. An outage is waited out.
+    pub async fn wait_for(&self, mut job: Job, wait: Duration, is_awaited: impl Fn(&Job) -> bool) -> Job {
+        let (mut changed, deadline) = (self.changed.subscribe(), Instant::now() + wait);
+        if wait.is_zero() || is_awaited(&job) {
+            return job;
+        }
+        loop {
+            job = self.job(&job.id).await.unwrap_or(job);
+            if is_awaited(&job) || Instant::now() >= deadline || self.stopping.is_cancelled() {
+                return job;
+            }
+            // Having missed some changes, it may have missed its own.
+            let may_have_changed = async {
+                while changed.recv().await.map_or_else(|error| error == RecvError::Closed, |other| other != job.id) {}
+            };
+            let next_look = deadline.min(Instant::now() + RECHECK);
+            let _ = tokio::time::timeout_at(next_look, self.stopping.run_until_cancelled(may_have_changed)).await;
+        }
+    }
+
+    /// The job once it differs from `seen`, which unless it has ended is no sooner than `pace`.
+    /// Nothing if it had ended already, or the service is stopping.
+    pub async fn next_state(&self, seen: &Job, pace: Duration) -> Option<Job> {
+        let mut job = seen.clone();
+        while job == *seen {
+            if job.status.has_ended() || self.stopping.is_cancelled() {
+                return None;
+            }
+            job = self.wait_for(job, pace, |job| job.status.has_ended()).await;
+            // Progress that is made here is not announced, and everything else is.
+            if self.running.get(&job.id).is_none() {
+                job = self.wait_for(job, RECHECK, |job| job != seen).await;
+            }
+        }
+        Some(job)
     }
 
     pub async fn jobs(&self, status: Option<Status>, window: &Window) -> Result<Page<Job>> {
@@ -169,48 +201,27 @@ impl Service {
 
     pub async fn cancel(self: &Arc<Self>, id: String) -> Result<Job> {
         self.whole(|service| async move {
-            service.store.cancel_job(&id).await?;
+            if service.store.cancel_job(&id).await? {
+                service.telemetry.jobs_ended(Status::Cancelled, 1);
+                service.job_changed(id.clone(), Status::Cancelled);
+            }
             let row = service.store.job(&id).await?;
             ensure!(row.status == Status::Cancelled, Conflict, "the job has already {}", row.status.name());
-            lock(&service.running).get(&id).inspect(|running| running.control.cancel());
-            let _ = service.ended.send(id);
             service.describe(row)
         })
         .await
     }
 
-    /// Takes a job to work on. It must be given to [`Self::release`] afterwards.
-    pub async fn claim(&self) -> Result<Option<(JobRow, Arc<Running>)>> {
-        let Some(row) = self.store.claim_job().await? else { return Ok(None) };
-        let progress = Arc::<Mutex<Progress>>::default();
-        let shared = progress.clone();
-        let running =
-            Arc::new(Running { control: Control::observed(move |change| change(&mut lock(&shared))), progress });
-        lock(&self.running).insert(row.id.clone(), running.clone());
-        // A cancellation just before this found nothing to tell.
-        if self.store.job(&row.id).await.is_ok_and(|row| row.status.has_ended()) {
-            running.control.cancel();
+    /// Tells whoever in this process waits for the job, works on it, or could.
+    pub(super) fn job_changed(&self, id: String, status: Status) {
+        if status == Status::Cancelled {
+            self.running.get(&id).inspect(|running| running.abandon());
         }
-        Ok(Some((row, running)))
-    }
-
-    /// Records how an attempt ended. A success has been recorded already, with its model.
-    pub async fn release(&self, job: &JobRow, outcome: &Result<()>) -> Result<()> {
-        match outcome {
-            Ok(()) => {}
-            // A job that its user cancelled is no longer running, so this only affects one that a shutdown stopped.
-            Err(error) if error.code == Code::Cancelled => self.store.hand_back(job).await?,
-            Err(error) => self.store.fail_job(job, &to_json(error)).await?,
+        // A job that leaves the queue may have been holding up others.
+        if matches!(status, Status::Queued | Status::Cancelled) {
+            self.queued.notify_one();
         }
-        lock(&self.running).remove(&job.id);
-        let _ = self.ended.send(job.id.clone());
-        Ok(())
-    }
-
-    pub(super) async fn recover_jobs(&self) -> Result<()> {
-        let detail =
-            format!("the process died while running this job, {ATTEMPTS} times; it may need more memory than there is");
-        self.store.recover_jobs(ATTEMPTS, &to_json(&Code::TooManyAttempts.because(detail))).await
+        let _ = self.changed.send(id);
     }
 }
 

@@ -1,60 +1,99 @@
-//! What the routes do, with no HTTP in it.
+//! What the routes and the workers do, with no HTTP in it.
 
+mod admission;
+mod cache;
 mod datasets;
 mod jobs;
+mod leases;
+mod references;
 mod registry;
+mod telemetry;
+mod upkeep;
 
-use std::collections::HashMap;
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use quick_cache::sync::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use utoipa::ToSchema;
 
+pub use self::admission::{Admission, Pass};
+use self::cache::Cache;
+use self::datasets::Mapped;
 pub use self::datasets::{Dataset, DatasetSummary, Upload};
-pub use self::jobs::{Inputs, Job, Running};
-use self::registry::Registry;
-pub use self::registry::{ModelSummary, Served, Version, parse_reference};
+pub use self::jobs::{Inputs, Job};
+pub use self::leases::Running;
+use self::leases::RunningJobs;
+use self::references::References;
+pub use self::references::{Served, Version, parse_reference};
+pub use self::registry::{ModelSummary, Origin};
+pub use self::telemetry::Telemetry;
 use crate::error::{Code, Result};
 use crate::limits::Limits;
-use crate::store::{Store, Window};
-use crate::table::Table;
+use crate::memory;
+use crate::store::{Receipt, Store, Window};
 
-/// Datasets that stay mapped, so that a second job on one finds its pages in place.
-const OPEN_TABLES: usize = 16;
+/// However small they are, no more datasets than this stay mapped.
+const OPEN_TABLES: u64 = 32;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Capacity")]
+pub struct Capacity {
+    /// Jobs that may wait in the queue
+    #[arg(long, env = "LINCLASS_MAX_QUEUED_JOBS", default_value_t = 10_000)]
+    max_queued_jobs: u32,
+    /// Memory for models that are kept ready
+    #[arg(long, env = "LINCLASS_MODEL_CACHE_BYTES", default_value_t = memory::share(8).min(2 << 30))]
+    model_cache_bytes: u64,
+    /// Datasets that stay mapped. With S3, this is the disk that their local copies take
+    #[arg(long, env = "LINCLASS_DATASET_CACHE_BYTES", default_value_t = 8 << 30)]
+    dataset_cache_bytes: u64,
+    #[command(flatten)]
+    admission: admission::Settings,
+}
 
 pub struct Service {
     pub store: Store,
     pub limits: Limits,
+    pub admission: Admission,
+    pub telemetry: Telemetry,
     /// Cancelled when the process is asked to stop.
     pub stopping: CancellationToken,
-    /// Wakes a worker when a job is queued.
+    /// What must finish before the process does.
+    pub tasks: TaskTracker,
+    /// Wakes the workers when there may be a job for them.
     pub queued: Notify,
-    /// The id of each job as it ends.
-    ended: broadcast::Sender<String>,
-    running: Mutex<HashMap<String, Arc<Running>>>,
-    tables: Cache<String, Arc<Table>>,
-    registry: Registry,
+    most_queued: u32,
+    /// The id of each job as it changes.
+    changed: broadcast::Sender<String>,
+    running: RunningJobs,
+    /// By id.
+    tables: Cache<Mapped>,
+    /// By file.
+    models: Cache<Arc<Served>>,
+    references: References,
 }
 
 impl Service {
-    pub async fn open(folder: &Path, limits: Limits, model_cache_bytes: u64) -> Result<Arc<Self>> {
-        let service = Self {
-            store: Store::open(folder).await?,
+    pub async fn start(store: Store, limits: Limits, capacity: Capacity) -> Result<Arc<Self>> {
+        let service = Arc::new(Self {
+            store,
             limits,
+            admission: Admission::new(&capacity.admission),
+            telemetry: Telemetry::new(),
             stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
             queued: Notify::new(),
-            ended: broadcast::Sender::new(256),
-            running: Mutex::default(),
-            tables: Cache::new(OPEN_TABLES),
-            registry: Registry::new(model_cache_bytes),
-        };
-        service.recover_jobs().await?;
-        Ok(Arc::new(service))
+            most_queued: capacity.max_queued_jobs,
+            changed: broadcast::Sender::new(256),
+            running: RunningJobs::default(),
+            tables: Cache::new(capacity.dataset_cache_bytes, OPEN_TABLES),
+            models: Cache::new(capacity.model_cache_bytes, u64::MAX),
+            references: References::new(),
+        });
+        service.start_upkeep().await.map(|()| service)
     }
 
     /// Runs work that computes or touches files off the async threads.
@@ -66,18 +105,37 @@ impl Service {
         tokio::task::spawn_blocking(move || work(&service)).await?
     }
 
+    /// What `make` gives, unless a request with the same key has made it already. `make` must store the receipt.
+    pub async fn once<T, F: Future<Output = Result<T>>>(
+        &self,
+        receipt: Option<Receipt>,
+        make: impl Future<Output = Result<T>>,
+        recall: impl FnOnce(String) -> F,
+    ) -> Result<T> {
+        let Some(receipt) = receipt else { return make.await };
+        let made = match self.store.made_before(&receipt).await? {
+            Some(made) => made,
+            None => match make.await {
+                // Its twin may have come first, or the commit may have gone through unheard.
+                Err(error) => self.store.made_before(&receipt).await?.ok_or(error)?,
+                made => return made,
+            },
+        };
+        recall(made).await
+    }
+
     /// Runs a change to its end even if whoever asked for it hangs up, so that files, rows and caches stay in step.
     async fn whole<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         self: &Arc<Self>,
         change: impl FnOnce(Arc<Self>) -> F,
     ) -> Result<T> {
-        tokio::spawn(change(self.clone())).await?
+        self.tasks.spawn(change(self.clone())).await?
     }
 }
 
 impl From<tokio::task::JoinError> for crate::Error {
-    fn from(error: tokio::task::JoinError) -> Self {
-        Code::Internal.because(error.to_string())
+    fn from(_: tokio::task::JoinError) -> Self {
+        Self::panicked()
     }
 }
 
@@ -102,6 +160,7 @@ fn to_json(value: &impl Serialize) -> String {
 }
 
 fn from_stored<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json)
-        .map_err(|error| Code::DamagedData.because(format!("a row of the database is damaged: {error}")))
+    serde_json::from_str(json).map_err(|error| {
+        Code::DamagedData.because(format!("a row of the database is damaged, at byte {}", error.column()))
+    })
 }

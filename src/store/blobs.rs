@@ -1,16 +1,21 @@
 //! Files that are written once and then only read or removed. Their names are ids, never users' text.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
+use std::{fmt, fs};
 
 use bytes::Bytes;
 use rayon::prelude::*;
-use tempfile::NamedTempFile;
+use tokio::task::spawn_blocking;
 
-use crate::error::{Code, Result, bail, ensure};
+use super::{Bucket, Draft, new_id};
+use crate::error::{Code, Error, Result, ensure};
 use crate::formats::map_file;
+
+/// The file that says which database the others belong to.
+const OWNER: &str = "owner";
 
 #[derive(Clone, Copy)]
 pub enum Shelf {
@@ -19,30 +24,35 @@ pub enum Shelf {
 }
 
 impl Shelf {
-    /// Its folder, and the ending of its files.
-    fn names(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Datasets => ("datasets", ".arrows"),
-            Self::Models => ("models", ".model"),
-        }
+    pub(super) const ALL: [Self; 2] = [Self::Datasets, Self::Models];
+
+    pub(super) fn folder(self) -> &'static str {
+        ["datasets", "models"][self as usize]
+    }
+
+    fn ending(self) -> &'static str {
+        [".arrows", ".model"][self as usize]
+    }
+
+    fn key(self, id: &str) -> String {
+        format!("{}/{id}{}", self.folder(), self.ending())
+    }
+
+    /// Nothing for a file that linclass did not put there.
+    fn id(self, file_name: &str) -> Option<String> {
+        let is_id = |id: &&str| id.len() == 32 && uuid::Uuid::try_parse(id).is_ok();
+        file_name.strip_suffix(self.ending()).filter(is_id).map(str::to_owned)
     }
 }
 
-pub struct Blobs {
-    folder: PathBuf,
-    /// For files that need not survive the process.
-    pub scratch: Arc<Path>,
-    /// Held for as long as the process uses the folder.
-    _lock: File,
+enum Place {
+    Folder(PathBuf),
+    Bucket(Bucket),
 }
 
-/// A file that is being written. It vanishes unless it is kept.
-pub struct Draft {
-    file: BufWriter<NamedTempFile>,
-    checksum: crc32fast::Hasher,
-    bytes: u64,
-    /// How many of them the disk has been asked to take.
-    under_way: u64,
+pub struct Blobs {
+    place: Place,
+    scratch: Arc<Path>,
 }
 
 pub struct Blob {
@@ -51,132 +61,140 @@ pub struct Blob {
     pub bytes: i64,
 }
 
-impl Write for Draft {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.file.write(bytes)?;
-        self.checksum.update(&bytes[..count]);
-        self.bytes += count as u64;
-        self.start_writeback();
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
-    }
-}
-
-impl Draft {
-    /// Lets the disk work while the rest is written, so that little is left for the final sync.
-    fn start_writeback(&mut self) {
-        let written = self.bytes - self.file.buffer().len() as u64;
-        if written >= self.under_way + (4 << 20) {
-            // For pages that are still dirty, this advice starts their writing and keeps them.
-            #[cfg(target_os = "linux")]
-            let _ = rustix::fs::fadvise(
-                self.file.get_ref(),
-                self.under_way,
-                (written - self.under_way).try_into().ok(),
-                rustix::fs::Advice::DontNeed,
-            );
-            self.under_way = written;
+impl fmt::Display for Blobs {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match &self.place {
+            Place::Folder(path) => path.display().fmt(out),
+            Place::Bucket(bucket) => bucket.url.fmt(out),
         }
-    }
-
-    /// Nothing more may be written afterwards.
-    pub fn map(&mut self) -> Result<Bytes> {
-        self.flush()?;
-        map_file(self.file.get_ref().path())
     }
 }
 
 impl Blobs {
-    pub fn open(folder: &Path) -> Result<Self> {
-        let (scratch, shelf) = (folder.join("scratch"), |shelf: Shelf| folder.join(shelf.names().0));
-        for path in [shelf(Shelf::Datasets), shelf(Shelf::Models), scratch.clone()] {
-            let mut builder = fs::DirBuilder::new();
-            #[cfg(unix)]
-            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-            builder.recursive(true).create(path)?;
+    pub(super) fn new(folder: &Path, bucket: Option<Bucket>, scratch: Arc<Path>) -> Self {
+        Self { place: bucket.map_or_else(|| Place::Folder(folder.to_owned()), Place::Bucket), scratch }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self.place, Place::Bucket(_))
+    }
+
+    async fn put(&self, key: &str, mut draft: Draft) -> Result<()> {
+        match &self.place {
+            Place::Folder(folder) => {
+                let path = folder.join(key);
+                spawn_blocking(move || draft.persist(&path)).await?
+            }
+            Place::Bucket(bucket) => bucket.put(key, spawn_blocking(move || draft.map()).await??).await,
         }
-        let lock = File::create(folder.join("lock"))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!(Conflict, "another linclass is using this folder"),
-            locked => locked.map_err(io::Error::from)?,
+    }
+
+    /// Nothing if there is no such file.
+    async fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        match &self.place {
+            Place::Folder(folder) => fs::exists(folder.join(key))?.then(|| map_file(&folder.join(key))).transpose(),
+            Place::Bucket(bucket) => bucket.get(key, &self.scratch).await,
         }
-        for leftover in
-            fs::read_dir(&scratch)?.flatten().filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".tmp"))
-        {
-            fs::remove_file(leftover.path())?;
-        }
-        Ok(Self { folder: folder.to_owned(), scratch: scratch.into(), _lock: lock })
     }
 
-    fn path(&self, shelf: Shelf, id: &str) -> PathBuf {
-        let (folder, ending) = shelf.names();
-        self.folder.join(folder).join(format!("{id}{ending}"))
+    /// Returns once the file is durable.
+    pub async fn keep(&self, shelf: Shelf, draft: Draft) -> Result<Blob> {
+        let blob = Blob { id: new_id(), checksum: draft.checksum(), bytes: draft.bytes as i64 };
+        self.put(&shelf.key(&blob.id), draft).await.map(|()| blob)
     }
 
-    pub fn draft(&self) -> Result<Draft> {
-        Ok(Draft {
-            file: BufWriter::with_capacity(1 << 18, NamedTempFile::new_in(&self.scratch)?),
-            checksum: crc32fast::Hasher::new(),
-            bytes: 0,
-            under_way: 0,
-        })
+    async fn write(&self, key: &str, bytes: Bytes) -> Result<()> {
+        let mut draft = Draft::new(&self.scratch)?;
+        self.put(key, spawn_blocking(move || draft.write_all(&bytes).map(|()| draft)).await??).await
     }
 
-    /// Returns once the file would survive a loss of power.
-    pub fn keep(&self, shelf: Shelf, draft: Draft) -> Result<Blob> {
-        let (file, id) = (draft.file.into_inner().map_err(io::IntoInnerError::into_error)?, super::new_id());
-        file.as_file().sync_data()?;
-        file.persist(self.path(shelf, &id)).map_err(io::Error::from)?;
-        #[cfg(unix)]
-        File::open(self.folder.join(shelf.names().0))?.sync_all()?;
-        Ok(Blob { id, checksum: draft.checksum.finalize().into(), bytes: draft.bytes as i64 })
+    pub(super) async fn copy_from(&self, other: &Self, shelf: Shelf, id: &str, checksum: i64) -> Result<u64> {
+        let bytes = other.read(shelf, id, checksum).await?;
+        self.write(&shelf.key(id), bytes.clone()).await.map(|()| bytes.len() as u64)
     }
 
-    pub fn read(&self, shelf: Shelf, id: &str, checksum: i64) -> Result<Bytes> {
-        let (path, (folder, ending)) = (self.path(shelf, id), shelf.names());
+    pub async fn read(&self, shelf: Shelf, id: &str, checksum: i64) -> Result<Bytes> {
+        let key = shelf.key(id);
         let damaged = |why: &str| {
-            Code::DamagedData.because(format!(
-                "the stored file {folder}/{id}{ending} {why}; restore it from a backup, or delete what it belongs to"
-            ))
+            Code::DamagedData
+                .because(format!("the stored file {key} {why}; restore it from a backup, or delete what it belongs to"))
         };
-        let bytes = map_file(&path).map_err(|error| damaged(&format!("cannot be read ({error})")))?;
-        let hash = |piece| {
-            let mut hasher = crc32fast::Hasher::new();
-            hasher.update(piece);
-            hasher
+        let unreadable = |error: Error| {
+            if error.code == Code::Internal { damaged(&format!("cannot be read ({error})")) } else { error }
         };
-        let join = |mut first: crc32fast::Hasher, second| {
-            first.combine(&second);
-            first
-        };
-        let found = bytes.par_chunks(8 << 20).map(hash).reduce(crc32fast::Hasher::new, join).finalize();
+        let bytes = self.get(&key).await.map_err(unreadable)?.ok_or_else(|| damaged("is missing"))?;
+        let (found, bytes) = spawn_blocking(move || (crc32(&bytes), bytes)).await?;
         ensure!(i64::from(found) == checksum, DamagedData, "{}", damaged("does not match its checksum"));
         Ok(bytes)
     }
 
-    /// A file that cannot be removed now is swept up at the next start.
-    pub fn remove(&self, shelf: Shelf, id: &str) {
-        if let Err(error) = fs::remove_file(self.path(shelf, id)) {
+    /// When a local file was last written, which shows whether a mapping of it can still be trusted.
+    pub fn modified(&self, shelf: Shelf, id: &str) -> Option<SystemTime> {
+        let Place::Folder(folder) = &self.place else { return None };
+        folder.join(shelf.key(id)).metadata().and_then(|file| file.modified()).ok()
+    }
+
+    /// A file that cannot be removed now is swept up later.
+    pub async fn remove(&self, shelf: Shelf, id: &str) {
+        let removed = match &self.place {
+            Place::Folder(folder) => tokio::fs::remove_file(folder.join(shelf.key(id))).await.map_err(Error::from),
+            Place::Bucket(bucket) => bucket.delete(&shelf.key(id)).await,
+        };
+        if let Err(error) = removed {
             tracing::warn!(id, %error, "could not remove a file");
         }
     }
 
-    /// The ids of the files that linclass put on a shelf.
-    pub fn list(&self, shelf: Shelf) -> Result<Vec<String>> {
-        let (folder, ending) = shelf.names();
-        let names =
-            fs::read_dir(self.folder.join(folder))?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-        Ok(names
-            .filter_map(|name| {
-                Some(
-                    name.strip_suffix(ending)
-                        .filter(|id| id.len() == 32 && uuid::Uuid::try_parse(id).is_ok())?
-                        .to_owned(),
-                )
-            })
-            .collect())
+    /// Removes a new file if its row was refused. If the database only fell silent, the row may be there after all.
+    pub async fn discard_unless<T>(&self, shelf: Shelf, id: &str, committed: Result<T>) -> Result<T> {
+        if committed.as_ref().is_err_and(|error| ![Code::Unavailable, Code::Internal].contains(&error.code)) {
+            self.remove(shelf, id).await;
+        }
+        committed
     }
+
+    /// The id of each file on a shelf, and when it was written.
+    pub(super) async fn list(&self, shelf: Shelf) -> Result<Vec<(String, SystemTime)>> {
+        let files = match &self.place {
+            Place::Folder(folder) => {
+                let (path, describe) = (folder.join(shelf.folder()), |entry: fs::DirEntry| {
+                    Some((entry.file_name().into_string().ok()?, entry.metadata().ok()?.modified().ok()?))
+                });
+                spawn_blocking(move || io::Result::Ok(fs::read_dir(path)?.flatten().filter_map(describe).collect()))
+                    .await??
+            }
+            Place::Bucket(bucket) => bucket.list(shelf.folder()).await?,
+        };
+        Ok(files.into_iter().filter_map(|(name, written)| Some((shelf.id(&name)?, written))).collect())
+    }
+
+    pub(super) async fn is_empty(&self) -> Result<bool> {
+        Ok(self.list(Shelf::Datasets).await?.is_empty() && self.list(Shelf::Models).await?.is_empty())
+    }
+
+    pub(super) async fn owner(&self) -> Result<Option<String>> {
+        Ok(self.get(OWNER).await?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    pub(super) async fn set_owner(&self, identity: &str) -> Result<()> {
+        self.write(OWNER, identity.to_owned().into()).await
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        ensure!(self.owner().await?.is_some(), Unavailable, "{self} has lost its file `{OWNER}`");
+        Ok(())
+    }
+}
+
+fn crc32(bytes: &[u8]) -> u32 {
+    let hash = |piece| {
+        let mut hasher = crc32fast::Hasher::new();
+        hasher.update(piece);
+        hasher
+    };
+    let join = |mut first: crc32fast::Hasher, second| {
+        first.combine(&second);
+        first
+    };
+    bytes.par_chunks(8 << 20).map(hash).reduce(crc32fast::Hasher::new, join).finalize()
 }

@@ -3,8 +3,8 @@
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
-use super::{Shelf, Store, Window};
-use crate::error::{Result, bail, ensure, quoted};
+use super::{Receipt, Shelf, Store, Window, receipts};
+use crate::error::{Code, Error, Result, bail, quoted};
 
 #[derive(Clone)]
 pub struct DatasetRow {
@@ -48,43 +48,62 @@ pub(super) async fn insert(db: &mut AnyConnection, row: &DatasetRow) -> Result<(
         .map(drop)?)
 }
 
+fn no_dataset(id: &str) -> Error {
+    Code::NotFound.because(format!("there is no dataset {}", quoted(id)))
+}
+
 impl Store {
-    pub async fn insert_dataset(&self, row: &DatasetRow) -> Result<()> {
-        insert(&mut *self.db.acquire().await?, row).await
+    pub async fn insert_dataset(&self, row: &DatasetRow, receipt: Option<&Receipt>) -> Result<()> {
+        let add = || async {
+            let mut change = self.db.pool.begin().await?;
+            insert(&mut change, row).await?;
+            receipts::insert(&mut change, receipt, &row.id).await?;
+            change.commit().await.map_err(Error::from)
+        };
+        self.db.run(add).await
     }
 
     pub async fn dataset(&self, id: &str) -> Result<DatasetRow> {
-        match sqlx::query("SELECT * FROM datasets WHERE id = $1")
-            .bind(id)
-            .try_map(read)
-            .fetch_optional(&self.db)
-            .await?
-        {
-            Some(row) => Ok(row),
-            None => bail!(NotFound, "there is no dataset {}", quoted(id)),
-        }
+        let query = || sqlx::query("SELECT * FROM datasets WHERE id = $1").bind(id).try_map(read);
+        self.db.run(|| query().fetch_optional(&self.db.pool)).await?.ok_or_else(|| no_dataset(id))
+    }
+
+    pub async fn ensure_dataset(&self, id: &str) -> Result<()> {
+        let query = || sqlx::query("SELECT id FROM datasets WHERE id = $1").bind(id);
+        self.db.run(|| query().fetch_optional(&self.db.pool)).await?.map(drop).ok_or_else(|| no_dataset(id))
     }
 
     pub async fn datasets(&self, window: &Window) -> Result<Vec<DatasetRow>> {
-        let query = sqlx::query(
-            "SELECT id, name, created_at, row_count, column_count, bytes, checksum, '' AS description
-             FROM datasets WHERE id < $1 ORDER BY id DESC LIMIT $2",
-        );
-        Ok(query.bind(window.before_id()).bind(window.fetched()).try_map(read).fetch_all(&self.db).await?)
+        let query = || {
+            sqlx::query(
+                "SELECT id, name, created_at, row_count, column_count, bytes, checksum, '' AS description
+                 FROM datasets WHERE id < $1 ORDER BY id DESC LIMIT $2",
+            )
+        };
+        self.db
+            .run(|| query().bind(window.before_id()).bind(window.fetched()).try_map(read).fetch_all(&self.db.pool))
+            .await
     }
 
     pub async fn delete_dataset(&self, id: &str) -> Result<()> {
-        let mut change = self.db.begin().await?;
-        let deleted = sqlx::query("DELETE FROM datasets WHERE id = $1").bind(id).execute(&mut *change).await?;
-        ensure!(deleted.rows_affected() == 1, NotFound, "there is no dataset {}", quoted(id));
-        let users = sqlx::query_scalar(
-            "SELECT id FROM jobs WHERE status IN ('queued', 'running') AND (dataset = $1 OR validation_dataset = $1) LIMIT 1",
-        );
-        if let Some::<String>(job) = users.bind(id).fetch_optional(&mut *change).await? {
-            bail!(Conflict, "job {job} needs this dataset; wait for it or cancel it");
-        }
-        change.commit().await?;
-        self.blobs.remove(Shelf::Datasets, id);
+        let delete = || async {
+            let mut change = self.db.pool.begin().await?;
+            // Deleting first waits for any job that is being posted, so that the next query sees it.
+            if sqlx::query("DELETE FROM datasets WHERE id = $1").bind(id).execute(&mut *change).await?.rows_affected()
+                == 0
+            {
+                return Err(no_dataset(id));
+            }
+            let users = sqlx::query_scalar(
+                "SELECT id FROM jobs WHERE status IN ('queued', 'running') AND (dataset = $1 OR validation_dataset = $1) LIMIT 1",
+            );
+            if let Some::<String>(job) = users.bind(id).fetch_optional(&mut *change).await? {
+                bail!(Conflict, "job {job} needs this dataset; wait for it or cancel it");
+            }
+            Ok(change.commit().await?)
+        };
+        self.db.run(delete).await?;
+        self.blobs.remove(Shelf::Datasets, id).await;
         Ok(())
     }
 }

@@ -1,28 +1,67 @@
-//! What outlives the process: a SQLite database, and a folder of files that it refers to.
+//! What outlives the process: a database, SQLite or PostgreSQL, and the files that it refers to, in a folder or in S3.
 //! A file is made durable before the row that names it is committed, and removed after that row is gone.
 
 mod blobs;
+mod bucket;
+mod copy;
+mod database;
 mod datasets;
+mod draft;
+mod folder;
 mod jobs;
+mod migrate;
 mod models;
+mod notices;
+mod queue;
+mod receipts;
+mod sweep;
 
-use std::path::Path;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
-use sqlx::AnyPool;
-use sqlx::any::AnyPoolOptions;
-
-pub use self::blobs::{Blob, Blobs, Draft, Shelf};
+pub use self::blobs::{Blob, Blobs, Shelf};
+use self::bucket::Bucket;
+pub use self::copy::{Copied, back_up, restore};
+use self::database::Database;
 pub use self::datasets::DatasetRow;
+pub use self::draft::Draft;
+pub use self::folder::Folder;
 pub use self::jobs::{JobRow, NewJob, Status};
-pub use self::models::{NewVersion, Selector, VersionRow, no_model};
-use crate::error::{Code, Error, Result, ensure};
+pub use self::models::{Found, NewVersion, Selector, VersionRow, no_model};
+pub use self::notices::{Listener, Notice};
+pub use self::queue::{Backlog, Room};
+pub use self::receipts::Receipt;
+use crate::error::Result;
 
-/// Each runs once, in order. Their number is the database's format version.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Storage")]
+pub struct Location {
+    /// The folder for the database, datasets and models, or with the next two for working files alone
+    #[arg(long, env = "LINCLASS_DATA_DIR", default_value = "./linclass-data")]
+    pub data_dir: PathBuf,
+    /// PostgreSQL, as postgres://USER:PASSWORD@HOST/DATABASE [default: SQLite, in the data folder]
+    #[arg(long, env = "LINCLASS_DATABASE_URL", hide_env_values = true)]
+    pub database_url: Option<String>,
+    /// Where datasets and models go, as s3://BUCKET/PREFIX, with the usual AWS_ variables [default: the data folder]
+    #[arg(long, env = "LINCLASS_STORAGE_URL")]
+    pub storage_url: Option<String>,
+    /// Without AWS keys, ask the cloud's metadata service for credentials
+    #[arg(long, env = "LINCLASS_AWS_METADATA", value_parser = clap::builder::BoolishValueParser::new())]
+    pub aws_metadata: bool,
+}
+
+impl Location {
+    /// Whether nothing that lasts is on this machine.
+    pub fn is_for_replicas(&self) -> bool {
+        self.database_url.is_some() && self.storage_url.is_some()
+    }
+}
 
 pub struct Store {
-    db: AnyPool,
+    db: Database,
     pub blobs: Blobs,
+    pub folder: Arc<Folder>,
 }
 
 /// Which part of a list is wanted.
@@ -45,85 +84,44 @@ impl Window {
 }
 
 impl Store {
-    pub async fn open(folder: &Path) -> Result<Self> {
-        let blobs = Blobs::open(folder)?;
-        sqlx::any::install_default_drivers();
-        let path = std::path::absolute(folder.join("linclass.db"))?;
-        let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02X}")).collect();
-        // SQLite has one writer anyway, and with one connection nobody sleeps on its lock.
-        let options =
-            AnyPoolOptions::new().max_connections(1).test_before_acquire(false).idle_timeout(None).max_lifetime(None);
-        let options = options.after_connect(|connection, _| {
-            Box::pin(async move {
-                sqlx::raw_sql("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
-                    .execute(connection)
-                    .await
-                    .map(drop)
-            })
-        });
-        let store = Self { db: options.connect(&format!("sqlite:{escaped}?mode=rwc")).await?, blobs };
-        store.migrate().await?;
-        store.sweep().await?;
+    pub async fn open(location: &Location) -> Result<Self> {
+        let folder = match location.is_for_replicas() {
+            true => Folder::open_any(&location.data_dir),
+            false => Folder::open(&location.data_dir),
+        };
+        let folder = folder.map_err(|error| error.at(location.data_dir.display()))?;
+        let store = Self::connect(location, Arc::new(folder)).await?;
+        store.pair().await?;
+        if !store.blobs.is_remote() {
+            // Nobody else has the folder, so no file is still on its way to a row.
+            store.sweep(Duration::ZERO).await?;
+        }
+        // On a full disk the service must still start.
+        let _ = store.folder.fill_reserve();
         Ok(store)
     }
 
-    async fn migrate(&self) -> Result<()> {
-        let mut change = self.db.begin().await?;
-        sqlx::query("CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL)").execute(&mut *change).await?;
-        let found: i64 =
-            sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM format").fetch_one(&mut *change).await?;
-        let known = MIGRATIONS.len() as i64;
-        ensure!(
-            found <= known,
-            UnknownFormatVersion,
-            "the database has format version {found}, and this linclass reads up to {known}; upgrade linclass"
-        );
-        for (version, migration) in (1..).zip(MIGRATIONS).filter(|&(version, _): &(i64, _)| version > found) {
-            sqlx::raw_sql(migration).execute(&mut *change).await?;
-            sqlx::query("INSERT INTO format VALUES ($1)").bind(version).execute(&mut *change).await?;
-        }
-        Ok(change.commit().await?)
+    /// Changes nothing. Working files go to `folder`, which need not be the location's.
+    async fn connect(location: &Location, folder: Arc<Folder>) -> Result<Self> {
+        let bucket = location.storage_url.as_deref().map(|url| Bucket::new(url, location.aws_metadata)).transpose()?;
+        let db = match &location.database_url {
+            Some(url) => Database::postgres(url).await?,
+            None => Database::sqlite(&location.data_dir.join("linclass.db"), folder.clone()).await?,
+        };
+        Ok(Self { db, blobs: Blobs::new(&location.data_dir, bucket, folder.scratch.clone()), folder })
     }
 
-    /// Removes the files that a crash left with no row.
-    async fn sweep(&self) -> Result<()> {
-        let is_new: bool = sqlx::query_scalar::<_, i64>("SELECT COUNT(*) FROM folder").fetch_one(&self.db).await? == 0;
-        for (shelf, query) in
-            [(Shelf::Datasets, "SELECT id FROM datasets"), (Shelf::Models, "SELECT file FROM versions")]
-        {
-            let known: hashbrown::HashSet<String> =
-                sqlx::query_scalar(query).fetch_all(&self.db).await?.into_iter().collect();
-            for orphan in self.blobs.list(shelf)?.iter().filter(|id| !known.contains(*id)) {
-                ensure!(
-                    !is_new,
-                    DamagedData,
-                    "the folder has datasets or models, but `linclass.db` is missing or empty; restore it, or use another folder"
-                );
-                self.blobs.remove(shelf, orphan);
-            }
-        }
-        if is_new {
-            sqlx::query("INSERT INTO folder VALUES ($1)").bind(now()).execute(&self.db).await?;
-        }
-        Ok(())
+    /// Whether other processes may be using the database.
+    pub fn is_shared(&self) -> bool {
+        self.db.shared_url().is_some()
     }
 
-    pub async fn ping(&self) -> Result<()> {
-        Ok(sqlx::query("SELECT version FROM format").fetch_one(&self.db).await.map(drop)?)
+    pub async fn ping_database(&self) -> Result<()> {
+        self.db.run(|| sqlx::query("SELECT version FROM format").fetch_all(&self.db.pool)).await.map(drop)
     }
 
     pub async fn close(&self) {
-        self.db.close().await;
-    }
-}
-
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        const SQLITE_FULL: &str = "13";
-        match error.as_database_error().and_then(|error| error.code()).as_deref() {
-            Some(SQLITE_FULL) => std::io::Error::from(std::io::ErrorKind::StorageFull).into(),
-            _ => Code::Internal.because(format!("the database failed: {error}")),
-        }
+        self.db.pool.close().await;
     }
 }
 
@@ -133,5 +131,9 @@ pub fn new_id() -> String {
 }
 
 pub fn now() -> String {
-    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
+    ago(Duration::ZERO)
+}
+
+fn ago(time: Duration) -> String {
+    (chrono::Utc::now() - time).to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
 }

@@ -12,10 +12,10 @@ use crate::table::Kind;
 
 /// `"auto"` tries bins on this many rows or more, and on at most this many columns.
 const ROWS_FOR_BINS: usize = 500;
-const BINNED_COLUMNS: usize = 64;
+pub(super) const BINNED_COLUMNS: usize = 64;
 /// It tries character n-grams on short texts, if their bytes times the classes are at most this.
-const SHORT_TEXT: usize = 250;
-const CHARACTER_WORK: usize = 10_000_000;
+pub(super) const SHORT_TEXT: usize = 250;
+pub(super) const CHARACTER_WORK: usize = 10_000_000;
 
 pub struct Encoding<'a> {
     task: &'a Task<'a>,

@@ -22,6 +22,7 @@ mod encode;
 mod fitter;
 mod image;
 mod insight;
+mod memory;
 mod search;
 mod split;
 mod target;

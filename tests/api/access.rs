@@ -63,6 +63,25 @@ fn without_a_key_other_origins_and_host_names_are_refused() {
     server.restart(&["--allow-anonymous"]);
     server.send("GET", "datasets", &[("host", "linclass.internal")], "").expect(200);
     server.send("GET", "datasets", &[("origin", "null")], "").problem(403, &["origins"]);
+    let by_browser = [("host", "linclass.internal"), ("accept-language", "en")];
+    server.send("GET", "datasets", &by_browser, "").problem(403, &["--allowed-hosts"]);
+    server.restart(&["--allowed-hosts=LinClass.internal"]);
+    server.send("GET", "datasets", &by_browser, "").expect(200);
+}
+
+#[test]
+fn keys_come_from_a_file_too_and_are_never_logged() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let flag = format!("--api-key-file={}", file.path().display());
+    std::fs::write(&file, "\u{feff}# The shop\r\nread:filed-secret \r\n\r\n").unwrap();
+    let server = Server::with(&[&flag, "--api-key=flagged-secret"]);
+    server.send("GET", "jobs", &[("x-api-key", "filed-secret")], "").expect(200);
+    server.send("POST", "jobs", &[("x-api-key", "filed-secret")], "").expect(403);
+    server.send("GET", "jobs?key=flagged-secret", &[("x-api-key", "# The shop")], "").expect(401);
+    server.send("DELETE", "models/last@1", &[("authorization", "Bearer flagged-secret")], "").expect(404);
+    assert!(!server.log_with("last@1").contains("secret"));
+    std::fs::write(&file, "# None yet\n").unwrap();
+    assert!(server.refusal(&[&flag]).contains("no key"));
 }
 
 #[test]

@@ -1,13 +1,18 @@
 //! The real binary, driven over HTTP on a free port.
 
 mod access;
+mod backend;
 mod command_line;
+mod crashes;
 mod datasets;
 mod decisions;
 mod features;
 mod files;
 mod formats;
+mod idempotency;
 mod jobs;
+mod observing;
+mod overload;
 mod predictions;
 mod quickstart;
 mod registry;

@@ -2,15 +2,18 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
+
+use crate::backend::Backend;
 
 pub struct Server {
-    pub folder: TempDir,
+    pub backend: Backend,
     pub url: String,
-    process: Child,
+    processes: Mutex<Vec<Child>>,
+    log: Arc<Mutex<String>>,
     agent: ureq::Agent,
 }
 
@@ -25,25 +28,43 @@ pub fn linclass() -> Command {
 }
 
 /// The process and its address, or what it said as it refused to start.
-fn launch(folder: &TempDir, flags: &[&str]) -> Result<(Child, String), String> {
-    let mut command = linclass();
-    command
-        .env("LINCLASS_LISTEN", "127.0.0.1:0")
-        .env("LINCLASS_DATA_DIR", folder.path())
-        .env_remove("LINCLASS_LOG")
-        .args(flags);
+fn launch(mut command: Command, log: Arc<Mutex<String>>) -> Result<(Child, String), String> {
+    command.env("LINCLASS_LISTEN", "127.0.0.1:0").env_remove("LINCLASS_LOG");
     let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
     let mut said = String::new();
     while let Some(line) = lines.next() {
         if let Some((_, url)) = line.split_once("listening on ") {
-            std::thread::spawn(move || lines.count());
-            return Ok((process, url.to_owned()));
+            std::thread::spawn(move || lines.for_each(|line| log.lock().unwrap().push_str(&(line + "\n"))));
+            return Ok((process, url.trim_end_matches(['"', '}']).to_owned()));
         }
         said += &line;
     }
     assert!(!process.wait().unwrap().success());
     Err(said)
+}
+
+pub const FORM: (&str, &str) = ("content-type", "multipart/form-data; boundary=cut");
+
+pub fn form(parts: &[(&str, &[u8])]) -> Vec<u8> {
+    let part = |&(name, bytes): &(&str, &[u8])| {
+        let head = format!("--cut\r\nContent-Disposition: form-data; name=\"{name}\"; filename=\"{name}.txt\"\r\n\r\n");
+        [head.as_bytes(), bytes, b"\r\n"].concat()
+    };
+    parts.iter().flat_map(part).chain(*b"--cut--\r\n").collect()
+}
+
+/// Polls until there is something.
+#[track_caller]
+pub fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "it never happened");
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 impl Server {
@@ -52,50 +73,88 @@ impl Server {
     }
 
     pub fn with(flags: &[&str]) -> Self {
-        Self::in_folder(TempDir::new().unwrap(), flags)
+        Self::on(Backend::new(), flags)
     }
 
-    pub fn in_folder(folder: TempDir, flags: &[&str]) -> Self {
-        let (process, url) = launch(&folder, flags).unwrap();
+    /// For tests of the data folder itself.
+    pub fn embedded() -> Self {
+        Self::on(Backend::embedded(), &[])
+    }
+
+    pub fn on(backend: Backend, flags: &[&str]) -> Self {
         let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-        Self { folder, url, process, agent }
+        let mut server = Self { backend, url: String::new(), processes: Mutex::default(), log: Arc::default(), agent };
+        server.restart(flags);
+        server
     }
 
-    /// What a second process on the same folder says as it refuses to start.
+    /// What a second process on the same data says as it refuses to start.
     pub fn refusal(&self, flags: &[&str]) -> String {
-        launch(&self.folder, flags).map(|(mut process, _)| (process.kill(), process.wait())).expect_err("it started")
+        let mut command = linclass();
+        command.args(flags).envs(self.backend.processes().remove(0));
+        launch(command, Arc::default())
+            .map(|(mut process, _)| (process.kill(), process.wait()))
+            .expect_err("it started")
     }
 
-    pub fn kill(&mut self) {
-        let _ = self.process.kill();
-        self.process.wait().unwrap();
+    pub fn kill(&self) {
+        for mut process in self.processes.lock().unwrap().drain(..) {
+            let _ = process.kill();
+            process.wait().unwrap();
+        }
     }
 
     #[cfg(unix)]
-    pub fn terminate(&mut self) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.process), rustix::process::Signal::TERM)
-            .unwrap();
-        assert!(self.process.wait().unwrap().success());
+    pub fn terminate(&self) {
+        for mut process in self.processes.lock().unwrap().drain(..) {
+            rustix::process::kill_process(rustix::process::Pid::from_child(&process), rustix::process::Signal::TERM)
+                .unwrap();
+            assert!(process.wait().unwrap().success());
+        }
     }
 
     pub fn restart(&mut self, flags: &[&str]) {
+        self.restart_as(linclass, flags);
+    }
+
+    pub fn restart_as(&mut self, program: impl Fn() -> Command, flags: &[&str]) {
         self.kill();
-        (self.process, self.url) = launch(&self.folder, flags).unwrap();
+        for settings in self.backend.processes().into_iter().rev() {
+            let mut command = program();
+            command.args(flags).envs(settings);
+            let (process, url) = launch(command, self.log.clone()).unwrap();
+            self.processes.lock().unwrap().push(process);
+            self.url = url;
+        }
+    }
+
+    /// All that has been logged, once that includes `phrase`.
+    #[track_caller]
+    pub fn log_with(&self, phrase: &str) -> String {
+        eventually(|| Some(self.log.lock().unwrap().clone()).filter(|log| log.contains(phrase)))
     }
 
     /// A path without a leading slash is under `/api/v1`.
+    #[track_caller]
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Reply {
+        self.try_send(method, path, headers, body).unwrap()
+    }
+
+    pub fn try_send(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: impl AsRef<[u8]>,
+    ) -> Result<Reply, ureq::Error> {
         let url = format!("{}{}{path}", self.url, if path.starts_with('/') { "" } else { "/api/v1/" });
         let request =
             headers.iter().fold(ureq::http::Request::builder().method(method).uri(url), |request, (name, value)| {
                 request.header(*name, *value)
             });
-        let (parts, mut body) = self.agent.run(request.body(body.as_ref()).unwrap()).unwrap().into_parts();
-        Reply {
-            status: parts.status.as_u16(),
-            headers: parts.headers,
-            bytes: body.with_config().limit(1 << 30).read_to_vec().unwrap(),
-        }
+        let (parts, mut body) = self.agent.run(request.body(body.as_ref()).unwrap())?.into_parts();
+        let bytes = body.with_config().limit(1 << 30).read_to_vec()?;
+        Ok(Reply { status: parts.status.as_u16(), headers: parts.headers, bytes })
     }
 
     pub fn get(&self, path: &str) -> Reply {
@@ -111,17 +170,7 @@ impl Server {
     }
 
     pub fn form(&self, path: &str, parts: &[(&str, &[u8])]) -> Reply {
-        let part = |&(name, bytes): &(&str, &[u8])| {
-            [
-                format!("--cut\r\nContent-Disposition: form-data; name=\"{name}\"; filename=\"{name}.txt\"\r\n\r\n")
-                    .as_bytes(),
-                bytes,
-                b"\r\n",
-            ]
-            .concat()
-        };
-        let body: Vec<u8> = parts.iter().flat_map(part).chain(*b"--cut--\r\n").collect();
-        self.send("POST", path, &[("content-type", "multipart/form-data; boundary=cut")], body)
+        self.send("POST", path, &[FORM], form(parts))
     }
 
     #[track_caller]
@@ -161,13 +210,19 @@ impl Server {
         }
     }
 
-    /// The files in the folders of datasets, models and scratch.
     pub fn files(&self) -> Vec<std::path::PathBuf> {
-        ["datasets", "models", "scratch"]
-            .iter()
-            .flat_map(|name| self.folder.path().join(name).read_dir().unwrap())
-            .map(|entry| entry.unwrap().path())
-            .collect()
+        self.backend.files()
+    }
+
+    /// Every item of a list.
+    pub fn all(&self, path: &str) -> Vec<Value> {
+        let (mut items, mut after) = (Vec::new(), String::new());
+        loop {
+            let page = self.get(&format!("{path}?limit=1000{after}")).expect(200);
+            items.extend_from_slice(list(&page["items"]));
+            let Some(next) = page["next"].as_str() else { return items };
+            after = format!("&after={next}");
+        }
     }
 }
 

@@ -2,13 +2,24 @@
 
 use serde_json::json;
 
+use crate::backend::{Backend, block_on};
 use crate::jobs::endless;
-use crate::server::{Server, assert_close, each, numbers, text};
+use crate::server::{Server, assert_close, each, linclass, numbers, text};
 use crate::tables::{CHURN, two_classes};
+
+/// Changes the database of a server that is not running.
+fn tamper(server: &Server, statement: &'static str) {
+    let file = sqlx::sqlite::SqliteConnectOptions::new().filename(server.backend.folder.path().join("linclass.db"));
+    block_on(async {
+        let database = sqlx::SqlitePool::connect_with(file).await.unwrap();
+        sqlx::query(statement).execute(&database).await.unwrap();
+        database.close().await;
+    });
+}
 
 #[test]
 fn everything_is_there_after_a_kill() {
-    let mut server = Server::start();
+    let mut server = Server::embedded();
     let dataset = server.train(CHURN, json!({"target": "churned", "model": "churn"})).card["spec"]["dataset"].clone();
     server.send("PUT", "models/churn/aliases/production", &[], r#"{"version": 1}"#).expect(200);
     let routes = [
@@ -23,8 +34,8 @@ fn everything_is_there_after_a_kill() {
         (routes.map(|route| server.get(route).expect(200)), server.model("churn").predict_file(CHURN))
     };
     let before = everything(&server);
-    std::fs::write(server.folder.path().join("scratch/.tmpHalf"), "half").unwrap();
-    std::fs::write(server.folder.path().join(format!("models/{:032}.model", 7)), "never committed").unwrap();
+    std::fs::write(server.backend.folder.path().join("scratch/.tmpHalf"), "half").unwrap();
+    std::fs::write(server.backend.folder.path().join(format!("models/{:032}.model", 7)), "never committed").unwrap();
     server.restart(&[]);
     assert_eq!(everything(&server), before);
     assert_eq!(server.files().len(), 2);
@@ -46,11 +57,12 @@ fn an_acknowledged_job_runs_after_a_restart() {
 fn a_job_gets_three_attempts_and_a_graceful_stop_is_not_one() {
     let mut server = Server::start();
     let id = server.post("jobs", endless(&server.upload(two_classes(2000, 1, 0.0))["id"])).expect(202)["id"].clone();
-    server.job_when(&id, |job| job["status"] == "running");
+    let mut job = server.job_when(&id, |job| job["status"] == "running");
     server.terminate();
     for attempt in 1..=3 {
         server.restart(&[]);
-        assert_eq!(server.job_when(&id, |job| job["status"] == "running")["attempts"], attempt);
+        job = server.job_when(&id, |now| now["status"] == "running" && now["started_at"] != job["started_at"]);
+        assert_eq!(job["attempts"], attempt);
     }
     server.restart(&[]);
     assert_eq!(server.job_when(&id, |job| job["status"] == "failed")["error"]["code"], "too_many_attempts");
@@ -59,12 +71,12 @@ fn a_job_gets_three_attempts_and_a_graceful_stop_is_not_one() {
 
 #[test]
 fn a_second_process_is_refused() {
-    assert!(Server::start().refusal(&[]).contains("another linclass"));
+    assert!(Server::embedded().refusal(&[]).contains("another linclass"));
 }
 
 #[test]
 fn a_damaged_file_is_reported_and_can_be_deleted() {
-    let mut server = Server::start();
+    let mut server = Server::embedded();
     let dataset = server.train(two_classes(100, 1, 0.0), json!({"model": "m"})).card["spec"]["dataset"].clone();
     server.kill();
     for path in server.files() {
@@ -80,12 +92,12 @@ fn a_damaged_file_is_reported_and_can_be_deleted() {
 
 #[test]
 fn a_lost_database_does_not_cost_the_files() {
-    let mut server = Server::start();
+    let server = Server::embedded();
     server.upload("a,b\n1,2\n");
     server.kill();
     ["linclass.db", "linclass.db-wal"]
         .iter()
-        .for_each(|name| std::fs::remove_file(server.folder.path().join(name)).unwrap());
+        .for_each(|name| std::fs::remove_file(server.backend.folder.path().join(name)).unwrap());
     assert!(
         server.refusal(&[]).contains("linclass.db")
             && server.refusal(&[]).contains("linclass.db")
@@ -95,7 +107,7 @@ fn a_lost_database_does_not_cost_the_files() {
 
 #[test]
 fn an_unknown_format_version_is_refused() {
-    let mut server = Server::start();
+    let server = Server::embedded();
     server.train(two_classes(100, 1, 0.0), json!({}));
     server.kill();
     let [mut table, mut model] = [0, 1].map(|file| std::fs::read(&server.files()[file]).unwrap());
@@ -108,41 +120,103 @@ fn an_unknown_format_version_is_refused() {
     ] {
         assert!(error.code == linclass::Code::UnknownFormatVersion && error.detail.contains("version 2"), "{error}");
     }
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let database = sqlx::SqlitePool::connect_with(
-            sqlx::sqlite::SqliteConnectOptions::new().filename(server.folder.path().join("linclass.db")),
-        )
-        .await
-        .unwrap();
-        sqlx::query("INSERT INTO format VALUES (99)").execute(&database).await.unwrap();
-        database.close().await;
-    });
+    tamper(&server, "INSERT INTO format VALUES (99)");
     assert!(server.refusal(&[]).contains("format version 99"));
 }
 
-/// tests/api/stored/1 is a data folder that the first release wrote, with what it then predicted for its own rows.
-/// Every later release must open it, so it is never written again.
 #[test]
-fn a_folder_in_the_first_format_opens() {
-    let (stored, folder) =
-        (std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/stored/1"), tempfile::tempdir().unwrap());
-    for shelf in ["", "datasets", "models"] {
-        std::fs::create_dir_all(folder.path().join(shelf)).unwrap();
-        for file in stored.join(shelf).read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file()) {
-            std::fs::copy(file.path(), folder.path().join(shelf).join(file.file_name())).unwrap();
+fn a_file_that_is_damaged_while_it_is_mapped_is_not_served() {
+    let server = Server::embedded();
+    let rows = format!("datasets/{}/rows", text(&server.upload(two_classes(5000, 1, 0.0))["id"]));
+    server.get(&rows).expect(200);
+    let file = std::fs::File::options().write(true).open(&server.files()[0]).unwrap();
+    file.set_len(100).and_then(|()| file.set_modified(std::time::UNIX_EPOCH)).unwrap();
+    server.get(&rows).problem(500, &["checksum"]);
+}
+
+#[test]
+fn another_database_does_not_cost_the_files() {
+    let (server, other) = (Server::embedded(), Server::embedded());
+    server.upload("a,b\n1,2\n");
+    [&server, &other].iter().for_each(|server| server.kill());
+    tamper(&other, "UPDATE folder SET created_at = 'another time'");
+    let [own, others] = [&server, &other].map(|server| server.backend.folder.path().join("linclass.db"));
+    std::fs::remove_file(own.with_extension("db-wal")).and_then(|()| std::fs::copy(others, own)).unwrap();
+    assert!(server.refusal(&[]).contains("another database") && server.files().len() == 1);
+}
+
+#[test]
+fn a_panic_fails_only_its_job() {
+    let mut server = Server::on(Backend::embedded(), &["--workers=0"]);
+    let dataset = server.upload(r#"[{"v": [1, 2], "y": "a"}, {"v": [2, 1], "y": "b"}]"#)["id"].clone();
+    let id = server.post("jobs", json!({"dataset": dataset, "target": "y"}).to_string()).expect(202)["id"].clone();
+    server.kill();
+    // No upload could be described as having more missing cells than rows.
+    tamper(&server, r#"UPDATE datasets SET description = replace(description, '"missing":0', '"missing":9')"#);
+    server.restart(&["--workers=1"]);
+    let error = &server.job_when(&id, |job| job["status"] == "failed")["error"];
+    assert!(error["code"] == "internal" && text(&error["detail"]).contains("panicked"), "{error}");
+    server.log_with("panicked");
+    server.train(two_classes(100, 1, 0.0), json!({}));
+}
+
+fn run(arguments: &[&str], folder: &std::path::Path, service: &Backend) -> Result<(), String> {
+    let output = linclass().args(arguments).arg(folder).envs(service.processes().remove(0)).output().unwrap();
+    if output.status.success() { Ok(()) } else { Err(String::from_utf8(output.stderr).unwrap()) }
+}
+
+#[test]
+fn a_backup_of_a_running_service_restores_everything() {
+    let (server, backup, place) = (Server::start(), tempfile::tempdir().unwrap(), Backend::new());
+    let specs = [json!({"target": "churned", "model": "churn"}), json!({"target": "plan", "model": "churn"})];
+    let dataset = specs.map(|spec| server.train(CHURN, spec))[0].card["spec"]["dataset"].clone();
+    server.send("PUT", "models/churn/aliases/production", &[], r#"{"version": 1}"#).expect(200);
+    server.delete("models/churn@2").expect(204);
+    let everything = |server: &Server| {
+        let stored_rows = json!({"dataset": dataset}).to_string();
+        (["datasets", "jobs", "models"].map(|list| server.all(list)), server.model("churn").predict_file(stored_rows))
+    };
+    run(&["backup"], backup.path(), &server.backend).unwrap();
+    assert!(run(&["backup"], backup.path(), &server.backend).unwrap_err().contains("must be empty"));
+    assert!(run(&["restore"], &backup.path().join("none"), &place).unwrap_err().contains("not a data folder"));
+    run(&["restore"], backup.path(), &place).unwrap();
+    let restored = Server::on(place, &[]);
+    assert_eq!(everything(&restored), everything(&server));
+    assert_eq!(restored.train(CHURN, json!({"target": "churned", "model": "churn"})).reference, "churn@3");
+}
+
+/// Each folder in tests/api/stored is a data folder in a released format, with what that release predicted for its own
+/// rows. Every later release must open them, so they are never written again.
+#[test]
+fn a_folder_in_each_released_format_opens_and_can_be_moved() {
+    for (format, is_moved) in [("1", false), ("1", true), ("2", false), ("2", true)] {
+        let stored = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/stored").join(format);
+        let mut backend = Backend::embedded();
+        for shelf in ["", "datasets", "models"] {
+            let copy = backend.folder.path().join(shelf);
+            std::fs::create_dir_all(&copy).unwrap();
+            for file in
+                stored.join(shelf).read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file())
+            {
+                std::fs::copy(file.path(), copy.join(file.file_name())).unwrap();
+            }
         }
+        if is_moved {
+            let old = std::mem::replace(&mut backend, Backend::new());
+            run(&["restore"], old.folder.path(), &backend).unwrap();
+        }
+        let server = Server::on(backend, &[]);
+        let expected: serde_json::Map<_, _> =
+            serde_json::from_slice(&std::fs::read(stored.join("probabilities.json")).unwrap()).unwrap();
+        assert_eq!(each(&server.get("jobs").expect(200)["items"], "status"), json!(["succeeded", "succeeded"]));
+        for (reference, probabilities) in &expected {
+            let model = server.model(reference);
+            assert_close(
+                &model.chances(json!({"dataset": model.card["spec"]["dataset"]}).to_string()),
+                &numbers(probabilities),
+                1e-6,
+            );
+        }
+        assert_eq!(expected.len(), 2);
     }
-    let server = Server::in_folder(folder, &[]);
-    let expected: serde_json::Map<_, _> =
-        serde_json::from_slice(&std::fs::read(stored.join("probabilities.json")).unwrap()).unwrap();
-    assert_eq!(each(&server.get("jobs").expect(200)["items"], "status"), json!(["succeeded", "succeeded"]));
-    for (reference, probabilities) in &expected {
-        let model = server.model(reference);
-        assert_close(
-            &model.chances(json!({"dataset": model.card["spec"]["dataset"]}).to_string()),
-            &numbers(probabilities),
-            1e-6,
-        );
-    }
-    assert_eq!(expected.len(), 2);
 }

@@ -66,5 +66,5 @@ def test_sqlite(service, case):
 
 
 def test_postgresql(service, case):
-    with psycopg.connect(os.environ["POSTGRES_URL"]) as connection:
+    with psycopg.connect(os.environ["TEST_POSTGRES"] + "/postgres") as connection:
         check_sql(service, case, connection, "postgresql", "%s")

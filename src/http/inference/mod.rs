@@ -18,15 +18,12 @@ use self::request::{Inference, InferenceReply};
 use self::tensor::{Datatype, TensorInfo};
 use super::body::{self, File};
 use super::query::Path;
-use super::{Shared, health};
+use super::{Shared, health, reply};
 use crate::error::Error;
 use crate::problem::Problem;
 use crate::service::Service;
 use crate::store::Window;
 use crate::table::Kind;
-
-/// A request is held in memory. Larger work belongs on `/predict`.
-const REQUEST_BYTES: usize = 256 << 20;
 
 pub fn routes() -> OpenApiRouter<Arc<Service>> {
     OpenApiRouter::new()
@@ -47,19 +44,20 @@ pub fn routes() -> OpenApiRouter<Arc<Service>> {
 pub struct Failure {
     error: String,
     #[serde(skip)]
-    status: u16,
+    cause: Error,
 }
 
 impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let status = Problem::from(&error).status;
-        Self { status: if status == 422 { 400 } else { status }, error: error.detail }
+    fn from(cause: Error) -> Self {
+        Self { error: cause.detail.clone(), cause }
     }
 }
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        (StatusCode::from_u16(self.status).expect("a valid status"), Json(self)).into_response()
+        let status = Problem::from(&self.cause).status;
+        let status = StatusCode::from_u16(if status == 422 { 400 } else { status }).expect("a valid status");
+        reply::failed((status, Json(&self)).into_response(), self.cause)
     }
 }
 
@@ -137,11 +135,12 @@ async fn readiness(service: Shared, reference: String) -> Reply<Json<ModelReady>
 }
 
 async fn inference(service: Shared, reference: String, headers: HeaderMap, body: Body) -> Reply<Response> {
-    let bytes = body::collect(body.into_data_stream(), REQUEST_BYTES).await?;
+    let bytes = body::bytes(&service, body, request::BYTES).await?;
     let (version, served) = service.model(&reference).await?;
     let is_quick = bytes.len() * served.model.classes.len() < 1 << 17 && !headers.contains_key("content-encoding");
-    let answer = move || request::answer(&served.model, &version.row, &headers, bytes, REQUEST_BYTES);
-    Ok(if is_quick { answer() } else { service.blocking(|_| answer()).await }?)
+    let answer =
+        move |service: &Service| request::answer(&served.model, &version.row, &headers, bytes, &service.admission);
+    Ok(if is_quick { answer(&service) } else { service.blocking(answer).await }?)
 }
 
 /// Declares a route twice: for a model's default version, and for a version or alias.

@@ -11,11 +11,18 @@ use utoipa::ToSchema;
 
 use super::tensor::{Datatype, Matrix, Tensor, TensorInfo, encode, parameter};
 use crate::error::{Code, Result, bail, ensure, listed, quoted};
+use crate::http::body::parsed_size;
 use crate::http::reply;
 use crate::model::{LabelType, Model, Rows, Scorer, Wish};
+use crate::service::{Admission, Pass};
 use crate::store::VersionRow;
 use crate::table::{Batch, Column};
 
+/// A request is held in memory. Larger work belongs on `/predict`.
+pub const BYTES: usize = 256 << 20;
+/// The most memory that a byte of binary data, or a value of the reply, comes to.
+const BINARY_BYTE: usize = 32;
+const REPLY_VALUE: usize = 128;
 const JSON_LENGTH: &str = "inference-header-content-length";
 
 #[derive(Deserialize, ToSchema)]
@@ -58,19 +65,19 @@ pub fn outputs(model: &Model) -> Vec<TensorInfo> {
     [TensorInfo::new("predict", label, 1)].into_iter().chain(chances).collect()
 }
 
-fn decompressed(headers: &HeaderMap, body: Bytes, limit: usize) -> Result<Bytes> {
-    let decoder: Box<dyn Read> = match headers.get(header::CONTENT_ENCODING).map(|encoding| encoding.as_bytes()) {
+fn decompressed(headers: &HeaderMap, body: Bytes, mut grant: impl FnMut(usize) -> Result<()>) -> Result<Bytes> {
+    let mut decoder: Box<dyn Read> = match headers.get(header::CONTENT_ENCODING).map(|encoding| encoding.as_bytes()) {
         None | Some(b"identity") => return Ok(body),
         Some(b"gzip") => Box::new(flate2::read::MultiGzDecoder::new(&body[..])),
         Some(b"deflate") => Box::new(flate2::read::ZlibDecoder::new(&body[..])),
         Some(_) => bail!(MalformedRequest, "Content-Encoding must be gzip or deflate"),
     };
-    let mut plain = Vec::new();
-    decoder
-        .take(limit as u64 + 1)
-        .read_to_end(&mut plain)
-        .map_err(|error| Code::MalformedRequest.because(format!("the body cannot be decompressed: {error}")))?;
-    ensure!(plain.len() <= limit, LimitExceeded, "the body decompresses to over {limit} bytes; use /predict");
+    let (mut plain, damaged) =
+        (Vec::new(), |error| Code::MalformedRequest.because(format!("the body cannot be decompressed: {error}")));
+    while let more @ 1.. = decoder.by_ref().take(1 << 20).read_to_end(&mut plain).map_err(damaged)? {
+        ensure!(plain.len() <= BYTES, LimitExceeded, "the body decompresses to over {BYTES} bytes; use /predict");
+        grant(2 * more)?;
+    }
     Ok(plain.into())
 }
 
@@ -116,20 +123,33 @@ fn columns<'a>(model: &Model, tensors: &'a [Tensor], mut binary: &'a [u8]) -> Re
     Ok((names, batch))
 }
 
-pub fn answer(model: &Model, version: &VersionRow, headers: &HeaderMap, body: Bytes, limit: usize) -> Result<Response> {
-    let body = decompressed(headers, body, limit)?;
+pub fn answer(
+    model: &Model,
+    version: &VersionRow,
+    headers: &HeaderMap,
+    body: Bytes,
+    admission: &Admission,
+) -> Result<Response> {
+    let (mut pass, mut granted) = (Pass::default(), 0);
+    let mut grant = |more| {
+        granted += more;
+        admission.grant_memory(&mut pass, granted)
+    };
+    let body = decompressed(headers, body, &mut grant)?;
     let json_length = headers.get(JSON_LENGTH).map_or(Some(body.len()), |length| length.to_str().ok()?.parse().ok());
     let Some((json, binary)) = json_length.and_then(|length| body.split_at_checked(length)) else {
         bail!(MalformedRequest, "Inference-Header-Content-Length must be a length within the body")
     };
+    grant(parsed_size(json) + BINARY_BYTE * binary.len())?;
     let request: Inference = serde_json::from_slice(json)
         .map_err(|error| Code::MalformedRequest.because(format!("the request is not valid: {error}")))?;
     let (names, batch) = columns(model, &request.inputs, binary)?;
     ensure!(
-        batch.rows * model.classes.len() <= limit / 16,
+        batch.rows * model.classes.len() <= BYTES / 16,
         LimitExceeded,
         "the reply would be too large to hold in memory; use /predict"
     );
+    grant(REPLY_VALUE * batch.rows * (model.classes.len() + 2))?;
     let (mut labels, mut chances, is_text) =
         (Vec::new(), vec![0.0; batch.rows * model.classes.len()], model.tensor_label_type() == LabelType::Text);
     let doubts = Scorer::new(model, &Wish::default()).run(Rows::Batch(&names, &batch), Ok, |scored| {

@@ -1,0 +1,33 @@
+//! The service's log, on standard error.
+
+use std::io::IsTerminal;
+
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::EnvFilter;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    /// A message and key=value fields
+    Text,
+    /// An object a line
+    Json,
+}
+
+impl LogFormat {
+    /// Dropping the guard writes what is left.
+    pub fn start(self) -> WorkerGuard {
+        // If nothing reads the log, lines are dropped rather than requests held up.
+        let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(10_000).finish(std::io::stderr());
+        let filter = EnvFilter::try_from_env("LINCLASS_LOG").unwrap_or_else(|_| EnvFilter::new("linclass=info"));
+        let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(writer);
+        match self {
+            Self::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
+            Self::Json => log.json().flatten_event(true).init(),
+        }
+        // A panic's message may quote the data.
+        std::panic::set_hook(Box::new(|panic| {
+            tracing::error!(at = panic.location().map(tracing::field::display), "panicked");
+        }));
+        guard
+    }
+}

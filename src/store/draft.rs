@@ -1,0 +1,74 @@
+//! A file that is being written. It vanishes unless it is kept.
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use bytes::Bytes;
+use tempfile::NamedTempFile;
+
+use super::folder::sync_folder;
+use crate::error::Result;
+use crate::formats::map_file;
+
+pub struct Draft {
+    file: BufWriter<NamedTempFile>,
+    checksum: crc32fast::Hasher,
+    pub(super) bytes: u64,
+    /// How many of them the disk has been asked to take.
+    under_way: u64,
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.write(bytes)?;
+        self.checksum.update(&bytes[..count]);
+        self.bytes += count as u64;
+        self.start_writeback();
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Draft {
+    pub(super) fn new(scratch: &Path) -> Result<Self> {
+        let file = BufWriter::with_capacity(1 << 18, NamedTempFile::new_in(scratch)?);
+        Ok(Self { file, checksum: crc32fast::Hasher::new(), bytes: 0, under_way: 0 })
+    }
+
+    /// Lets the disk work while the rest is written, so that little is left for the final sync.
+    fn start_writeback(&mut self) {
+        let written = self.bytes - self.file.buffer().len() as u64;
+        if written >= self.under_way + (4 << 20) {
+            // For pages that are still dirty, this advice starts their writing and keeps them.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::fs::fadvise(
+                self.file.get_ref(),
+                self.under_way,
+                (written - self.under_way).try_into().ok(),
+                rustix::fs::Advice::DontNeed,
+            );
+            self.under_way = written;
+        }
+    }
+
+    /// Nothing more may be written afterwards.
+    pub fn map(&mut self) -> Result<Bytes> {
+        self.flush()?;
+        map_file(self.file.get_ref().path())
+    }
+
+    pub(super) fn checksum(&self) -> i64 {
+        self.checksum.clone().finalize().into()
+    }
+
+    /// Returns once the file would survive a loss of power.
+    pub(super) fn persist(self, path: &Path) -> Result<()> {
+        let file = self.file.into_inner().map_err(io::IntoInnerError::into_error)?;
+        file.as_file().sync_data()?;
+        file.persist(path).map_err(io::Error::from)?;
+        Ok(sync_folder(path.parent().unwrap_or(path))?)
+    }
+}

@@ -1,0 +1,39 @@
+//! Brings the database to today's format.
+
+use sqlx::{AnyConnection, AssertSqlSafe};
+
+use super::database::Database;
+use crate::error::{Result, ensure};
+
+/// Each runs once, in order: its first part on both databases, and its second on PostgreSQL alone.
+/// Their number is the database's format version.
+const MIGRATIONS: [(&str, Option<&str>); 2] = [
+    (include_str!("migrations/1.sql"), None),
+    (include_str!("migrations/2.sql"), Some(include_str!("migrations/2-postgres.sql"))),
+];
+pub(super) const FORMAT: i64 = MIGRATIONS.len() as i64;
+
+pub(super) async fn format_of(db: &mut AnyConnection) -> Result<i64> {
+    let found: i64 = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM format").fetch_one(db).await?;
+    ensure!(
+        found <= FORMAT,
+        UnknownFormatVersion,
+        "the database has format version {found}, and this linclass reads up to {FORMAT}; upgrade linclass"
+    );
+    Ok(found)
+}
+
+impl Database {
+    /// `change` must have the schema to itself, so that replicas that start together migrate once.
+    pub async fn migrate(&self, change: &mut AnyConnection) -> Result<()> {
+        sqlx::query("CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL)").execute(&mut *change).await?;
+        for version in format_of(change).await? + 1..=FORMAT {
+            let (both, postgres) = MIGRATIONS[version as usize - 1];
+            let postgres = postgres.filter(|_| self.shared_url().is_some()).unwrap_or_default();
+            let script = both.replace("TEXT", self.dialect.text) + postgres;
+            sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut *change).await?;
+            sqlx::query("INSERT INTO format VALUES ($1)").bind(version).execute(&mut *change).await?;
+        }
+        Ok(())
+    }
+}
