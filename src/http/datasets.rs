@@ -15,6 +15,7 @@ use super::query::{Paging, Path, Query};
 use crate::error::Result;
 use crate::formats::ReadOptions;
 use crate::service::{Dataset, DatasetSummary, Page, Upload};
+use crate::table::Histogram;
 
 #[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -73,4 +74,17 @@ pub async fn preview_dataset(
     Query(paging, _): Query<Paging>,
 ) -> Result<Json<Page<Map<String, Value>>>> {
     service.preview(&id, paging.window()?).await.map(Json)
+}
+
+/// See how numbers and times are distributed
+///
+/// A page covers `limit` columns, and has an item for each of those that is a number or a time.
+#[utoipa::path(get, path = "/api/v1/datasets/{id}/histograms", tag = "datasets", params(("id" = String, Path), Paging),
+    responses((status = 200, description = "A page", body = Page<Histogram>)))]
+pub async fn dataset_histograms(
+    service: Shared,
+    Path(id): Path<String>,
+    Query(paging, _): Query<Paging>,
+) -> Result<Json<Page<Histogram>>> {
+    service.histograms(&id, paging.window()?).await.map(Json)
 }

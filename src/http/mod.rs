@@ -2,6 +2,7 @@
 
 mod body;
 mod connections;
+mod console;
 mod datasets;
 mod evaluations;
 mod gate;
@@ -51,6 +52,7 @@ fn routes() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(datasets::upload_dataset, datasets::list_datasets))
         .routes(routes!(datasets::get_dataset, datasets::delete_dataset))
         .routes(routes!(datasets::preview_dataset))
+        .routes(routes!(datasets::dataset_histograms))
         .routes(routes!(jobs::create_job, jobs::list_jobs))
         .routes(routes!(jobs::get_job))
         .routes(routes!(jobs::job_events))
@@ -98,7 +100,8 @@ pub fn api(service: Arc<Service>, access: Access) -> Router {
     let docs = SwaggerUi::new("/docs").config(Config::new(["/openapi.yaml"]).validator_url("none"));
     let router = Router::from(routes())
         .route("/openapi.yaml", get(async || ([(header::CONTENT_TYPE, "application/yaml")], openapi_yaml())))
-        .merge(docs);
+        .merge(docs)
+        .merge(console::routes());
     finish(router, "/docs lists them", service, access)
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
@@ -13,7 +14,7 @@ use crate::error::{Result, bail, ensure};
 use crate::formats::{Description, ReadOptions, Reader, Source, ingest};
 use crate::model::{cell_value, number_value};
 use crate::store::{DatasetRow, Draft, Receipt, Shelf, Window, now};
-use crate::table::{Cell, ColumnInfo, Kind, Table, file, time, truth};
+use crate::table::{Cell, ColumnInfo, Histogram, Kind, Table, file, time, truth};
 
 #[derive(Serialize, ToSchema)]
 pub struct Dataset {
@@ -178,18 +179,13 @@ impl Service {
 
     /// Rows as their columns' types read them. The cursor is the number of rows that have been seen.
     pub async fn preview(self: &Arc<Self>, id: &str, window: Window) -> Result<Page<Map<String, Value>>> {
-        let Ok(start) = window.after.as_deref().map_or(Ok(0), str::parse::<u32>) else {
-            bail!(InvalidQuery, "`after` must be a number of rows")
-        };
+        let start = seen(&window, "rows")?;
         let table = self.table(id).await?;
         self.blocking(move |_| {
-            let (start, cells) = (
-                start as usize,
-                table
-                    .columns
-                    .iter()
-                    .map(|column| if column.kind == Kind::Vector { column.width.unwrap_or(1) } else { 1 }),
-            );
+            let cells = table
+                .columns
+                .iter()
+                .map(|column| if column.kind == Kind::Vector { column.width.unwrap_or(1) } else { 1 });
             // A page of very wide rows is shorter than was asked for.
             let end = table.rows().min(start + window.limit.min(1_000_000 / cells.sum::<usize>()).max(1));
             let record = |row| {
@@ -210,6 +206,26 @@ impl Service {
         })
         .await
     }
+
+    /// Those of the numbers and times among a page of columns. The cursor is the number of columns that have been seen.
+    pub async fn histograms(self: &Arc<Self>, id: &str, window: Window) -> Result<Page<Histogram>> {
+        let (start, table) = (seen(&window, "columns")?, self.table(id).await?);
+        self.blocking(move |_| {
+            let end = table.columns.len().min(start + window.limit);
+            Ok(Page {
+                items: (start..end).into_par_iter().filter_map(|column| Histogram::of(&table, column)).collect(),
+                next: (end < table.columns.len()).then(|| end.to_string()),
+            })
+        })
+        .await
+    }
+}
+
+fn seen(window: &Window, what: &str) -> Result<usize> {
+    let Ok(count) = window.after.as_deref().map_or(Ok(0), str::parse::<u32>) else {
+        bail!(InvalidQuery, "`after` must be a number of {what}")
+    };
+    Ok(count as usize)
 }
 
 fn typed_value(info: &ColumnInfo, cell: Cell) -> Value {

@@ -14,8 +14,12 @@ use crate::table::Kind;
 const ROWS_FOR_BINS: usize = 500;
 pub(super) const BINNED_COLUMNS: usize = 64;
 /// It tries character n-grams on short texts, if their bytes times the classes are at most this.
-pub(super) const SHORT_TEXT: usize = 250;
-pub(super) const CHARACTER_WORK: usize = 10_000_000;
+const SHORT_TEXT: usize = 250;
+const CHARACTER_WORK: usize = 10_000_000;
+
+pub(super) fn characters_are_affordable(mean_length: usize, rows: usize, classes: usize) -> bool {
+    mean_length <= SHORT_TEXT && mean_length * rows * classes.max(8) <= CHARACTER_WORK
+}
 
 pub struct Encoding<'a> {
     task: &'a Task<'a>,
@@ -155,8 +159,7 @@ impl<'a> Encoding<'a> {
             );
         }
         for input in of_kind(Kind::Text).filter(|&input| !recipe.is_unspaced(input)) {
-            let length = recipe.mean_length(input);
-            let is_affordable = length <= SHORT_TEXT && length * rows * recipe.outputs.max(8) <= CHARACTER_WORK;
+            let is_affordable = characters_are_affordable(recipe.mean_length(input), rows, recipe.outputs);
             if spec
                 .char_ngrams
                 .map_or(is_default && is_affordable && rows >= ROWS_FOR_BINS, |wanted| wanted.given().is_none())

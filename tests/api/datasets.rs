@@ -172,3 +172,26 @@ fn the_widest_table_that_is_accepted_opens_again() {
     assert_eq!(preview["items"][0][format!("c{}", most - 1)], json!(7));
     server.post("datasets", table(most + 1)).problem(413, &["--max-columns"]);
 }
+
+#[test]
+fn histograms_count_numbers_and_times_in_equal_bins() {
+    let server = Server::start();
+    let rows =
+        (0..=40).map(|row| format!("{},{},w,2026-01-{:02},7,\n", row % 3, f64::from(row) / 4.0, 1 + row / 40 * 20));
+    let dataset = server.upload("few,many,word,day,constant,empty\n".to_owned() + &rows.collect::<String>());
+    let page = |query: &str| server.get(&format!("datasets/{}/histograms{query}", text(&dataset["id"]))).expect(200);
+    let twenty = |first, middle, last| [vec![first], vec![middle; 18], vec![last]].concat();
+    assert_eq!(
+        page("")["items"],
+        json!([
+            {"column": "few", "from": -0.5, "to": 2.5, "counts": [14, 14, 13]},
+            {"column": "many", "from": 0.0, "to": 10.0, "counts": twenty(2, 2, 3)},
+            {"column": "day", "from": 1_767_225_600.0, "to": 1_768_953_600.0, "counts": twenty(40, 0, 1)},
+            {"column": "constant", "from": 6.5, "to": 7.5, "counts": [41]},
+        ])
+    );
+    assert_eq!(
+        (each(&page("?limit=2&after=1")["items"], "column"), &page("?limit=2&after=1")["next"]),
+        (json!(["many"]), &json!("3"))
+    );
+}

@@ -128,7 +128,8 @@ class Seaweed(Server):
 
     def is_ready(self):
         self.send("PUT", "")
-        return self.send("PUT", "/probe", "-d", "probe" * 1000).returncode == 0
+        # The first write goes through before it has finished making its volumes.
+        return all(self.send("PUT", f"/probe/{turn}", "-d", "probe").returncode == 0 for turn in range(3))
 
 
 if __name__ == "__main__":
