@@ -17,4 +17,5 @@ USER 65532:65532
 ENV LINCLASS_LISTEN=0.0.0.0:8080 LINCLASS_DATA_DIR=/data
 VOLUME /data
 EXPOSE 8080
+HEALTHCHECK --interval=15s --timeout=10s --start-period=30s CMD ["/usr/local/bin/linclass", "health"]
 ENTRYPOINT ["/usr/local/bin/linclass"]

@@ -204,6 +204,46 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /api/v1/datasets/{id}/histograms:
+    get:
+      tags:
+      - datasets
+      summary: See how numbers, times and the lengths of texts are distributed
+      description: A page covers `limit` columns, and has an item for each of those that is a number, a time or a text.
+      operationId: dataset_histograms
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: limit
+        in: query
+        description: By default 100.
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+      - name: after
+        in: query
+        description: The `next` of the page before.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_Histogram'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /api/v1/datasets/{id}/rows:
     get:
       tags:
@@ -2395,6 +2435,28 @@ components:
           - number
           - 'null'
           format: double
+    Histogram:
+      type: object
+      description: Counts of rows in bins of equal width. Times are seconds since 1970, and texts count by their characters.
+      required:
+      - column
+      - from
+      - to
+      - counts
+      properties:
+        column:
+          type: string
+        from:
+          type: number
+          format: double
+        to:
+          type: number
+          format: double
+        counts:
+          type: array
+          items:
+            type: integer
+            minimum: 0
     Importance:
       type: object
       required:
@@ -2865,6 +2927,40 @@ components:
               column_count:
                 type: integer
                 format: int64
+        next:
+          type:
+          - string
+          - 'null'
+          description: What to send as `after` for the next page. Null on the last.
+    Page_Histogram:
+      type: object
+      required:
+      - items
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            description: Counts of rows in bins of equal width. Times are seconds since 1970, and texts count by their characters.
+            required:
+            - column
+            - from
+            - to
+            - counts
+            properties:
+              column:
+                type: string
+              from:
+                type: number
+                format: double
+              to:
+                type: number
+                format: double
+              counts:
+                type: array
+                items:
+                  type: integer
+                  minimum: 0
         next:
           type:
           - string

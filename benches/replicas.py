@@ -81,7 +81,8 @@ def alias_moves(with_notices: bool) -> None:
                 pass
             delays.append(1e3 * (time.perf_counter() - start))
     how = "" if with_notices else ", by polling alone"
-    print(f"| An alias move reaches another replica{how} | {statistics.median(delays):.0f} ms, at most {max(delays):.0f} |")
+    median, most = statistics.median(delays), max(delays)
+    print(f"| An alias move reaches another replica{how} | {median:.0f} ms, at most {most:.0f} |")
 
 
 if __name__ == "__main__":

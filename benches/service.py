@@ -63,7 +63,9 @@ class Service:
 
     def megabytes(self, field: str) -> float:
         """A line of the process's status. Linux only."""
-        return next(int(line.split()[1]) for line in self.status.read_text().splitlines() if line.startswith(field)) / 1e3
+        return (
+            next(int(line.split()[1]) for line in self.status.read_text().splitlines() if line.startswith(field)) / 1e3
+        )
 
     def peak_megabytes(self) -> float:
         """The most that was resident since the last call, mapped files included."""

@@ -76,9 +76,9 @@ pub async fn preview_dataset(
     service.preview(&id, paging.window()?).await.map(Json)
 }
 
-/// See how numbers and times are distributed
+/// See how numbers, times and the lengths of texts are distributed
 ///
-/// A page covers `limit` columns, and has an item for each of those that is a number or a time.
+/// A page covers `limit` columns, and has an item for each of those that is a number, a time or a text.
 #[utoipa::path(get, path = "/api/v1/datasets/{id}/histograms", tag = "datasets", params(("id" = String, Path), Paging),
     responses((status = 200, description = "A page", body = Page<Histogram>)))]
 pub async fn dataset_histograms(

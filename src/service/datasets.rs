@@ -207,7 +207,7 @@ impl Service {
         .await
     }
 
-    /// Those of the numbers and times among a page of columns. The cursor is the number of columns that have been seen.
+    /// Those of the numbers, times and texts among a page of columns. The cursor is the number of columns that have been seen.
     pub async fn histograms(self: &Arc<Self>, id: &str, window: Window) -> Result<Page<Histogram>> {
         let (start, table) = (seen(&window, "columns")?, self.table(id).await?);
         self.blocking(move |_| {

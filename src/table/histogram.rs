@@ -1,13 +1,13 @@
-//! How a column of numbers or times is distributed.
+//! How a column of numbers, times or texts is distributed.
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Kind, Table};
+use super::{Cell, Kind, Table};
 
 const BINS: usize = 20;
 
-/// Counts of rows in bins of equal width. Times are seconds since 1970.
+/// Counts of rows in bins of equal width. Times are seconds since 1970, and texts count by their characters.
 #[derive(Serialize, ToSchema)]
 pub struct Histogram {
     pub column: String,
@@ -19,9 +19,13 @@ pub struct Histogram {
 impl Histogram {
     /// Nothing for another type, or a column with no value.
     pub fn of(table: &Table, column: usize) -> Option<Self> {
-        let info = Some(&table.columns[column]).filter(|info| matches!(info.kind, Kind::Number | Kind::Datetime))?;
-        let values =
-            || table.cells(column).filter_map(|cell| info.reading.number(cell)).filter(|value| value.is_finite());
+        let info = Some(&table.columns[column])
+            .filter(|info| matches!(info.kind, Kind::Number | Kind::Datetime | Kind::Text))?;
+        let measure = |cell: Cell| match info.kind {
+            Kind::Text => Some(cell.spelling().trim().chars().count() as f64).filter(|&length| length > 0.0),
+            _ => info.reading.number(cell).filter(|value| value.is_finite()),
+        };
+        let values = || table.cells(column).filter_map(measure);
         let widen = |(low, high, whole): (f64, f64, bool), value: f64| {
             (low.min(value), high.max(value), whole && value.fract() == 0.0)
         };

@@ -194,4 +194,7 @@ fn histograms_count_numbers_and_times_in_equal_bins() {
         (each(&page("?limit=2&after=1")["items"], "column"), &page("?limit=2&after=1")["next"]),
         (json!(["many"]), &json!("3"))
     );
+    let texts = server.upload("note,n\nan ox is in it,1\nan ox is in ït,2\nan ox is on top,3\n,4\n");
+    let lengths = &server.get(&format!("datasets/{}/histograms", text(&texts["id"]))).expect(200)["items"][0];
+    assert_eq!(*lengths, json!({"column": "note", "from": 13.5, "to": 15.5, "counts": [2, 1]}));
 }

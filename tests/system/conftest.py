@@ -39,7 +39,9 @@ class Replica:
 
     def send(self, method, path, **request):
         """A path without a leading slash is under /api/v1."""
-        return self.http.request(method, self.url + ("" if path[0] == "/" else "/api/v1/") + path, timeout=120, **request)
+        return self.http.request(
+            method, self.url + ("" if path[0] == "/" else "/api/v1/") + path, timeout=120, **request
+        )
 
     def ask(self, method, path, **request):
         reply = self.send(method, path, **request)

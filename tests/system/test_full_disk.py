@@ -10,7 +10,14 @@ from servers import eventually
 def test_uploads_get_507_while_predict_cancel_and_delete_work(start, tmp_path):
     folder = tmp_path / "data"
     folder.mkdir()
-    mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c", f'mount -t tmpfs -o size=24m none {folder}; exec "$@"']
+    mounted = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount -t tmpfs -o size=24m none {folder}; exec "$@"',
+    ]
     service = start("--workers=1", wrapper=[*mounted, "sh"])
     dataset, spare = service.upload(), service.upload()
     assert [service.train(dataset), service.train(dataset)] == ["m@1", "m@2"]

@@ -142,7 +142,9 @@ def test_tls_is_verified_to_both(cluster, postgres, seaweed):
     }
     replica = cluster.start(**secure)
     assert replica.train(replica.upload()) == "m@1"
-    others = "pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    others = (
+        "pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    )
     assert cluster.sql(f"SELECT DISTINCT ssl FROM {others}") == [(True,)]
     assert "certificate" in cluster.start(**secure | {"LINCLASS_DATABASE_URL": database}).refusal()
     assert "object store" in cluster.start(**secure | {"SSL_CERT_FILE": str(postgres.certificate)}).refusal()

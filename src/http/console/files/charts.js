@@ -22,6 +22,9 @@ function scale({ log, domain, whole }, values, start, end) {
   return { ticks, label, at: (value) => (start + ((spread(value) - low) / (high - low)) * (end - start)).toFixed(1) };
 }
 
+/** The size of a chart that has half the page, or all of a narrow one. */
+export const halfPage = () => (innerWidth > 600 ? { width: 540, height: 260 } : {});
+
 /**
  * Each series is `{points: [[x, y], …], kind, dots, name}`, and each axis `{name, log, domain, whole}`.
  * The chart's `mark(point)` moves its one marker.
@@ -35,7 +38,7 @@ export function lineChart({ x, y, series, marked, width = 360, height = 270 }) {
     svg("polyline", { points: points.map((point) => Object.values(centre(point))).join(" ") }),
     dots && points.map((point) => svg("circle", { ...centre(point), r: 3 }, svg("title", point.map(number).join(", ")))));
   const marker = marked && svg("circle.marker", { ...centre(marked), r: 6 });
-  const picture = svg("svg.chart", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${y.name} against ${x.name}` },
+  const picture = svg("svg.chart", { viewBox: `0 0 ${width} ${height}`, style: { "--widest": `${1.2 * width}px` }, role: "img", "aria-label": `${y.name} against ${x.name}` },
     across.ticks.map((tick) => [
       svg("line", { x1: across.at(tick), x2: across.at(tick), y1: MARGIN.top, y2: bottom }),
       svg("text", { x: across.at(tick), y: bottom + 16, "text-anchor": "middle" }, across.label(tick))]),
@@ -50,8 +53,10 @@ export function lineChart({ x, y, series, marked, width = 360, height = 270 }) {
   return Object.assign(h("figure", picture, legend.length > 0 && h("figcaption", legend)), { mark });
 }
 
-export const costCurve = (name, points, size) =>
-  lineChart({ x: { name, whole: name === "Iteration" }, y: { name: "Cost" }, series: [{ points, dots: points.length < 40 }], ...size });
+export const costCurve = (name, points) =>
+  lineChart({ x: { name, whole: name === "Iteration" }, y: { name: "Cost" }, series: [{ points, dots: points.length < 40 }], ...halfPage() });
+
+export const fitCurve = ({ history }) => history.length > 1 && costCurve("Iteration", history.map((cost, at) => [at + 1, cost]));
 
 /** Each item is `{name, size, text}`. If any size is negative, the bars grow both ways from the middle. */
 export function bars(items, full = Math.max(...items.map(({ size }) => Math.abs(size)))) {

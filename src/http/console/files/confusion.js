@@ -8,6 +8,7 @@ const MOST_WITH_NUMBERS = 12;
 const CELL = 11;
 const LETTER = 5.4;
 
+const titled = (label) => h("span", { title: label }, label);
 const total = (row) => row.reduce((sum, rows) => sum + rows, 0);
 const kind = (actual, predicted) => (actual === predicted ? "right" : "wrong");
 const describe = (labels, actual, predicted, rows) => `${labels[actual]}, predicted as ${labels[predicted]}: ${count(rows)}`;
@@ -47,16 +48,16 @@ function asPicture(labels, matrix) {
 export function confusionCards({ classes }, { confusion_matrix: matrix, per_class }) {
   const [labels, isSmall] = [classes.map(String), classes.length <= MOST_WITH_NUMBERS];
   const mistakes = (matrix ?? []).flatMap((row, actual) => row.flatMap((rows, predicted) => (rows && actual !== predicted ? [{ actual, predicted, rows }] : [])));
-  const note = !isSmall && "A row is the actual class and a column the predicted one. Blue is right, orange wrong, and darker is more of the row.";
+  const note = !isSmall && "A row is the actual class and a column the predicted one. Blue is right, orange wrong, and stronger is more of the row.";
   return [
     matrix && card("Confusion matrix", note, h("div.scroll", { tabindex: 0 }, (isSmall ? withNumbers : asPicture)(labels, matrix))),
     mistakes.length > 0 && card("Commonest mistakes", null, longTable([
-      ["Actual", ({ actual }) => labels[actual], "name"],
-      ["Predicted", ({ predicted }) => labels[predicted], "name"],
+      ["Actual", ({ actual }) => titled(labels[actual]), "clip"],
+      ["Predicted", ({ predicted }) => titled(labels[predicted]), "clip"],
       ["Rows", ({ rows }) => count(rows), "number"],
     ], mistakes.sort((a, b) => b.rows - a.rows), 10)),
     card("Classes, the weakest first", null, longTable([
-      ["Class", ({ label }) => String(label), "name"],
+      ["Class", ({ label }) => titled(String(label)), "clip"],
       ["Precision", ({ precision }) => percent(precision), "number"],
       ["Recall", ({ recall }) => percent(recall), "number"],
       ["Rows", ({ support }) => count(support), "number"],

@@ -14,7 +14,8 @@ function distribution({ top, missing, spread, name }, rows) {
   return top && bars(top.slice(0, 3).map(level), rows - missing);
 }
 
-function summary({ type, min, max, mean, distinct, width }) {
+export function summary({ type, min, max, mean, distinct, width, spread }) {
+  if (type === "text") return spread && `about ${count(Math.ceil(spread.from))} to ${count(Math.floor(spread.to))} characters`;
   if (type === "datetime" && min) return `${min.slice(0, 10)} to ${max.slice(0, 10)}`;
   if (min != null) return `${number(min)} to ${number(max)}, mean ${number(mean)}`;
   return distinct != null ? plural(distinct, "level") : width != null && plural(width, "position");
@@ -55,7 +56,7 @@ export async function datasetPage(id) {
     }),
     status,
     warnings(dataset.warnings),
-    h("div.card.flush", later(columns(dataset))),
+    h("div.card.flush.profile", later(columns(dataset))),
     card("First rows", "As they were read", later(firstRows(dataset))),
   ];
 }

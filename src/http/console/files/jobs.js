@@ -1,13 +1,12 @@
 // The list of jobs, and one job as it runs.
 
 import * as api from "./api.js";
-import { costCurve } from "./charts.js";
+import { costCurve, fitCurve } from "./charts.js";
 import { fill, h } from "./dom.js";
 import { bytes, capitalised, count, duration, number, when } from "./format.js";
-import { attempt, badge, card, empty, heading, later, listing, problem, snippet } from "./parts.js";
+import { attempt, badge, card, empty, heading, later, listing, message, problem, snippet } from "./parts.js";
 
 const STAGES = ["waiting", "encoding", "validating", "fitting", "done"];
-const CURVE = { width: 560, height: 300 };
 const FAILURES = {
   diverged: "The training ran away",
   not_enough_memory: "There is not enough memory",
@@ -70,13 +69,9 @@ function stages({ status, progress: { stage } }) {
 function outcome({ status, error, model, dataset }) {
   const again = h("a.button", { href: `#/datasets/${dataset}/train` }, "Train again");
   if (status === "succeeded") return h("div.notice.good.row", h("strong", `${model} is ready`), h("a.button.primary", { href: api.path`#/models/${model}` }, "Open the model"));
-  if (status === "failed") return [problem(new Error(error.detail), FAILURES[error.code] ?? "This data cannot be trained on as asked"), h("div", again)];
+  if (status === "failed") return h("div.notice.bad.row", { role: "alert" },
+    h("div", h("strong", FAILURES[error.code] ?? "This data cannot be trained on as asked"), h("p", message(error.detail))), again);
   return status === "cancelled" && h("div.notice.row", h("strong", "It was cancelled, and made no model"), again);
-}
-
-async function finalCurve(reference) {
-  const { history } = (await api.get(api.path`models/${reference}`)).fit;
-  return history.length > 1 && costCurve("Iteration", history.map((cost, at) => [at + 1, cost]), CURVE);
 }
 
 export async function jobPage(id, signal) {
@@ -92,13 +87,16 @@ export async function jobPage(id, signal) {
     fill(figures, cost != null && [`iteration ${count(iteration)}`, `cost ${cost.toPrecision(5)}`, gap != null && `gap to the minimum ${number(gap)}`].map((fact) => fact && h("span", fact)));
     fill(trouble, error && problem(error, "Lost touch with the job; trying again"));
     fill(ending, outcome(job));
+    steps.hidden = Boolean(job.finished_at) && !job.model;
     cancel.hidden = Boolean(job.finished_at);
     if (cost != null && !job.finished_at) costs.push([(performance.now() - opened) / 1000, cost]);
     // A long job keeps every other point, so that drawing stays quick.
     if (costs.length > 600) costs.splice(0, Infinity, ...costs.filter((_, at) => at % 2));
-    const seen = costs.length > 1 && costCurve("Seconds watched", costs, CURVE);
-    const waiting = h("p.note", job.finished_at ? "There is no curve to show." : "The curve appears once a fit is under way.");
-    fill(curve, job.model ? later(finalCurve(job.model).catch(() => false).then((final) => final || seen || waiting)) : seen || waiting);
+    const seen = costs.length > 1 && costCurve("Seconds watched", costs);
+    const waiting = h("p.note", job.finished_at ? (job.model ? "The final fit needed too few steps for a curve." : "There is no curve to show.") : "The curve appears once a fit is under way.");
+    // The model may have been deleted.
+    const final = job.model && api.get(api.path`models/${job.model}`).then(({ fit }) => fitCurve(fit), () => false);
+    fill(curve, final ? later(final.then((chart) => chart || seen || waiting)) : seen || waiting);
   };
   show(first);
   follow(first, signal, show);

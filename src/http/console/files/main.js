@@ -21,7 +21,7 @@ async function page([section, id, part], signal) {
 }
 
 function keyPage(error) {
-  const secret = h("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "current-password", autofocus: true });
+  const secret = h("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "current-password" });
   const submit = (event) => {
     event.preventDefault();
     key.set(secret.value.trim());
@@ -53,7 +53,7 @@ async function show() {
   fill(main, content).ariaBusy = null;
   forgetKey.hidden = !key.get();
   document.title = `${main.querySelector("h1").textContent} · linclass`;
-  main.querySelector(wasOnTab ? ".tabs [aria-current]" : "[autofocus], h1[tabindex]")?.focus({ preventScroll: true });
+  main.querySelector(wasOnTab ? ".tabs [aria-current]" : "[type=password], h1[tabindex]")?.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 

@@ -13,7 +13,7 @@ const TABS = new Map([
   ["quality", ["Quality", qualityTab]],
   ["weights", ["Weights", weightsTab]],
   ["try", ["Try a row", trialTab]],
-  ["versions", ["Versions and exports", versionsTab]],
+  ["versions", ["Versions", versionsTab]],
 ]);
 
 export async function modelsPage() {
@@ -21,8 +21,8 @@ export async function modelsPage() {
   const list = await listing("models", [
     ["Newest version", ({ name, version }) => h("a", { href: api.path`#/models/${name}@${version}` }, `${name}@${version}`), "name"],
     ["Aliases", ({ aliases }) => Object.entries(aliases).map(([alias, version]) => badge(`${alias} → ${version}`, "accent"))],
-    ["Predicts", ({ target }) => target],
-    ["Classes", ({ class_count }) => count(class_count), "number"],
+    ["Predicts", ({ target }) => target, "aside"],
+    ["Classes", ({ class_count }) => count(class_count), "number aside"],
     ...["accuracy", "roc_auc", "log_loss"].map(metric),
     ["Trained", ({ created_at }) => when(created_at), "faint"],
   ]);

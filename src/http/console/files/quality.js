@@ -1,6 +1,6 @@
 // How good a model is: its figures against the baseline, and its curves.
 
-import { costCurve, lineChart } from "./charts.js";
+import { fitCurve, halfPage, lineChart } from "./charts.js";
 import { confusionCards } from "./confusion.js";
 import { fill, h } from "./dom.js";
 import { METRICS, count, figure, number, percent, words } from "./format.js";
@@ -41,7 +41,7 @@ function thresholdCard({ spec, decision, probabilities }, { precision, recall, t
     const at = last - slider.valueAsNumber;
     const figures = [["Threshold", figure(thresholds[at])], ["Precision", percent(precision[at])], ["Recall", percent(recall[at])]];
     fill(readout, figures.map(([name, value]) => h("div", h("span.note", name), h("output.big", value))));
-    fill(hint, probabilities && ["To use it, train with ", h("code", `"decision": {"threshold": ${thresholds[at].toPrecision(3)}}`)]);
+    fill(hint, probabilities && ["To use it, train with ", h("code", `"positive": ${JSON.stringify(spec.positive)}, "decision": {"threshold": ${thresholds[at].toPrecision(4)}}`)]);
     slider.ariaValueText = figures.flat().join(" ");
     onMove([recall[at], precision[at]]);
   };
@@ -57,38 +57,46 @@ function searchCard({ search }) {
   const paths = Map.groupBy(trials, ({ loss, l1_ratio, extended }) => words(loss) + (l1_ratio ? `, L1 ${l1_ratio}` : "") + (extended ? ", extra features" : ""));
   const series = [...paths].map(([name, path], at) => ({ name: paths.size > 1 && name, kind: ["first", "second", "third"][at % 3], dots: true, points: path.map(point) }));
   const chosen = trials.find((trial) => trial.chosen);
-  const chart = lineChart({ x: { name: "Penalty strength", log: true }, y: { name: METRICS[trials[0].metric].name }, series, marked: chosen && point(chosen) });
+  const chart = lineChart({ x: { name: "Penalty strength", log: true }, y: { name: METRICS[trials[0].metric].name }, series, marked: chosen && point(chosen), ...halfPage() });
   return card("Search", `${trials.length} settings were validated.${chosen ? ` It chose ${number(chosen.strength)}.` : ""}`, chart);
+}
+
+function fitCard({ fit, spec }) {
+  const facts = [
+    ["Penalty", spec.strength ? `${{ 0: "L2", 1: "L1" }[spec.l1_ratio] ?? `L1 ratio ${spec.l1_ratio}`}, at a strength of ${number(spec.strength)}` : "None"],
+    ["Method", words(fit.method)],
+    ["Iterations", count(fit.iterations)],
+    ["Cost", number(fit.cost)],
+    ["Gap to its minimum", number(fit.gap)],
+  ];
+  const curve = fitCurve(fit);
+  const verdict = fit.converged ? "It converged." : `It stopped before converging: ${words(fit.stop)}.`;
+  return card("Final fit", curve ? `${verdict} ${facts.map((fact) => fact.join(": ")).join(". ")}.` : verdict,
+    curve || h("table", h("tbody", facts.map(([name, value]) => h("tr", h("td.faint", name), h("td.number", value))))));
 }
 
 export function qualityTab(model) {
   const metrics = model.metrics.validation ?? model.metrics.training;
   const { roc, precision_recall: tradeOff, calibration } = metrics.curves;
-  const { history, converged, gap } = model.fit;
   const [points, hasThresholds] = [pairs(tradeOff.recall, tradeOff.precision), tradeOff.thresholds.length > 1];
-  const averaged = model.classes.length > 2 ? " A mean over the classes." : "";
+  const averaged = model.classes.length > 2 ? " Averaged by class." : "";
   const precisionChart = lineChart({ x: unit("Recall"), y: unit("Precision"), series: [{ points }], marked: hasThresholds && points[0] });
   const [matrix, ...details] = confusionCards(model, metrics);
   const basis = model.metrics.validation
     ? `On ${count(metrics.rows)} rows that were held out. The baseline always answers with the commonest class.`
     : "This model was not validated. These figures are from its own training rows, so they flatter it.";
   const curves = h("div.grid",
-    card("ROC", `The nearer the top left, the better.${averaged}`,
+    card("ROC", `Top left is best.${averaged}`,
       lineChart({ x: unit("False positive rate"), y: unit("True positive rate"), series: [diagonal, { points: pairs(roc.false_positive_rate, roc.true_positive_rate) }] })),
-    card("Precision and recall", hasThresholds ? "The ring follows the threshold." : `The nearer the top right, the better.${averaged}`, precisionChart),
+    card("Precision and recall", hasThresholds ? "The ring follows the threshold." : `Top right is best.${averaged}`, precisionChart),
     calibration.length > 0 && card("Calibration", "On the diagonal, 70% means 70%.",
       lineChart({ x: unit("Predicted"), y: unit("Observed"), series: [diagonal, { dots: true, points: calibration.map((bin) => [bin.predicted, bin.observed]) }] })));
-  const fitting = [
-    searchCard(model),
-    history.length > 1 && card("Final fit", `${converged ? "Converged" : "Not converged"}, with a gap of ${number(gap)}.`, costCurve("Iteration", history.map((cost, at) => [at + 1, cost]))),
-  ];
   return [
     warnings(model.warnings),
     h("div.stack.close", tiles(metrics), h(model.metrics.validation ? "p.note" : "p.notice.warning", basis)),
     decisionNote(model),
     curves,
-    hasThresholds
-      ? [h("div.split.even", thresholdCard(model, tradeOff, precisionChart.mark), matrix), h("div.grid", fitting)]
-      : [matrix, h("div.split.even", details), h("div.grid", fitting)],
+    hasThresholds ? h("div.split.even", thresholdCard(model, tradeOff, precisionChart.mark), matrix) : [matrix, h("div.split.even", details)],
+    h("div.split.even", searchCard(model), fitCard(model)),
   ];
 }

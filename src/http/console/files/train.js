@@ -1,8 +1,9 @@
 // The form that writes a job's spec.
 
 import * as api from "./api.js";
+import { summary } from "./dataset.js";
 import { fill, h } from "./dom.js";
-import { clipped, plural } from "./format.js";
+import { plural } from "./format.js";
 import { attempt, badge, card, field, heading, longTable, problem, select, snippet } from "./parts.js";
 
 const SCALAR_TYPES = ["number", "category", "boolean", "text", "datetime"];
@@ -64,7 +65,7 @@ function columnTable(columns, excluded, types) {
     ["Use", use],
     ["Column", ({ name }) => name, "name"],
     ["Read as", (column) => (SCALAR_TYPES.includes(column.type) ? retype(column) : badge(column.type))],
-    ["Commonest", ({ top = [] }) => clipped(top.slice(0, 3).map(({ value }) => value).join(", "), 32), "faint"],
+    ["Values", (column) => column.top?.map(({ value }) => value).join(", ") ?? summary(column), "faint clip aside"],
   ], columns, 25);
 }
 
@@ -85,7 +86,7 @@ export async function trainPage(id) {
   const form = h("form.split", { oninput: showCommand, onsubmit: attempt(status, train) },
     h("div.stack",
       h("div.card.stack",
-        h("div.fields",
+        h("div.fields.wide",
           field("Column to predict", select({ name: "target", required: true }, [["", "Choose…"], ...targets])),
           field("Model name", h("input", { name: "model", value: stem, placeholder: "Made up" }), "Training again adds a version")),
         status,

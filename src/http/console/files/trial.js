@@ -48,13 +48,27 @@ function rowEditor(inputs) {
   };
 }
 
-function answer({ spec, classes }, reply) {
+/** A row's pixels, stretched from black to white. */
+function image(row, { inputs, spec }) {
+  const [height, width, channels = 1] = spec.image_shape ?? [];
+  const pixels = inputs.map(({ name }) => row[name]).find((value) => Array.isArray(value) && value.length === height * width * channels);
+  if (!pixels) return null;
+  const [canvas, drawn] = [h("canvas", { width, height, role: "img", "aria-label": "The row as an image" }), new ImageData(width, height)];
+  const [low, high] = [Math.min, Math.max].map((pick) => pixels.reduce((a, b) => pick(a, b)));
+  const level = (at) => pixels[(at >> 2) * channels + (channels === 3 ? at % 4 : 0)];
+  drawn.data.forEach((_, at) => (drawn.data[at] = at % 4 === 3 ? 255 : (255 * (level(at) - low)) / (high - low)));
+  canvas.getContext("2d").putImageData(drawn, 0, 0);
+  return canvas;
+}
+
+function answer({ spec, classes }, reply, picture) {
   const [{ label, probabilities = {}, contributions, base, remainder, score }] = reply.predictions;
   const chances = Object.entries(probabilities).sort((a, b) => b[1] - a[1]).map(([name, size]) => ({ name, size, text: percent(size) }));
   const reasons = contributions.map(({ feature, contribution }) => ({ name: feature, size: contribution }));
   const favoured = classes.length === 2 && spec.loss !== "softmax" ? spec.positive : label;
   return [
-    card("Answer", label == null && "The model is not sure enough, so it abstains.", h("p.big.answer", label == null ? "No label" : String(label)), bars(chances, 1)),
+    card("Answer", label == null && "The model is not sure enough, so it abstains.",
+      h("div.row", h("p.big.answer", label == null ? "No label" : String(label)), picture), bars(chances, 1)),
     warnings(reply.warnings),
     card("Why", ["Bars to the right speak for ", favoured == null ? "its best guess" : h("strong", String(favoured)), "."], bars(reasons),
       h("p.note", `With a base of ${signed(base)} and ${signed(remainder)} from the rest, the score is ${signed(score)}.`)),
@@ -67,7 +81,7 @@ export async function trialTab(model) {
   const predict = async () => {
     const [route, body] = [`${model.route}/predict?${QUERY}`, { rows: [row.read()] }];
     command.show(api.curl(route, body));
-    fill(result, answer(model, await api.post(route, body)));
+    fill(result, answer(model, await api.post(route, body), image(body.rows[0], model)));
   };
   const loadExample = async (at) => {
     const [example] = (await api.get(api.path`datasets/${dataset}/rows?limit=1&after=${at}`)).items;

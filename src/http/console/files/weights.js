@@ -52,7 +52,7 @@ function boundaryCard({ inputs, route }) {
   };
   const axes = ["x", "y"].map((name) => select({ name, onchange: show }, [["", "The strongest"], ...names.slice(0, 1000)]));
   show();
-  return card("Decision boundary", "Over two features, with the others at typical values. The dots are training rows.",
+  return card("Decision boundary", `Over two features, with the others at typical values${names.length > 20 ? ", so among this many it may show just one class" : ""}. The dots are training rows.`,
     h("div.fields", field("Across", axes[0]), field("Up", axes[1])), place);
 }
 
