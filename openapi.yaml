@@ -3195,6 +3195,10 @@ components:
       properties:
         stage:
           $ref: '#/components/schemas/Stage'
+        trials:
+          type: integer
+          description: How many settings have been validated.
+          minimum: 0
         iteration:
           type: integer
           description: The iteration of the fit that is under way.

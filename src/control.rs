@@ -22,6 +22,9 @@ pub enum Stage {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Progress {
     pub stage: Stage,
+    /// How many settings have been validated.
+    #[serde(default)]
+    pub trials: usize,
     /// The iteration of the fit that is under way.
     pub iteration: usize,
     pub cost: Option<f64>,
@@ -58,7 +61,7 @@ impl Control {
     }
 
     pub fn enter(&self, stage: Stage) -> Result<()> {
-        self.report(|progress| *progress = Progress { stage, ..Progress::default() });
+        self.report(|progress| *progress = Progress { stage, trials: progress.trials, ..Progress::default() });
         self.proceed()
     }
 

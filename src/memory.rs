@@ -1,8 +1,11 @@
-//! How much memory this process may use. The default budgets are shares of it.
+//! How much memory this process may use, and how work asks for some of it.
 
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use crate::error::Result;
 
 /// For a system that does not say.
 const GUESS: u64 = 8 << 30;
@@ -27,4 +30,49 @@ fn container_or_machine() -> Option<u64> {
 /// and `ulimit -d`.
 pub fn share(parts: u64) -> u64 {
     *LIMIT / parts
+}
+
+pub fn mebibytes(bytes: u64) -> String {
+    format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
+}
+
+/// How many pieces of a file or a table are being worked on at once.
+pub fn pieces_in_flight() -> u64 {
+    2 * rayon::current_num_threads() as u64 + 2
+}
+
+/// Keeps count of memory. What it has lent comes back when it is dropped.
+pub trait Lender: Send + Sync {
+    fn lend(&self, bytes: u64) -> Result<()>;
+}
+
+/// Passed into work that may take much memory. The default refuses nothing.
+#[derive(Clone, Default)]
+pub struct Allowance(Option<Arc<dyn Lender>>);
+
+impl Allowance {
+    pub fn new(lender: Arc<dyn Lender>) -> Self {
+        Self(Some(lender))
+    }
+
+    pub fn take(&self, bytes: u64) -> Result<()> {
+        self.0.as_ref().filter(|_| bytes > 0).map_or(Ok(()), |lender| lender.lend(bytes))
+    }
+
+    pub fn claim(&self) -> Claim {
+        Claim { allowance: self.clone(), bytes: 0.into() }
+    }
+}
+
+/// Memory for one purpose, whose size is learnt as the work goes on.
+pub struct Claim {
+    allowance: Allowance,
+    bytes: AtomicU64,
+}
+
+impl Claim {
+    /// To this many bytes in all, unless it has them.
+    pub fn raise(&self, bytes: u64) -> Result<()> {
+        self.allowance.take(bytes.saturating_sub(self.bytes.fetch_max(bytes, Relaxed)))
+    }
 }

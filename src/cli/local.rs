@@ -171,7 +171,7 @@ fn progress_bar(tolerance: f64) -> Control {
         let Ok(mut state) = state.lock() else { return };
         change(&mut state.0);
         if state.1.is_none_or(|drawn| drawn.elapsed() > Duration::from_millis(50)) {
-            let Progress { stage, iteration, cost, gap } = state.0;
+            let Progress { stage, iteration, cost, gap, .. } = state.0;
             let filled = ((gap.unwrap_or(1.0).ln() / tolerance.ln() * WIDTH as f64) as usize).min(WIDTH);
             let cost = cost.map_or_else(String::new, |cost| format!("iteration {iteration}, cost {cost:.5}"));
             eprint!("\r\x1b[K{:<10} [{:<WIDTH$}] {cost}", format!("{stage:?}"), "#".repeat(filled));
@@ -257,8 +257,12 @@ impl Predict {
     pub fn run(self) -> Result<()> {
         let (model, options) = (self.data.model(&self.model)?, self.data.options()?);
         let names = [model.input_names(), self.keep.clone()].concat();
-        let wish =
-            Wish { absent_is_missing: self.absent_is_missing, keep: self.keep, optional: 0, explain: self.explain };
+        let wish = Wish {
+            absent_is_missing: self.absent_is_missing,
+            keep: self.keep,
+            explain: self.explain,
+            ..Wish::default()
+        };
         let request = Request { wish, layout: self.format, top_k: self.top_k.map(Into::into), scores: self.scores };
         let open = || Reader::open(source(&self.file)?, &options, &self.data.limits, Some(&names));
         let reader = open().map_err(|error| error.at(self.file.display()))?;

@@ -18,7 +18,9 @@ impl LogFormat {
     pub fn start(self) -> WorkerGuard {
         // If nothing reads the log, lines are dropped rather than requests held up.
         let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(10_000).finish(std::io::stderr());
-        let filter = EnvFilter::try_from_env("LINCLASS_LOG").unwrap_or_else(|_| EnvFilter::new("linclass=info"));
+        // A bare level is for linclass alone, since its libraries may log what is in a URL.
+        let wanted = std::env::var("LINCLASS_LOG").unwrap_or_else(|_| "info".to_owned());
+        let filter = EnvFilter::new(if wanted.contains('=') { wanted } else { format!("linclass={wanted}") });
         let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(writer);
         match self {
             Self::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),

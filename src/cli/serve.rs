@@ -72,7 +72,10 @@ impl Serve {
     async fn serve(self) -> Result<()> {
         let Address { listen } = self.address;
         let access = self.access.for_address(listen)?;
-        let service = Service::start(Store::open(&self.location).await?, self.limits, self.capacity).await?;
+        // A replica that only takes requests does not know how large the workers are.
+        let job_threads = if self.role == Role::Api { usize::MAX } else { self.workers.threads() };
+        let service =
+            Service::start(Store::open(&self.location).await?, self.limits, self.capacity, job_threads).await?;
         let listener = TcpListener::bind(listen).await.map_err(|error| Error::from(error).at(listen))?;
         let asked_to_stop = stop_signal()?;
         tracing::info!("listening on http://{}", listener.local_addr()?);

@@ -28,7 +28,7 @@ impl Pieces for Ipc {
         if !file.starts_with(b"ARROW1") {
             let (mut decoder, mut at) = (StreamDecoder::new(), 0);
             while at < file.len() {
-                let mut message = file.slice_with_length(at, checked_message(&file[at..], &mut room)?);
+                let mut message = file.slice_with_length(at, checked_message(&file[at..], &mut room, context)?);
                 at += message.len();
                 while !message.is_empty() {
                     if let Some(batch) = decoder.decode(&mut message).map_err(&invalid)?
@@ -47,7 +47,8 @@ impl Pieces for Ipc {
         let schema = arrow_ipc::convert::try_fb_to_schema(footer.schema().ok_or_else(cut_short)?).map_err(&invalid)?;
         let mut decoder = FileDecoder::new(Arc::new(schema), footer.version());
         let mut message = |block: &arrow_ipc::Block| {
-            let length = checked_message(file.get(block.offset() as usize..).ok_or_else(cut_short)?, &mut room)?;
+            let length =
+                checked_message(file.get(block.offset() as usize..).ok_or_else(cut_short)?, &mut room, context)?;
             Ok::<_, crate::Error>(file.slice_with_length(block.offset() as usize, length))
         };
         for block in footer.dictionaries().iter().flatten() {
@@ -66,7 +67,7 @@ impl Pieces for Ipc {
 
 /// The length of the message that `bytes` start with. What it claims to unpack to is taken from `room`,
 /// since the decoder allocates whatever is claimed.
-fn checked_message(bytes: &[u8], room: &mut u64) -> Result<usize> {
+fn checked_message(bytes: &[u8], room: &mut u64, context: &Context) -> Result<usize> {
     let measure = || {
         let start = if bytes.starts_with(&[0xff; 4]) { 8 } else { 4 };
         let length = u32::from_le_bytes(*bytes.get(start - 4..)?.first_chunk()?) as usize;
@@ -96,7 +97,8 @@ fn checked_message(bytes: &[u8], room: &mut u64) -> Result<usize> {
         "the file decompresses to more than is allowed (--max-file-bytes, --max-expansion)"
     );
     *room -= claimed;
-    Ok(length)
+    // Slices of one batch may be in flight while the next is unpacked.
+    context.footprint.decodes(claimed, 2 * claimed).map(|()| length)
 }
 
 /// Hands over a record batch, in slices if it is large.

@@ -77,7 +77,9 @@ pub struct Sheet {
 }
 
 fn open(context: &Context) -> Result<Xlsx<Box<dyn Stream>>> {
-    context.source.archive(context.limits)?;
+    let (_, unpacked) = context.source.archive(context.limits)?;
+    // Its shared strings are held whole, and may be nearly all of it.
+    context.footprint.decodes(unpacked, unpacked)?;
     Xlsx::new(context.source.open()?).map_err(damaged(Format::Xlsx))
 }
 

@@ -3,6 +3,7 @@
 mod arrow;
 mod csv;
 mod excel;
+mod footprint;
 mod header;
 mod ingest;
 pub mod json;
@@ -17,6 +18,7 @@ mod text;
 use std::io::Read;
 use std::sync::Arc;
 
+use self::footprint::Footprint;
 pub use self::ingest::{Description, conventions_of, ingest, read_table};
 pub use self::options::{Dialect, Format, ReadOptions};
 use self::pipeline::Emit;
@@ -68,6 +70,7 @@ impl ShortLines {
 /// What a format needs to know to read a file.
 pub struct Context<'a> {
     source: Source,
+    footprint: Footprint,
     pub options: &'a ReadOptions,
     pub limits: &'a Limits,
     /// When reading for a model, the names of its inputs. They settle the header, and no row is skipped for being empty.
@@ -94,7 +97,9 @@ impl<'a> Reader<'a> {
         expected: Option<&'a [String]>,
     ) -> Result<Self> {
         let (source, compression) = source.decompressed(limits)?;
-        let context = Context { source, options, limits, expected };
+        let footprint = Footprint::new(&source.allowance, source.len()?);
+        footprint.has_columns(0)?;
+        let context = Context { source, footprint, options, limits, expected };
         let mut magic = Vec::new();
         context.source.open()?.take(512).read_to_end(&mut magic)?;
         ensure!(!magic.is_empty(), InvalidFile, "the file is empty");
@@ -128,7 +133,10 @@ impl<'a> Reader<'a> {
         let format = self.dialect.format;
         pipeline::run(
             |emit| guarded(format, || self.pieces.read(&self.context, emit)),
-            |parse| work(guarded(format, parse)?),
+            |parse| {
+                let piece = guarded(format, parse)?;
+                self.context.footprint.has_columns(piece.names.len()).and_then(|()| work(piece))
+            },
             take,
         )
     }
@@ -154,7 +162,7 @@ fn binary_format(magic: &[u8], context: &Context) -> Result<Option<Format>> {
         [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..] => Format::Arrow,
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Format::Npz,
         [b'P', b'K', 3, 4, ..] => {
-            let archive = context.source.archive(context.limits)?;
+            let (archive, _) = context.source.archive(context.limits)?;
             let has = |ending: &str| source::member_names(&archive).any(|name| name.ends_with(ending));
             match (has("workbook.xml"), has(".npy")) {
                 (true, _) => Format::Xlsx,

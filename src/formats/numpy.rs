@@ -13,6 +13,9 @@ use super::{Context, Format, Pieces, damaged};
 use crate::error::{Result, bail, ensure, quoted};
 use crate::limits::within;
 
+/// An array is in memory as its bytes, as its values, and perhaps transposed.
+const COPIES: u64 = 3;
+
 pub struct Arrays(RecordBatch);
 
 impl Arrays {
@@ -25,16 +28,21 @@ impl Arrays {
         };
         let file = context.source.bytes()?;
         if file.starts_with(b"PK") {
-            let mut archive = context.source.archive(context.limits)?;
+            let (mut archive, unpacked) = context.source.archive(context.limits)?;
+            context.footprint.decodes(unpacked, COPIES * unpacked)?;
             for index in 0..archive.len() {
                 let member = archive.by_index(index).map_err(damaged(Format::Npz))?;
-                let (name, size, mut bytes) =
-                    (member.name().map_err(damaged(Format::Npz))?.to_string(), member.size(), Vec::new());
+                let (name, size, mut bytes) = (
+                    member.name().map_err(damaged(Format::Npz))?.to_string(),
+                    member.size(),
+                    Vec::with_capacity(member.size() as usize),
+                );
                 member.take(size).read_to_end(&mut bytes).map_err(damaged(Format::Npz))?;
                 name.strip_suffix(".npy").map_or(Ok(()), |name| add(name, &bytes))?;
             }
         } else {
             within!(context.limits, max_archive_bytes, file.len() as u64, "bytes");
+            context.footprint.decodes(0, (COPIES - 1) * file.len() as u64)?;
             add("features", &file)?;
         }
         if let Some(pair) = arrays.windows(2).find(|pair| pair[0].1.len() != pair[1].1.len()) {
@@ -73,7 +81,7 @@ fn read_array(bytes: &[u8]) -> Result<Option<ArrayRef>> {
     ensure!(
         kind.type_char() != TypeChar::Object,
         InvalidFile,
-        "it holds pickled objects, which are never loaded; save it with `.astype(str)`"
+        "it holds pickled objects, which are never loaded; save `numpy.array(values, dtype=str)` instead"
     );
     let shape: Vec<usize> = file.shape().iter().map(|&length| length as usize).collect();
     let size = shape

@@ -3,6 +3,7 @@
 use std::fs::File;
 
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::ChunkReader;
 
 use super::arrow::emit_batch;
@@ -10,6 +11,10 @@ use super::pipeline::Emit;
 use super::{Context, Format, Pieces, batch_bytes, damaged};
 use crate::error::{Result, ensure};
 use crate::limits::within;
+
+/// What each column's decoder holds: its own state, and at most this much of its pages and dictionary.
+const DECODER: u64 = 64 << 10;
+const PAGES: u64 = 3 << 20;
 
 pub struct Parquet;
 
@@ -35,6 +40,11 @@ fn read(file: impl ChunkReader + 'static, context: &Context, emit: &mut Emit) ->
         LimitExceeded,
         "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)"
     );
+    let held = |group: &RowGroupMetaData| {
+        group.columns().iter().map(|chunk| DECODER + PAGES.min(chunk.uncompressed_size() as u64)).sum::<u64>()
+    };
+    context.footprint.decodes(bytes, builder.metadata().row_groups().iter().map(held).max().unwrap_or(0))?;
+    context.footprint.has_columns(columns)?;
     let row_bytes = (bytes / builder.metadata().file_metadata().num_rows().max(1) as u64) as usize + 8 * columns;
     let batch_rows = (2 * batch_bytes(columns / 2) / row_bytes.max(1)).clamp(1, 32_768);
     for batch in builder.with_batch_size(batch_rows).build().map_err(damaged(Format::Parquet))? {

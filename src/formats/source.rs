@@ -11,6 +11,7 @@ use zip::ZipArchive;
 
 use crate::error::{Code, Result, ensure};
 use crate::limits::{Limits, within};
+use crate::memory::Allowance;
 
 pub trait Stream: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Stream for T {}
@@ -30,7 +31,8 @@ pub struct Source {
     scratch: Arc<Path>,
     /// Known once something other than ASCII has been read.
     pub(super) encoding: OnceLock<&'static encoding_rs::Encoding>,
-    _held: Option<Arc<dyn Send + Sync>>,
+    /// For reading it.
+    pub allowance: Allowance,
 }
 
 impl Source {
@@ -48,12 +50,7 @@ impl Source {
     }
 
     fn new(place: Place, scratch: Arc<Path>) -> Self {
-        Self { place, scratch, encoding: OnceLock::new(), _held: None }
-    }
-
-    /// Keeps something, such as a permit, for as long as the source is in use.
-    pub fn holding(self, held: impl Send + Sync + 'static) -> Self {
-        Self { _held: Some(Arc::new(held)), ..self }
+        Self { place, scratch, encoding: OnceLock::new(), allowance: Allowance::default() }
     }
 
     /// The bytes if they are in memory, and otherwise the path.
@@ -111,8 +108,8 @@ impl Source {
         }
     }
 
-    /// As a zip archive whose members are within the limits.
-    pub(super) fn archive(&self, limits: &Limits) -> Result<ZipArchive<Box<dyn Stream>>> {
+    /// As a zip archive whose members are within the limits, and what they unpack to.
+    pub(super) fn archive(&self, limits: &Limits) -> Result<(ZipArchive<Box<dyn Stream>>, u64)> {
         let damaged = |error| Code::InvalidFile.because(format!("the zip archive is damaged or cut short: {error}"));
         let mut archive = ZipArchive::new(self.open()?).map_err(damaged)?;
         let sizes = (0..archive.len()).map(|member| archive.by_index_raw(member).map(|member| member.size()));
@@ -124,7 +121,7 @@ impl Source {
             LimitExceeded,
             "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)"
         );
-        Ok(archive)
+        Ok((archive, size))
     }
 }
 

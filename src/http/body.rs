@@ -17,12 +17,13 @@ use utoipa::ToSchema;
 use crate::error::{Code, Error, Result, bail, ensure, quoted};
 use crate::formats::Source;
 use crate::limits::within;
+use crate::memory::Allowance;
 use crate::service::{Pass, Service};
 
 /// A larger body goes to disk, and counts as an upload whatever its route.
 const IN_MEMORY: usize = 4 << 20;
-/// Scoring a body that is in memory takes about this many times its size.
-const SCORING: usize = 8;
+/// A body in memory may take this many times its size, as it grows and as it is answered.
+const BUFFERS: u64 = 3;
 /// The most that a spec or another small JSON body may hold. It is enough to name 100,000 columns.
 const JSON_BYTES: usize = 16 << 20;
 /// A client that averages fewer bytes a second than this runs out of time.
@@ -72,18 +73,6 @@ fn paced(service: &Service, body: Body) -> impl Stream<Item = Result<Bytes>> + u
     })
 }
 
-/// A body in memory, which counts against what all bodies may take until it is dropped.
-struct Granted {
-    bytes: Bytes,
-    _pass: Pass,
-}
-
-impl AsRef<[u8]> for Granted {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
 /// The part of a body that is in memory. Most come as one chunk, which is never copied.
 #[derive(Default)]
 struct Gathered {
@@ -111,14 +100,16 @@ impl Gathered {
     }
 }
 
-async fn spool(service: &Arc<Service>, chunks: impl Stream<Item = Result<Bytes>>, mut pass: Pass) -> Result<Source> {
+async fn spool(service: &Arc<Service>, chunks: impl Stream<Item = Result<Bytes>>, pass: &Arc<Pass>) -> Result<Source> {
     let (mut chunks, mut waiting, mut total, mut file) = (pin!(chunks), Gathered::default(), 0, None);
+    let allowance = pass.allowance();
     loop {
         let chunk = chunks.try_next().await?;
         let is_last = chunk.is_none();
         if let Some(chunk) = chunk {
+            allowance.take(BUFFERS * (chunk.len() as u64).min((IN_MEMORY as u64).saturating_sub(total)))?;
             total += chunk.len() as u64;
-            admit_file(service, &mut pass, total)?;
+            admit_file(service, pass, total)?;
             waiting.push(chunk);
         }
         if waiting.len() > IN_MEMORY || (is_last && file.is_some()) {
@@ -131,22 +122,20 @@ async fn spool(service: &Arc<Service>, chunks: impl Stream<Item = Result<Bytes>>
         }
         if is_last {
             let scratch = service.store.folder.scratch.clone();
-            let source = match file {
+            let mut source = match file {
                 Some(file) => Source::temporary(file.into_temp_path(), scratch),
                 None => Source::memory(waiting.take(), scratch),
             };
-            return Ok(if pass.is_empty() { source } else { source.holding(pass) });
+            source.allowance = allowance;
+            return Ok(source);
         }
     }
 }
 
 /// Lets in a file that has, or is declared to have, this many bytes.
-fn admit_file(service: &Service, pass: &mut Pass, bytes: u64) -> Result<()> {
+fn admit_file(service: &Service, pass: &Pass, bytes: u64) -> Result<()> {
     within!(service.limits, max_file_bytes, bytes, "bytes");
-    match bytes > IN_MEMORY as u64 {
-        true => service.admission.grant_upload(pass),
-        false => service.admission.grant_memory(pass, SCORING * bytes as usize),
-    }
+    if bytes > IN_MEMORY as u64 { pass.count_as_upload() } else { Ok(()) }
 }
 
 fn ensure_within(bytes: u64, limit: usize) -> Result<()> {
@@ -154,38 +143,32 @@ fn ensure_within(bytes: u64, limit: usize) -> Result<()> {
     Ok(())
 }
 
-async fn collect(service: &Service, chunks: impl Stream<Item = Result<Bytes>>, limit: usize) -> Result<Bytes> {
-    let (mut chunks, mut gathered, mut pass) = (pin!(chunks), Gathered::default(), Pass::default());
+async fn collect(chunks: impl Stream<Item = Result<Bytes>>, limit: usize, allowance: &Allowance) -> Result<Bytes> {
+    let (mut chunks, mut gathered) = (pin!(chunks), Gathered::default());
     while let Some(chunk) = chunks.try_next().await? {
         ensure_within((gathered.len() + chunk.len()) as u64, limit)?;
-        service.admission.grant_memory(&mut pass, 2 * (gathered.len() + chunk.len()))?;
+        allowance.take(BUFFERS * chunk.len() as u64)?;
         gathered.push(chunk);
     }
-    Ok(if pass.is_empty() {
-        gathered.take()
-    } else {
-        Bytes::from_owner(Granted { bytes: gathered.take(), _pass: pass })
-    })
+    Ok(gathered.take())
 }
 
 /// Reads a body into memory, up to `limit` bytes.
-pub async fn bytes(service: &Service, body: Body, limit: usize) -> Result<Bytes> {
+pub async fn bytes(service: &Service, body: Body, limit: usize, allowance: &Allowance) -> Result<Bytes> {
     ensure_within(body.size_hint().lower(), limit)?;
-    collect(service, paced(service, body), limit).await
+    collect(paced(service, body), limit, allowance).await
 }
 
 /// The most memory that a JSON document can take as a tree of values.
-pub fn parsed_size(json: &[u8]) -> usize {
-    json.len() + 256 * memchr::memchr3_iter(b',', b'[', b':', json).count()
+pub fn parsed_size(json: &[u8]) -> u64 {
+    (json.len() + 256 * memchr::memchr3_iter(b',', b'[', b':', json).count()) as u64
 }
 
 /// Parsing happens on the async threads, which are few, so it is enough that there is memory for it now.
-fn parsable(service: &Service, json: Bytes) -> Result<Bytes> {
-    service.admission.grant_memory(&mut Pass::default(), parsed_size(&json)).map(|()| json)
-}
-
 pub async fn json(service: &Service, body: Body) -> Result<Bytes> {
-    parsable(service, bytes(service, body, JSON_BYTES).await?)
+    let allowance = service.admission.pass().allowance();
+    let json = bytes(service, body, JSON_BYTES, &allowance).await?;
+    allowance.take(parsed_size(&json)).map(|()| json)
 }
 
 pub fn is_multipart(headers: &HeaderMap) -> bool {
@@ -194,13 +177,13 @@ pub fn is_multipart(headers: &HeaderMap) -> bool {
 }
 
 /// A file that is to be stored counts as an upload, however small it is.
-pub fn upload_pass(service: &Service) -> Result<Pass> {
-    let mut pass = Pass::default();
-    service.admission.grant_upload(&mut pass).map(|()| pass)
+pub fn upload_pass(service: &Service) -> Result<Arc<Pass>> {
+    let pass = service.admission.pass();
+    pass.count_as_upload().map(|()| pass)
 }
 
-pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body, mut pass: Pass) -> Result<Form> {
-    admit_file(service, &mut pass, body.size_hint().lower())?;
+pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body, pass: &Arc<Pass>) -> Result<Form> {
+    admit_file(service, pass, body.size_hint().lower())?;
     let boundary =
         multer::parse_boundary(String::from_utf8_lossy(headers[header::CONTENT_TYPE].as_bytes())).map_err(broken)?;
     // The parser keeps whatever comes before a part's content, however long that is.
@@ -220,11 +203,11 @@ pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body, mut p
         let content = part.map_err(broken_form).inspect(|_| unparsed.store(0, Relaxed));
         match name.as_str() {
             "data" if form.data.is_none() => {
-                (form.data, form.file_name) =
-                    (Some(spool(service, content, std::mem::take(&mut pass)).await?), file_name);
+                (form.data, form.file_name) = (Some(spool(service, content, pass).await?), file_name);
             }
             "spec" if form.spec.is_none() => {
-                form.spec = Some(parsable(service, collect(service, content, JSON_BYTES).await?)?)
+                let spec = form.spec.insert(collect(content, JSON_BYTES, &pass.allowance()).await?);
+                pass.allowance().take(parsed_size(spec))?;
             }
             name => bail!(
                 MalformedRequest,
@@ -241,10 +224,10 @@ pub async fn file(
     service: &Arc<Service>,
     headers: &HeaderMap,
     body: Body,
-    mut pass: Pass,
+    pass: &Arc<Pass>,
 ) -> Result<(Source, Option<String>)> {
     if !is_multipart(headers) {
-        admit_file(service, &mut pass, body.size_hint().lower())?;
+        admit_file(service, pass, body.size_hint().lower())?;
         return Ok((spool(service, paced(service, body), pass).await?, None));
     }
     match Box::pin(form(service, headers, body, pass)).await? {

@@ -40,7 +40,7 @@ pub async fn upload_dataset(
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse> {
-    let (source, file_name) = body::file(&service, &headers, body, body::upload_pass(&service)?).await?;
+    let (source, file_name) = body::file(&service, &headers, body, &body::upload_pass(&service)?).await?;
     let receipt = idempotency.receipt(&service, None, Some(&source)).await?;
     let upload = service.upload(Upload { source, options, name: naming.name.or(file_name) }, receipt.clone());
     let dataset = service.once(receipt, upload, |id| async { service.dataset(&{ id }).await }).await?;

@@ -50,10 +50,14 @@ pub async fn evaluate(
     Query(query, options): Query<Evaluating, ReadOptions>,
     request: Request,
 ) -> Result<Json<Evaluated>> {
-    let posted = Posted::receive(&service, options, request).await?;
+    let (posted, allowance) = Posted::receive(&service, options, request).await?;
     let (version, served) = service.model(&reference).await?;
-    let truth =
-        Truth { target: query.target, weight: query.weight, absent_is_missing: query.absent == Some(Absent::Missing) };
+    let truth = Truth {
+        target: query.target,
+        weight: query.weight,
+        absent_is_missing: query.absent == Some(Absent::Missing),
+        allowance,
+    };
     let judge = move |service: &Service| {
         let evaluation = posted.read(
             &service.limits,
@@ -96,13 +100,17 @@ pub async fn compare(service: Shared, body: Body) -> Result<Json<Comparison>> {
     for reference in &references {
         models.push(service.model(reference).await?);
     }
-    let judge = move |_: &Service| {
+    let judge = move |service: &Service| {
         let first = &models[0].1.model;
         let weight = weight.or_else(|| {
             first.card.spec.weight.clone().filter(|name| table.columns.iter().any(|column| &column.name == name))
         });
-        let truth =
-            Truth { target: target.or_else(|| Some(first.card.spec.target.clone())), weight, absent_is_missing: false };
+        let truth = Truth {
+            target: target.or_else(|| Some(first.card.spec.target.clone())),
+            weight,
+            absent_is_missing: false,
+            allowance: service.admission.pass().allowance(),
+        };
         let (mut reference, mut compared) = (None, Vec::new());
         for (version, served) in &models {
             let mut evaluation = Evaluation::new(&served.model, Rows::Table(&table), &truth)

@@ -69,7 +69,7 @@ pub async fn create_job(
 ) -> Result<impl IntoResponse> {
     let wait = waiting.duration()?;
     let Form { data, file_name, spec } = match body::is_multipart(&headers) {
-        true => body::form(&service, &headers, body, body::upload_pass(&service)?).await?,
+        true => body::form(&service, &headers, body, &body::upload_pass(&service)?).await?,
         false => Form { spec: Some(body::json(&service, body).await?), ..Form::default() },
     };
     let receipt = idempotency.receipt(&service, spec.clone(), data.as_ref()).await?;

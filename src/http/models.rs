@@ -20,6 +20,9 @@ use crate::model::Card;
 use crate::service::{ModelSummary, Origin, Page, Served, Service};
 use crate::spec::{check_name, from_json};
 
+/// How many times its size an exported model takes as it is read.
+const IMPORTING: u64 = 4;
+
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
 #[allow(dead_code)]
@@ -202,12 +205,18 @@ pub async fn import_model(
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse> {
-    let (source, _) = body::file(&service, &headers, body, body::upload_pass(&service)?).await?;
+    let (source, _) = body::file(&service, &headers, body, &body::upload_pass(&service)?).await?;
     let receipt = idempotency.receipt(&service, None, Some(&source)).await?;
     let origin = Origin::Import(receipt.clone());
     let import = async {
-        let (model, exported_as) =
-            service.blocking(move |service| portable::read(&source.bytes()?, &service.limits)).await?;
+        // It stays an upload until it has been stored.
+        let _allowance = source.allowance.clone();
+        let read = move |service: &Service| {
+            let json = source.bytes()?;
+            source.allowance.take(IMPORTING * json.len() as u64)?;
+            portable::read(&json, &service.limits)
+        };
+        let (model, exported_as) = service.blocking(read).await?;
         let name = importing.name.or(exported_as).unwrap_or_default();
         check_name("name", &name)?;
         service.publish(name, Served::new(model), origin).await

@@ -18,8 +18,9 @@ use crate::error::{Result, Warning, ensure};
 use crate::export::answers::{self, Answers, Layout, Predictions};
 use crate::formats::{Format, ReadOptions, Reader, Source, json};
 use crate::limits::Limits;
+use crate::memory::Allowance;
 use crate::model::{Rows, Wish};
-use crate::service::{Pass, Service};
+use crate::service::Service;
 use crate::table::Table;
 
 /// JSON of up to this many bytes times classes takes about a millisecond, and is scored without changing threads.
@@ -72,23 +73,23 @@ pub enum Posted {
 }
 
 impl Posted {
-    pub async fn receive(service: &Arc<Service>, options: ReadOptions, request: Request) -> Result<Self> {
+    pub async fn receive(service: &Arc<Service>, options: ReadOptions, request: Request) -> Result<(Self, Allowance)> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
         struct Stored {
             dataset: String,
         }
-        let (parts, body) = request.into_parts();
-        let (source, _) = body::file(service, &parts.headers, body, Pass::default()).await?;
+        let ((parts, body), pass) = (request.into_parts(), service.admission.pass());
+        let (source, _) = body::file(service, &parts.headers, body, &pass).await?;
         let could_name_one = |bytes: &&bytes::Bytes| bytes.len() < 200 && !bytes.contains(&b'[');
         let Some(Stored { dataset }) =
             source.location().ok().filter(could_name_one).and_then(|bytes| serde_json::from_slice(bytes).ok())
         else {
-            return Ok(Self::File(source, options));
+            return Ok((Self::File(source, options), pass.allowance()));
         };
         // `keep` would echo the stored rows.
         parts.extensions.get::<Scope>().map_or(Ok(()), |scope| scope.permit(Scope::Read))?;
-        Box::pin(service.table(&dataset)).await.map(Self::Table)
+        Ok((Self::Table(Box::pin(service.table(&dataset)).await?), pass.allowance()))
     }
 
     /// The text, if it is a JSON document in memory that needs no options.
@@ -152,14 +153,15 @@ pub async fn predict(
     let (layout, content_type) = negotiate(request.headers());
     let keep: indexmap::IndexSet<String, foldhash::fast::RandomState> =
         query.keep.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect();
+    let (posted, allowance) = Posted::receive(&service, options, request).await?;
     let wish = Wish {
+        allowance,
         absent_is_missing: query.absent == Some(Absent::Missing),
         keep: keep.into_iter().collect(),
         optional: 0,
         explain: query.explain.unwrap_or(0),
     };
     let wanted = answers::Request { wish, layout, top_k: query.top_k, scores: query.scores == Some(true) };
-    let posted = Posted::receive(&service, options, request).await?;
     let (version, served) = service.model(&reference).await?;
 
     let is_quick = |text: &&str| {

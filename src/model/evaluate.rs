@@ -8,11 +8,16 @@ use utoipa::ToSchema;
 
 use super::{Model, Rows, Scored, Scorer, Wish, spell};
 use crate::error::{Code, Result, Warning, ensure, listed, quoted};
+use crate::memory::Allowance;
 use crate::metrics::{Headline, Metrics, Outcomes, estimate};
 use crate::table::{Cell, Reading, is_placeholder};
 
 /// The normal quantile for 95%.
 pub const Z_95: f64 = 1.959_963_984_540_054;
+
+/// The bytes that a row, and its odds for one class, come to while metrics are worked out.
+const OUTCOME: usize = 150;
+const STRENGTH: usize = 12;
 
 /// Where the truth is. By default, in the columns that training used.
 #[derive(Clone, Default)]
@@ -20,6 +25,7 @@ pub struct Truth {
     pub target: Option<String>,
     pub weight: Option<String>,
     pub absent_is_missing: bool,
+    pub allowance: Allowance,
 }
 
 impl Truth {
@@ -32,7 +38,13 @@ impl Truth {
                 .cloned()
                 .collect();
         let optional = usize::from(keep.len() == 2 && self.weight.is_none());
-        Wish { absent_is_missing: self.absent_is_missing, keep, optional, explain: 0 }
+        Wish {
+            absent_is_missing: self.absent_is_missing,
+            keep,
+            optional,
+            explain: 0,
+            allowance: self.allowance.clone(),
+        }
     }
 
     /// The columns that a file's header is recognised by.
@@ -51,10 +63,11 @@ impl Evaluation {
         let wish = truth.wish(model);
         let mut outcomes = model.head.outcomes::<f64>(&[], 0, |_| (0, 0.0));
         let mut left_out = BTreeMap::<String, usize>::new();
-        let doubts = Scorer::new(model, &wish).run(
+        let doubts = Scorer::new(model, &wish).making(2 * STRENGTH * model.outputs()).run(
             rows,
             |scored| judge(model, &wish, scored),
             |(more, unknown)| {
+                truth.allowance.take((more.rows.len() * OUTCOME + more.strengths.len() * STRENGTH) as u64)?;
                 outcomes.append(more);
                 unknown.into_iter().for_each(|label| *left_out.entry(label).or_default() += 1);
                 Ok(())

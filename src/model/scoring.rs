@@ -1,6 +1,7 @@
 //! Scores rows from wherever they come, a stretch at a time and in their order.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 use serde_json::Value;
@@ -11,6 +12,7 @@ use crate::error::{Code, Error, Result, Warning, listed, quoted, suggestion};
 use crate::features::Held;
 use crate::formats::{Reader, ShortLines, conventions_of, json};
 use crate::limits::Limits;
+use crate::memory::{Allowance, pieces_in_flight};
 use crate::table::{Batch, Cell, Conventions, Kind, Reading, Table};
 
 /// Unseen levels that are remembered for each column.
@@ -27,6 +29,7 @@ pub struct Wish {
     pub optional: usize,
     /// How many contributions to list.
     pub explain: usize,
+    pub allowance: Allowance,
 }
 
 pub enum Rows<'a> {
@@ -80,6 +83,8 @@ pub struct Scorer<'a> {
     pub(super) wish: &'a Wish,
     /// Replace the inputs' own when a file has other conventions.
     readings: Vec<Reading>,
+    /// The memory that one row's result takes.
+    row_bytes: u64,
 }
 
 /// A failed stretch says which of its rows was at fault.
@@ -87,7 +92,13 @@ type Stretch<T> = std::result::Result<(usize, T, Doubts), (Option<usize>, Error)
 
 impl<'a> Scorer<'a> {
     pub fn new(model: &'a Model, wish: &'a Wish) -> Self {
-        Self { model, wish, readings: Vec::new() }
+        Self { model, wish, readings: Vec::new(), row_bytes: 0 }
+            .making(8 * model.outputs() + 100 * (1 + wish.keep.len()))
+    }
+
+    /// For work that makes so many more bytes of each row.
+    pub fn making(self, bytes: usize) -> Self {
+        Self { row_bytes: self.row_bytes.saturating_add(bytes as u64), ..self }
     }
 
     /// `work` runs on each stretch, perhaps in parallel, and `take` gets its results in order.
@@ -110,7 +121,10 @@ impl<'a> Scorer<'a> {
             done += rows;
             take(result)
         };
+        let (claim, begun) = (self.wish.allowance.claim(), AtomicU64::new(0));
         let stretch = |names: &[String], batch: &Batch| {
+            let in_flight = pieces_in_flight().min(begun.fetch_add(1, Relaxed) + 1);
+            claim.raise(self.row_bytes.saturating_mul(in_flight * batch.rows as u64)).map_err(|error| (None, error))?;
             let (scored, doubts) = self.score_batch(names, batch)?;
             Ok((batch.rows, work(scored).map_err(|error| (None, error))?, doubts))
         };

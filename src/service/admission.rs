@@ -1,22 +1,21 @@
-//! How many request bodies are taken in at once. One that there is no room for is refused, and does not wait.
+//! How much the requests that are under way may take. One that there is no room for is refused, and does not wait.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
-use crate::error::{Code, Result, ensure};
-use crate::memory;
+use crate::error::{Result, ensure};
+use crate::memory::{self, Allowance, Lender, mebibytes};
 
 /// A request that takes no more memory than this is bounded by the number of connections alone.
-const SLIGHT: usize = 256 << 10;
+const SLIGHT: u64 = 256 << 10;
 
 #[derive(clap::Args)]
 #[group(id = "admission")]
 pub(super) struct Settings {
     /// Files that may be coming in, or being read, at once
-    #[arg(long, env = "LINCLASS_MAX_UPLOADS", default_value_t = memory::share(256 << 20).clamp(4, 64) as u16)]
-    max_uploads: u16,
+    #[arg(long, env = "LINCLASS_MAX_UPLOADS", default_value_t = 64)]
+    max_uploads: u64,
     /// Connections that may be open at once
     #[arg(long, env = "LINCLASS_MAX_CONNECTIONS", default_value_t = memory::share(1 << 20).clamp(256, 10_000) as u32)]
     max_connections: u32,
@@ -28,75 +27,118 @@ pub(super) struct Settings {
 pub struct Admission {
     pub most_connections: usize,
     pub patience: Duration,
-    most_uploads: usize,
-    uploads: Arc<Semaphore>,
-    /// For the requests that are answered in memory, which uploads are not.
-    most_kibibytes: usize,
-    kibibytes: Arc<Semaphore>,
+    most_uploads: u64,
+    uploads: AtomicU64,
+    /// In bytes.
+    taken_by_requests: AtomicU64,
+    taken_by_jobs: AtomicU64,
 }
 
-/// What one body has been granted, for as long as this is kept.
-#[derive(Default)]
-pub struct Pass {
-    upload: Option<OwnedSemaphorePermit>,
-    memory: Option<OwnedSemaphorePermit>,
+/// Requests and jobs share this much. The rest is for the model cache and the process itself.
+fn shared_memory() -> u64 {
+    3 * memory::share(4)
 }
 
-impl Pass {
-    pub fn is_empty(&self) -> bool {
-        self.upload.is_none() && self.memory.is_none()
-    }
+/// Requests may have this much whatever jobs take.
+fn assured_memory() -> u64 {
+    memory::share(12)
+}
+
+/// Adds to a count, unless that would take it past `most`.
+fn try_add(count: &AtomicU64, more: u64, most: u64) -> bool {
+    count.fetch_update(Relaxed, Relaxed, |before| Some(before + more).filter(|&after| after <= most)).is_ok()
 }
 
 impl Admission {
-    pub(super) fn new(settings: &Settings) -> Self {
-        let (most_uploads, most_kibibytes) =
-            (settings.max_uploads.into(), (memory::share(4) >> 10).min(u32::MAX.into()) as usize);
-        Self {
+    pub(super) fn new(settings: &Settings) -> Arc<Self> {
+        Arc::new(Self {
             most_connections: settings.max_connections as usize,
             patience: Duration::from_secs(settings.client_timeout_seconds.into()),
-            most_uploads,
-            uploads: Arc::new(Semaphore::new(most_uploads)),
-            most_kibibytes,
-            kibibytes: Arc::new(Semaphore::new(most_kibibytes)),
-        }
+            most_uploads: settings.max_uploads,
+            uploads: 0.into(),
+            taken_by_requests: 0.into(),
+            taken_by_jobs: 0.into(),
+        })
     }
 
-    /// Counts a body as an upload, in place of counting its memory.
-    pub fn grant_upload(&self, pass: &mut Pass) -> Result<()> {
-        let busy = |_| {
-            let most = self.most_uploads;
-            Code::Overloaded
-                .because(format!("{most} files are being taken in already (--max-uploads); try again later"))
-        };
-        if pass.upload.is_none() {
-            *pass = Pass { upload: Some(self.uploads.clone().try_acquire_owned().map_err(busy)?), memory: None };
-        }
+    pub fn pass(self: &Arc<Self>) -> Arc<Pass> {
+        Arc::new(Pass { admission: self.clone(), is_upload: false.into(), wanted: 0.into(), taken: 0.into() })
+    }
+
+    /// Leaves requests only what the running jobs do not need.
+    pub fn set_aside_for_jobs(&self, bytes: u64) {
+        self.taken_by_jobs.store(bytes, Relaxed);
+    }
+
+    /// What requests have borrowed of the memory for jobs.
+    pub fn borrowed_from_jobs(&self) -> u64 {
+        self.taken_by_requests.load(Relaxed).saturating_sub(assured_memory())
+    }
+
+    pub(super) fn uploads(&self) -> u64 {
+        self.uploads.load(Relaxed)
+    }
+}
+
+/// What one request has been granted, until the last of its work drops this.
+pub struct Pass {
+    admission: Arc<Admission>,
+    is_upload: AtomicBool,
+    wanted: AtomicU64,
+    /// The part of that which is counted.
+    taken: AtomicU64,
+}
+
+impl Pass {
+    pub fn allowance(self: &Arc<Self>) -> Allowance {
+        Allowance::new(self.clone())
+    }
+
+    pub fn count_as_upload(&self) -> Result<()> {
+        let Admission { uploads, most_uploads, .. } = &*self.admission;
+        ensure!(
+            self.is_upload.load(Relaxed) || try_add(uploads, 1, *most_uploads),
+            Overloaded,
+            "{most_uploads} files are being taken in already (--max-uploads); try again later"
+        );
+        self.is_upload.store(true, Relaxed);
         Ok(())
     }
+}
 
-    /// Lets a request take this many bytes of memory, in all.
-    pub fn grant_memory(&self, pass: &mut Pass, bytes: usize) -> Result<()> {
-        if bytes <= SLIGHT || pass.upload.is_some() {
+impl Lender for Pass {
+    fn lend(&self, bytes: u64) -> Result<()> {
+        // No sum of these can overflow.
+        let bytes = bytes.min(1 << 50);
+        let (wanted, admission) = (self.wanted.fetch_add(bytes, Relaxed) + bytes, &self.admission);
+        if wanted <= SLIGHT {
             return Ok(());
         }
-        let (wanted, most) = (bytes >> 10, self.most_kibibytes);
         ensure!(
-            wanted <= most,
+            wanted <= shared_memory(),
             LimitExceeded,
-            "the request would take about {} MiB of memory, and requests may have {} MiB; send less at a time",
-            wanted >> 10,
-            most >> 10
+            "the request would take at least {} of memory, and requests may have {}; send less at a time, or give linclass more",
+            mebibytes(wanted),
+            mebibytes(shared_memory())
         );
-        let more = wanted.saturating_sub(pass.memory.as_ref().map_or(0, OwnedSemaphorePermit::num_permits));
-        let busy = |_| Code::Overloaded.because("too many large requests are being answered; try again later");
-        let mut permit = self.kibibytes.clone().try_acquire_many_owned(more as u32).map_err(busy)?;
-        pass.memory.take().into_iter().for_each(|earlier| permit.merge(earlier));
-        pass.memory = Some(permit);
+        let most = shared_memory().saturating_sub(admission.taken_by_jobs.load(Relaxed)).max(assured_memory());
+        ensure!(
+            try_add(&admission.taken_by_requests, bytes, most),
+            Overloaded,
+            "other requests and jobs have the memory that this needs; try again later"
+        );
+        self.taken.fetch_add(bytes, Relaxed);
         Ok(())
     }
+}
 
-    pub(super) fn uploads(&self) -> usize {
-        self.most_uploads - self.uploads.available_permits()
+impl Drop for Pass {
+    fn drop(&mut self) {
+        if *self.is_upload.get_mut() {
+            self.admission.uploads.fetch_sub(1, Relaxed);
+        }
+        if *self.taken.get_mut() > 0 {
+            self.admission.taken_by_requests.fetch_sub(*self.taken.get_mut(), Relaxed);
+        }
     }
 }

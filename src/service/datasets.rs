@@ -12,6 +12,7 @@ use super::cache::Weighed;
 use super::{Page, Service, from_stored, to_json};
 use crate::error::{Result, bail, ensure};
 use crate::formats::{Description, ReadOptions, Reader, Source, ingest};
+use crate::memory::Allowance;
 use crate::model::{cell_value, number_value};
 use crate::store::{DatasetRow, Draft, Receipt, Shelf, Window, now};
 use crate::table::{Cell, ColumnInfo, Histogram, Kind, Table, file, time, truth};
@@ -48,6 +49,8 @@ pub(super) struct Staged {
     draft: Draft,
     name: Option<String>,
     description: Description,
+    /// It counts as an upload until it has been stored.
+    _allowance: Allowance,
 }
 
 impl Staged {
@@ -78,9 +81,10 @@ impl Service {
             InvalidQuery,
             "`name` must be text of at most 1000 bytes"
         );
+        let _allowance = source.allowance.clone();
         let (description, draft) =
             ingest(&Reader::open(source, &options, &self.limits, None)?, || self.store.folder.draft())?;
-        Ok(Staged { draft, name, description })
+        Ok(Staged { draft, name, description, _allowance })
     }
 
     /// Makes the file durable, and has `commit` store its row.
@@ -94,7 +98,7 @@ impl Service {
             true => self.blocking(|_| Ok((Some(staged.table()?), staged))).await?,
             false => (None, staged),
         };
-        let Staged { draft, name, description } = staged;
+        let Staged { draft, name, description, _allowance } = staged;
         let blob = self.store.blobs.keep(Shelf::Datasets, draft).await?;
         let row = DatasetRow {
             id: blob.id.clone(),
@@ -153,9 +157,12 @@ impl Service {
     }
 
     pub async fn delete_dataset(self: &Arc<Self>, id: String) -> Result<()> {
-        self.whole(
-            |service| async move { service.store.delete_dataset(&id).await.map(|()| service.tables.remove(&id)) },
-        )
+        self.whole(|service| async move {
+            service.store.delete_dataset(&id).await?;
+            service.tables.remove(&id);
+            service.remove_files(Shelf::Datasets, vec![id]).await;
+            Ok(())
+        })
         .await
     }
 

@@ -98,7 +98,9 @@ impl Service {
             (table, staged) = self.blocking(stage).await?;
         }
         let inputs = self.inputs(spec, table).await?;
-        let (memory, spec) = self.blocking(|service| Ok((inputs.task(&service.limits)?.memory(), inputs.spec))).await?;
+        let (memory, spec) = self
+            .blocking(|service| Ok((inputs.task(&service.limits)?.memory(service.job_threads), inputs.spec)))
+            .await?;
         self.whole(move |service| async move {
             let queue = |upload| service.queue(spec, memory, upload, receipt);
             let row = match staged {
@@ -195,7 +197,11 @@ impl Service {
     }
 
     pub async fn jobs(&self, status: Option<Status>, window: &Window) -> Result<Page<Job>> {
-        let jobs = self.store.jobs(status, window).await?.into_iter().map(|row| self.describe(row));
+        let rows = self.store.jobs(status, window).await?;
+        for made in rows.iter().filter_map(|row| row.model.as_ref()) {
+            self.catch_up_with(made).await;
+        }
+        let jobs = rows.into_iter().map(|row| self.describe(row));
         Ok(Page::new(jobs.collect::<Result<_>>()?, window, |job| job.id.clone()))
     }
 

@@ -93,8 +93,14 @@ impl Service {
         let status = match outcome {
             Ok(()) => Some(Status::Succeeded),
             // If its user cancelled it or its lease was lost, this has no effect.
-            Err(error) if matches!(error.code, Code::Cancelled | Code::Unavailable) => {
-                self.store.hand_back(&running.job).await?.then_some(Status::Queued)
+            Err(error)
+                if error.code == Code::Cancelled || (error.code == Code::Unavailable && !self.store.is_up().await) =>
+            {
+                self.store.hand_back(&running.job, false).await?.then_some(Status::Queued)
+            }
+            // With no outage to blame, it may be that this job's own file cannot be had. Others must not wait behind it.
+            Err(error) if error.code == Code::Unavailable && running.job.attempts < ATTEMPTS => {
+                self.store.hand_back(&running.job, true).await?.then_some(Status::Queued)
             }
             Err(error) => self.store.fail_job(&running.job, &to_json(error)).await?.then_some(Status::Failed),
         };

@@ -11,6 +11,7 @@ mod telemetry;
 mod upkeep;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,7 +34,7 @@ pub use self::telemetry::Telemetry;
 use crate::error::{Code, Result};
 use crate::limits::Limits;
 use crate::memory;
-use crate::store::{Receipt, Store, Window};
+use crate::store::{Receipt, Shelf, Store, Window};
 
 /// However small they are, no more datasets than this stay mapped.
 const OPEN_TABLES: u64 = 32;
@@ -57,7 +58,7 @@ pub struct Capacity {
 pub struct Service {
     pub store: Store,
     pub limits: Limits,
-    pub admission: Admission,
+    pub admission: Arc<Admission>,
     pub telemetry: Telemetry,
     /// Cancelled when the process is asked to stop.
     pub stopping: CancellationToken,
@@ -66,6 +67,8 @@ pub struct Service {
     /// Wakes the workers when there may be a job for them.
     pub queued: Notify,
     most_queued: u32,
+    /// The most threads that a job may get, on which its memory depends.
+    job_threads: usize,
     /// The id of each job as it changes.
     changed: broadcast::Sender<String>,
     running: RunningJobs,
@@ -77,7 +80,7 @@ pub struct Service {
 }
 
 impl Service {
-    pub async fn start(store: Store, limits: Limits, capacity: Capacity) -> Result<Arc<Self>> {
+    pub async fn start(store: Store, limits: Limits, capacity: Capacity, job_threads: usize) -> Result<Arc<Self>> {
         let service = Arc::new(Self {
             store,
             limits,
@@ -87,6 +90,7 @@ impl Service {
             tasks: TaskTracker::new(),
             queued: Notify::new(),
             most_queued: capacity.max_queued_jobs,
+            job_threads,
             changed: broadcast::Sender::new(256),
             running: RunningJobs::default(),
             tables: Cache::new(capacity.dataset_cache_bytes, OPEN_TABLES),
@@ -122,6 +126,17 @@ impl Service {
             },
         };
         recall(made).await
+    }
+
+    /// Removes files whose rows are gone. If the bucket is slow, that goes on after the reply.
+    async fn remove_files(self: &Arc<Self>, shelf: Shelf, ids: Vec<String>) {
+        let service = self.clone();
+        let removal = self.tasks.spawn(async move {
+            for id in ids {
+                service.store.blobs.remove(shelf, &id).await;
+            }
+        });
+        let _ = tokio::time::timeout(Duration::from_secs(2), removal).await;
     }
 
     /// Runs a change to its end even if whoever asked for it hangs up, so that files, rows and caches stay in step.

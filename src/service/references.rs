@@ -7,7 +7,7 @@ use tokio::sync::RwLock;
 
 use super::Service;
 use super::cache::Weighed;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::export::answers::Spellings;
 use crate::model::{Model, file};
 use crate::store::{Found, Selector, Shelf, VersionRow, no_model};
@@ -121,31 +121,38 @@ impl Service {
         Ok(version)
     }
 
-    /// To be called once a change to this model has been committed. What cannot be looked up again is forgotten.
-    pub(super) async fn refresh(&self, name: &str) {
+    /// For a change to the model that this process has made or is about to report, and so must not answer without.
+    pub(super) async fn learn_of_change(&self, name: &str) {
+        if self.refresh(name).await.is_err() {
+            self.references.known.retain(|_, meaning| meaning.version.row.name != name);
+        }
+    }
+
+    /// Looks up again what is remembered of a model. In an outage that stays as it is, for the next poll to correct.
+    pub(super) async fn refresh(&self, name: &str) -> Result<()> {
         let (_alone, known) = (self.references.looking.write().await, &self.references.known);
         let (numbered, moving): (Vec<_>, Vec<_>) = known
             .iter()
             .filter(|(_, meaning)| meaning.version.row.name == name)
             .partition(|(reference, meaning)| *reference == meaning.version.reference);
-        if !numbered.is_empty() {
-            // There may be thousands, but a numbered version can only have been deleted.
-            let numbers = self.store.version_numbers(name).await.unwrap_or_default();
-            for (reference, meaning) in numbered {
-                match numbers.binary_search_by_key(&meaning.version.row.version, |(number, _)| *number) {
-                    Ok(at) => known.insert(reference, Meaning { revision: numbers[at].1, ..meaning }),
-                    Err(_) => {
-                        known.remove(&reference);
-                        self.models.remove(&meaning.version.row.file);
-                    }
+        for (reference, _) in moving {
+            match self.look_up(&reference).await {
+                Err(error) if error.code == Code::NotFound => drop(known.remove(&reference)),
+                found => drop(found?),
+            }
+        }
+        // There may be thousands of these, but a numbered version can only have been deleted.
+        let numbers = if numbered.is_empty() { Vec::new() } else { self.store.version_numbers(name).await? };
+        for (reference, meaning) in numbered {
+            match numbers.binary_search_by_key(&meaning.version.row.version, |(number, _)| *number) {
+                Ok(at) => known.insert(reference, Meaning { revision: numbers[at].1, ..meaning }),
+                Err(_) => {
+                    known.remove(&reference);
+                    self.models.remove(&meaning.version.row.file);
                 }
             }
         }
-        for (reference, _) in moving {
-            if self.look_up(&reference).await.is_err() {
-                known.remove(&reference);
-            }
-        }
+        Ok(())
     }
 
     /// Whoever has been told of a new version must not get an older one as the newest.
@@ -155,7 +162,7 @@ impl Service {
             self.references.known.peek(reference).is_some_and(|meaning| meaning.last_version < number)
         };
         if is_behind(name) || is_behind(&format!("{name}@latest")) {
-            self.refresh(name).await;
+            self.learn_of_change(name).await;
         }
     }
 
@@ -167,7 +174,7 @@ impl Service {
         for Meaning { version, revision, .. } in known {
             if revisions.get(&version.row.name).is_some_and(|now| *now != revision) {
                 revisions.remove(&version.row.name);
-                self.refresh(&version.row.name).await;
+                self.refresh(&version.row.name).await?;
             }
         }
         Ok(())

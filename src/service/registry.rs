@@ -60,6 +60,7 @@ impl Service {
             };
             let progress = Progress {
                 stage: Stage::Done,
+                trials: card.search.len(),
                 iteration: card.fit.iterations,
                 cost: Some(card.fit.cost),
                 gap: Some(card.fit.gap),
@@ -71,7 +72,7 @@ impl Service {
             };
             let version = service.store.blobs.discard_unless(Shelf::Models, &blob.id, inserted).await?;
             service.models.insert(blob.id, served);
-            service.refresh(&name).await;
+            service.learn_of_change(&name).await;
             Ok(format!("{name}@{version}"))
         })
         .await
@@ -92,7 +93,7 @@ impl Service {
                 Some(version) => service.store.set_alias(&name, &alias, version).await?,
                 None => service.store.delete_alias(&name, &alias).await?,
             }
-            service.refresh(&name).await;
+            service.learn_of_change(&name).await;
             Ok(())
         })
         .await
@@ -111,11 +112,9 @@ impl Service {
         };
         self.whole(|service| async move {
             let files = service.store.delete_versions(&name, version).await?;
-            service.refresh(&name).await;
-            for file in files {
-                service.models.remove(&file);
-                service.store.blobs.remove(Shelf::Models, &file).await;
-            }
+            service.learn_of_change(&name).await;
+            files.iter().for_each(|file| service.models.remove(file));
+            service.remove_files(Shelf::Models, files).await;
             Ok(())
         })
         .await

@@ -48,7 +48,7 @@ impl Service {
                 while let Ok(notice) = listener.next().await {
                     match notice {
                         Notice::Job(id, status) => self.job_changed(id, status),
-                        Notice::Model(name) => self.refresh(&name).await,
+                        Notice::Model(name) => drop(self.refresh(&name).await),
                     }
                 }
             }

@@ -3,7 +3,7 @@
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
-use super::{Receipt, Shelf, Store, Window, receipts};
+use super::{Receipt, Store, Window, receipts};
 use crate::error::{Code, Error, Result, bail, quoted};
 
 #[derive(Clone)]
@@ -85,6 +85,7 @@ impl Store {
             .await
     }
 
+    /// Its file is left to the caller.
     pub async fn delete_dataset(&self, id: &str) -> Result<()> {
         let delete = || async {
             let mut change = self.db.pool.begin().await?;
@@ -102,8 +103,6 @@ impl Store {
             }
             Ok(change.commit().await?)
         };
-        self.db.run(delete).await?;
-        self.blobs.remove(Shelf::Datasets, id).await;
-        Ok(())
+        self.db.run(delete).await
     }
 }

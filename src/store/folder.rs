@@ -37,7 +37,7 @@ impl Folder {
         for leftover in
             fs::read_dir(&scratch)?.flatten().filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".tmp"))
         {
-            fs::remove_file(leftover.path())?;
+            fs::remove_file(leftover.path()).or_else(|_| fs::remove_dir_all(leftover.path()))?;
         }
         // The folder's own name must survive a loss of power too, where its parent may be read.
         let _ = sync_folder(&path.join(".."));

@@ -85,6 +85,11 @@ impl Window {
 
 impl Store {
     pub async fn open(location: &Location) -> Result<Self> {
+        let store = Self::open_as_it_is(location).await?;
+        copy::ensure_whole(&mut *store.db.pool.acquire().await?).await.map(|()| store)
+    }
+
+    async fn open_as_it_is(location: &Location) -> Result<Self> {
         let folder = match location.is_for_replicas() {
             true => Folder::open_any(&location.data_dir),
             false => Folder::open(&location.data_dir),
@@ -118,6 +123,12 @@ impl Store {
 
     pub async fn ping_database(&self) -> Result<()> {
         self.db.run(|| sqlx::query("SELECT version FROM format").fetch_all(&self.db.pool)).await.map(drop)
+    }
+
+    /// Whether both the database and the files answer promptly.
+    pub async fn is_up(&self) -> bool {
+        let pings = async { tokio::try_join!(self.ping_database(), self.blobs.ping()) };
+        tokio::time::timeout(Duration::from_secs(3), pings).await.is_ok_and(|pings| pings.is_ok())
     }
 
     pub async fn close(&self) {

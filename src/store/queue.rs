@@ -86,10 +86,11 @@ impl Store {
         Ok(recovered.iter().filter(|&&had| had >= attempts).count() as u64)
     }
 
-    /// Queues a job again without counting the attempt. False if it is no longer this lease's.
-    pub async fn hand_back(&self, job: &JobRow) -> Result<bool> {
-        let changes = "status = 'queued', attempts = attempts - 1, started_at = NULL, progress = NULL";
-        Ok(self.db.run(|| leased(job, changes).execute(&self.db.pool)).await?.rows_affected() == 1)
+    /// Queues a job again. False if it is no longer this lease's.
+    pub async fn hand_back(&self, job: &JobRow, counts_as_attempt: bool) -> Result<bool> {
+        let requeue = || leased(job, "status = 'queued', attempts = attempts - $3, started_at = NULL, progress = NULL");
+        let refunded = i64::from(!counts_as_attempt);
+        Ok(self.db.run(|| requeue().bind(refunded).execute(&self.db.pool)).await?.rows_affected() == 1)
     }
 
     /// False if the job is no longer this lease's.

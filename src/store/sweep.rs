@@ -27,7 +27,10 @@ impl Store {
                     if self.is_shared() { "the database" } else { "`linclass.db`" }
                 );
                 let identity = now();
-                sqlx::query("INSERT INTO folder VALUES ($1, 0)").bind(&identity).execute(&mut *change).await?;
+                sqlx::query("INSERT INTO folder (created_at) VALUES ($1)")
+                    .bind(&identity)
+                    .execute(&mut *change)
+                    .await?;
                 (identity, 0)
             }
         };

@@ -30,7 +30,8 @@ struct Encoded {
 }
 
 impl Task<'_> {
-    pub fn memory(&self) -> u64 {
+    /// Each thread may be fitting a fold of its own.
+    pub fn memory(&self, threads: usize) -> u64 {
         let (chosen, outputs) =
             (&self.selection.chosen, if self.classes.len() == 2 { 1.0 } else { self.classes.len() as f64 });
         let rows = (self.job.table.rows() + self.job.validation_table.map_or(0, |table| table.rows())) as f64;
@@ -44,7 +45,7 @@ impl Task<'_> {
         let fit = SCORE * rows * outputs + WEIGHT * weights + FACTOR * factors;
         let is_validated = self.validation.method != Some(ValidationMethod::None);
         let folds = if is_validated { self.validation.folds.unwrap_or(1) } else { 0 };
-        let fits = folds.clamp(1, rayon::current_num_threads()) as f64 * fit;
+        let fits = folds.min(threads).max(1) as f64 * fit;
         let search = folds as f64 * (CODE * rows + KEPT_WEIGHT * weights);
         (ANY_JOB + ROW * rows + sum(|column| ANY_COLUMN + column.bytes) + fits + search) as u64
     }

@@ -80,6 +80,7 @@ impl<'a> Search<'a> {
 
     fn validate_to(&mut self, setting: Setting, starts: Option<&[Array2<f32>]>, tolerance: f64) -> Result<Validated> {
         let found = self.folds.validate(self.fitter, setting, starts, tolerance)?;
+        self.fitter.control.report(|progress| progress.trials += 1);
         let chosen = self.best.as_ref().is_none_or(|best| found.rank() < best.rank());
         if chosen {
             self.trials.iter_mut().for_each(|trial| trial.chosen = false);

@@ -3,14 +3,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use rayon::ThreadPool;
 use tokio::time::sleep;
 
 use super::{RETRY, Workers};
 use crate::error::{Code, Error, Result, ensure};
+use crate::memory::mebibytes;
 use crate::service::{Origin, Running, Served, Service};
 use crate::spec::Spec;
 use crate::store::Status;
+
+/// How long a model that is being stored may hold up a worker that has been told to stop.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
 
 pub(super) async fn attend(service: &Arc<Service>, pool: &Arc<ThreadPool>, running: Arc<Running>, settings: Workers) {
     let (started, id) = (Instant::now(), &running.job.id);
@@ -47,8 +52,8 @@ async fn supervise(
         needed <= budget,
         NotEnoughMemory,
         "the job needs about {} of memory, and jobs may have {} (--job-memory-bytes); give linclass more, or use fewer rows or columns",
-        in_words(needed),
-        in_words(budget)
+        mebibytes(needed),
+        mebibytes(budget)
     );
     let mut attempt = std::pin::pin!(attempt(service, pool.clone(), running));
     let reason = tokio::select! {
@@ -67,10 +72,6 @@ fn abandoned() -> Error {
     Code::Cancelled.because("the job was abandoned")
 }
 
-fn in_words(bytes: u64) -> String {
-    format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
-}
-
 async fn attempt(service: &Arc<Service>, pool: Arc<ThreadPool>, running: &Arc<Running>) -> Result<()> {
     let (job, spec) = (&running.job, Spec::from_json(running.job.spec.as_bytes())?);
     let mut inputs =
@@ -83,7 +84,11 @@ async fn attempt(service: &Arc<Service>, pool: Arc<ThreadPool>, running: &Arc<Ru
     };
     let served = service.blocking(train).await?;
     loop {
-        match service.publish(name.clone(), served.clone(), Origin::Job(Box::new(job.clone()))).await {
+        let published = tokio::select! {
+            published = service.publish(name.clone(), served.clone(), Origin::Job(Box::new(job.clone()))) => published,
+            () = running.abandoned.cancelled().then(|()| sleep(LAST_CHANCE)) => Err(abandoned()),
+        };
+        match published {
             // The model is kept through an outage. If it was stored after all, the next try is refused.
             Err(error) if error.code == Code::Unavailable => {
                 tracing::warn!(job = job.id, %error, "could not store a model")

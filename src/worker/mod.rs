@@ -42,13 +42,16 @@ pub struct Workers {
 }
 
 impl Workers {
+    pub fn threads(&self) -> usize {
+        self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get)
+    }
+
     /// They end once the service is stopping and their jobs have been handed back.
     pub fn start(self, service: &Arc<Service>) -> Result<()> {
-        let threads = self.threads.map_or_else(std::thread::available_parallelism, Ok)?;
         // In a shared pool a short job could be made to wait behind a long one.
         let pool = |worker| {
             ThreadPoolBuilder::new()
-                .num_threads(threads.get())
+                .num_threads(self.threads())
                 .thread_name(move |thread| format!("train-{worker}-{thread}"))
                 .start_handler(|_| yield_to_requests())
                 .build()
@@ -63,16 +66,19 @@ impl Workers {
     async fn dispatch(self, service: Arc<Service>, mut idle: Vec<Arc<ThreadPool>>) {
         let (budget, lease) = (self.job_memory_bytes, Duration::from_secs(self.lease_seconds.into()));
         // Together, the jobs that are not counted take at most a sixteenth of the budget.
-        let mut room = Room { budget, free: budget, slight: budget / (16 * self.workers.max(1) as u64) };
+        let (slight, mut taken_in_all) = (budget / (16 * self.workers.max(1) as u64), 0);
         let mut busy = JoinSet::new();
         while !service.stopping.is_cancelled() {
+            service.admission.set_aside_for_jobs(taken_in_all);
+            let borrowed = service.admission.borrowed_from_jobs();
+            let room = Room { budget, slight, free: (budget - taken_in_all).saturating_sub(borrowed) };
             let claimed = if idle.is_empty() { Ok(None) } else { service.claim(room, lease).await };
             match claimed {
                 Ok(Some(running)) => {
                     let (service, pool) = (service.clone(), idle.remove(0));
                     let taken =
-                        Some(running.job.memory).filter(|&bytes| bytes > room.slight && bytes <= budget).unwrap_or(0);
-                    room.free -= taken;
+                        Some(running.job.memory).filter(|&bytes| bytes > slight && bytes <= budget).unwrap_or(0);
+                    taken_in_all += taken;
                     busy.spawn(async move {
                         attempt::attend(&service, &pool, running, self).await;
                         (pool, taken)
@@ -82,9 +88,10 @@ impl Workers {
                     biased;
                     Some(Ok((pool, taken))) = busy.join_next() => {
                         idle.insert(0, pool);
-                        room.free += taken;
+                        taken_in_all -= taken;
                     }
                     () = service.queued.notified() => {}
+                    () = tokio::time::sleep(RETRY / 10), if borrowed > 0 => {}
                     () = service.stopping.cancelled() => {}
                 },
                 Err(error) => {

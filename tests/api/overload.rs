@@ -156,10 +156,7 @@ fn a_job_waits_its_turn_for_memory_or_fails_with_both_figures() {
 
 /// Under `ulimit -d` an allocation past the cap ends the process, much as a container's limit would.
 #[cfg(target_os = "linux")]
-#[test]
-fn oversized_and_nested_input_is_refused_under_a_memory_cap() {
-    let mut server = Server::start();
-    server.train(two_classes(50, 1, 0.0), json!({"model": "m"}));
+fn restart_within_512_mib(server: &mut Server) {
     let capped = || {
         let mut shell = std::process::Command::new("sh");
         shell.args(["-c", r#"ulimit -d 524288 && exec "$0" "$@""#, env!("CARGO_BIN_EXE_linclass")]);
@@ -167,6 +164,38 @@ fn oversized_and_nested_input_is_refused_under_a_memory_cap() {
         shell
     };
     server.restart_as(capped, &["--threads=2"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn honest_requests_that_need_too_much_memory_are_refused_alone_or_together() {
+    let mut server = Server::start();
+    let rows = |count: usize| {
+        format!("a,y\n{}", (0..40).map(|class| format!("{class},{class}\n")).collect::<String>().repeat(count / 40))
+    };
+    server.train(rows(400), json!({"model": "m", "strength": 1, "types": {"y": "category"}}));
+    let [some, many] =
+        [100_000, 2_000_000].map(|count| json!({"dataset": server.upload(rows(count))["id"]}).to_string());
+    restart_within_512_mib(&mut server);
+    assert!([413, 429].contains(&server.post("models/m/evaluate", many).status));
+    let names: Vec<_> = (0..50_000).map(|column| format!("c{column}")).collect();
+    let wide = names.join(",") + &format!("\n{}0.125", "0.125,".repeat(49_999)).repeat(200);
+    server.post("datasets", wide).problem(413, &["memory"]);
+    let statuses = std::thread::scope(|scope| {
+        [(); 24]
+            .map(|()| scope.spawn(|| server.post("models/m/evaluate", &some).status))
+            .map(|asked| asked.join().unwrap())
+    });
+    assert!(statuses.iter().all(|status| [200, 429].contains(status)), "{statuses:?}");
+    server.post("models/m/evaluate", some).expect(200);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn oversized_and_nested_input_is_refused_under_a_memory_cap() {
+    let mut server = Server::start();
+    server.train(two_classes(50, 1, 0.0), json!({"model": "m"}));
+    restart_within_512_mib(&mut server);
     let mut bomb = zstd::Encoder::new(Vec::new(), 1).unwrap();
     std::io::copy(&mut std::io::repeat(b'a').take(600 << 20), &mut bomb).unwrap();
     let bodies = [

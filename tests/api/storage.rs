@@ -87,6 +87,9 @@ fn a_damaged_file_is_reported_and_can_be_deleted() {
     server.restart(&[]);
     assert_eq!(server.post("models/m/predict", "a,b\n1,2").problem(500, &["checksum"]), "damaged_data");
     server.get(&format!("datasets/{}/rows", text(&dataset))).problem(500, &["checksum"]);
+    let backup = tempfile::tempdir().unwrap();
+    assert!(run(&["backup"], backup.path(), &server.backend).unwrap_err().contains("checksum"));
+    assert!(run(&["restore"], backup.path(), &Backend::embedded()).unwrap_err().contains("has not finished"));
     server.delete("models/m@1").expect(204);
 }
 
@@ -185,6 +188,22 @@ fn a_backup_of_a_running_service_restores_everything() {
     assert_eq!(restored.train(CHURN, json!({"target": "churned", "model": "churn"})).reference, "churn@3");
 }
 
+#[test]
+fn a_backup_is_whole_though_datasets_are_deleted_meanwhile() {
+    let (server, backup) = (Server::start(), Backend::embedded());
+    let ids: Vec<_> = (0..100).map(|_| server.upload("a,b\n1,2\n")["id"].clone()).collect();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            ids[10..].iter().rev().for_each(|id| drop(server.delete(&format!("datasets/{}", text(id))).expect(204)))
+        });
+        run(&["backup"], backup.folder.path(), &server.backend).unwrap();
+    });
+    let copy = Server::on(backup, &[]);
+    let kept = copy.all("datasets");
+    assert!(kept.len() >= 10 && copy.files().len() == kept.len());
+    kept.iter().for_each(|dataset| drop(copy.get(&format!("datasets/{}/rows", text(&dataset["id"]))).expect(200)));
+}
+
 /// Each folder in tests/api/stored is a data folder in a released format, with what that release predicted for its own
 /// rows. Every later release must open them, so they are never written again.
 #[test]
@@ -204,6 +223,9 @@ fn a_folder_in_each_released_format_opens_and_can_be_moved() {
         if is_moved {
             let old = std::mem::replace(&mut backend, Backend::new());
             run(&["restore"], old.folder.path(), &backend).unwrap();
+            let [before, after] =
+                [&stored, old.folder.path()].map(|folder| std::fs::read(folder.join("linclass.db")).unwrap());
+            assert!(before == after);
         }
         let server = Server::on(backend, &[]);
         let expected: serde_json::Map<_, _> =

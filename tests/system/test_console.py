@@ -74,6 +74,7 @@ def test_from_upload_to_prediction(page, start):
         [f"{n:.0f}" for row in figures["confusion_matrix"] for n in row]
     )
     expect(page.locator("svg.chart").nth(3)).to_be_visible()
+    expect(page.locator("output")).to_have_text(["0.500", f"{figures['precision']:.1%}", f"{figures['recall']:.1%}"])
     page.get_by_role("slider").press("Home")
     leavers = CHURN.count(b",yes\n") / 1000
     expect(page.locator("output").nth(1)).to_have_text(f"{leavers:.1%}")
@@ -83,7 +84,7 @@ def test_from_upload_to_prediction(page, start):
     expect(card(page, "Importance")).to_contain_text(model["importance"][0]["column"])
     expect(card(page, "Decision boundary").get_by_role("img")).not_to_have_js_property("naturalWidth", 0)
     expect(link(page, "Weights")).to_be_focused()
-    link(page, "Try a row").click()
+    link(page, "Try it").click()
     expect(button(page, "Predict")).to_be_visible()
     for name, value in ROW.items():
         control = page.locator("label", has=page.get_by_text(name, exact=True)).locator("input, select")
@@ -93,11 +94,29 @@ def test_from_upload_to_prediction(page, start):
     expect(card(page, "Answer")).to_contain_text(f"yes{chance:.1%}")
     expect(card(page, "Why")).to_contain_text("contract=monthly")
 
-    service.train(model["spec"]["dataset"], model="churn", strength=1)
+    page.get_by_label("Columns to keep").fill("customer_id")
+    with page.expect_download() as scores:
+        page.get_by_label("Score a file").set_input_files(ROOT / "examples/churn.csv")
+    by_api = service.send("POST", "models/churn/predict?keep=customer_id", data=CHURN, headers={"accept": "text/csv"})
+    assert scores.value.path().read_bytes() == by_api.content
+    page.get_by_label("Measure on a file").set_input_files(ROOT / "examples/churn.csv")
+    expect(card(page, "A whole file")).to_contain_text(f"{model['metrics']['training']['accuracy']:.1%}")
+
+    link(page, "Quality").click()
+    for _ in range(30):
+        page.get_by_role("slider").press("ArrowRight")
+    shown = page.locator("output").all_text_contents()
+    link(page, "Train a version with this threshold").click()
+    button(page, "Train").click()
+    link(page, "Open the model").click()
+    expect(page.locator("h1")).to_have_text("churn@2")
+    expect(page.locator("output").first).to_have_text(shown[0])
     link(page, "Versions").click()
+    link(page, "churn@1").click()
     button(page, "Point it at churn@1").click()
     expect(page.locator(".title .badge")).to_have_text("production")
     assert service.predict("churn").json()["model"] == "churn@1"
+    card(page, "Compare on the same rows").get_by_label("Dataset").select_option(index=1)
     button(page, "Compare").click()
     expect(card(page, "Compare on the same rows")).to_contain_text("95% interval")
     with page.expect_download() as download:
@@ -105,6 +124,9 @@ def test_from_upload_to_prediction(page, start):
     assert download.value.path().read_bytes() == service.send("GET", "models/churn@1/export").content
     button(page, "Delete churn@1").click()
     expect(page.get_by_role("alert")).to_contain_text("production")
+    page.get_by_role("navigation", name="Main").get_by_text("Models").click()
+    page.get_by_label("Import a model").set_input_files(download.value.path())
+    expect(page.locator("h1")).to_have_text("churn@3")
 
 
 def test_names_and_labels_that_are_markup_stay_text(page, start):
@@ -134,7 +156,7 @@ def test_names_and_labels_that_are_markup_stay_text(page, start):
     check("Confusion matrix", *marks[:3])
     link(page, "Weights").click()
     check("Decision boundary", *marks)
-    link(page, "Try a row").click()
+    link(page, "Try it").click()
     check("Why", *marks)
     expect(page.locator(".answer")).to_have_text(marks[0])
     for name, shown in [("Jobs", marks[2]), ("Models", "m@2"), ("Datasets", marks[0])]:
@@ -155,8 +177,8 @@ def test_a_job_is_followed_cancelled_or_explained(page, start):
     button(page, "Cancel").click()
     expect(page.get_by_role("status")).to_have_text("cancelled")
     link(page, "Train again").click()
-    page.get_by_label("Column to predict").select_option("churned")
-    page.get_by_text("More options").click()
+    expect(page.get_by_label("Column to predict")).to_have_value("churned")
+    expect(page.get_by_label("Any other fields")).to_have_value(re.compile('"solver":"sgd"'))
     page.get_by_label("Any other fields").fill('{"strenght": 1}')
     button(page, "Train").click()
     expect(page.get_by_role("alert")).to_contain_text("the nearest is strength")
@@ -173,7 +195,7 @@ def test_it_asks_for_the_key(page, start):
     page.keyboard.type("right\n")
     upload(page, "churn.csv", CHURN)
     link(page, "Train a model").click()
-    expect(page.locator("pre")).to_contain_text("Bearer $LINCLASS_API_KEY")
+    expect(page.locator("pre")).to_contain_text("Bearer $API_KEY")
     button(page, "Forget key").click()
     expect(page.locator("h1")).to_have_text("Enter an API key")
 

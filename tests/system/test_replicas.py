@@ -3,10 +3,14 @@
 import json
 import random
 import signal
+import threading
 import time
 from collections import Counter
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import requests
 from conftest import CHURN, Cluster
 from servers import eventually
 
@@ -67,6 +71,53 @@ def test_an_outage_spares_cached_models_and_ends_without_a_restart(cluster, requ
     assert replica.job_when(job, status="succeeded")["attempts"] == 1
     assert replica.train(replica.upload()) == "m@3" and replica.ask("GET", "/health/ready")
     assert cluster.start().predict("m@1").json() == answer
+
+
+def test_a_job_whose_own_file_cannot_be_had_fails_and_holds_up_no_other(cluster, seaweed):
+    api = cluster.start("--role=api")
+    refused, other = api.upload(), api.upload()
+
+    class Proxy(BaseHTTPRequestHandler):
+        def forward(self):
+            if refused in self.path:
+                return self.send_error(403)
+            store = HTTPConnection(seaweed.url.removeprefix("http://"))
+            store.request(
+                self.command, self.path, self.rfile.read(int(self.headers["content-length"] or 0)), self.headers
+            )
+            reply = store.getresponse()
+            self.send_response_only(reply.status)
+            for header in reply.getheaders():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(reply.read())
+
+        do_GET = do_PUT = forward
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        cluster.start("--role=worker", "--workers=1", AWS_ENDPOINT_URL=f"http://127.0.0.1:{proxy.server_port}")
+        job = api.post_slow_job(refused)
+        assert api.train(other) == "m@1"
+        proxy.shutdown()
+    assert "403" in api.job_when(job, status="failed", attempts=3)["error"]["detail"]
+
+
+def test_a_frozen_object_store_holds_up_neither_deleting_nor_handing_back(cluster, seaweed):
+    api, worker = cluster.start("--role=api", "--max-uploads=1"), cluster.start("--role=worker")
+    dataset = api.upload()
+    api.train(dataset)
+    seaweed.process.send_signal(signal.SIGSTOP)
+    try:
+        job = api.job_when(api.post_slow_job(dataset, epochs=1), status="running")
+        assert api.http.delete(f"{api.url}/api/v1/models/m@1", timeout=20).status_code == 204
+        with pytest.raises(requests.Timeout):
+            api.http.post(f"{api.url}/api/v1/datasets", data=CHURN, timeout=1)
+        assert api.send("POST", "datasets", data=CHURN).status_code == 429
+        worker.process.terminate()
+        api.job_when(job, status="queued", attempts=0)
+    finally:
+        seaweed.process.send_signal(signal.SIGCONT)
 
 
 def test_a_worker_that_was_paused_cannot_write_a_second_result(cluster):

@@ -65,7 +65,10 @@ pub struct Answers<'a> {
 impl Answers<'_> {
     /// Scores `rows` into `out`. `reference` names the model in a JSON reply.
     pub fn write(&self, reference: &str, rows: Rows, out: &mut impl Write) -> Result<Vec<Warning>> {
-        let scorer = Scorer::new(self.model, &self.request.wish);
+        let (Request { wish, top_k, scores, .. }, classes) = (self.request, self.model.classes.len());
+        let listed = classes.min(top_k.unwrap_or(classes)) * (1 + usize::from(*scores));
+        let scorer = Scorer::new(self.model, wish)
+            .making(64 * listed + 300 * wish.explain.min(self.model.card.features).min(1000));
         match self.request.layout {
             Layout::Json | Layout::Jsonl => json::write(self, reference, scorer, rows, out),
             Layout::Csv => tabular::write_csv(self, scorer, rows, out),

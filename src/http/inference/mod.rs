@@ -135,12 +135,12 @@ async fn readiness(service: Shared, reference: String) -> Reply<Json<ModelReady>
 }
 
 async fn inference(service: Shared, reference: String, headers: HeaderMap, body: Body) -> Reply<Response> {
-    let bytes = body::bytes(&service, body, request::BYTES).await?;
+    let allowance = service.admission.pass().allowance();
+    let bytes = body::bytes(&service, body, request::BYTES, &allowance).await?;
     let (version, served) = service.model(&reference).await?;
     let is_quick = bytes.len() * served.model.classes.len() < 1 << 17 && !headers.contains_key("content-encoding");
-    let answer =
-        move |service: &Service| request::answer(&served.model, &version.row, &headers, bytes, &service.admission);
-    Ok(if is_quick { answer(&service) } else { service.blocking(answer).await }?)
+    let answer = move || request::answer(&served.model, &version.row, &headers, bytes, &allowance);
+    Ok(if is_quick { answer() } else { service.blocking(|_| answer()).await }?)
 }
 
 /// Declares a route twice: for a model's default version, and for a version or alias.

@@ -13,8 +13,8 @@ use super::tensor::{Datatype, Matrix, Tensor, TensorInfo, encode, parameter};
 use crate::error::{Code, Result, bail, ensure, listed, quoted};
 use crate::http::body::parsed_size;
 use crate::http::reply;
+use crate::memory::Allowance;
 use crate::model::{LabelType, Model, Rows, Scorer, Wish};
-use crate::service::{Admission, Pass};
 use crate::store::VersionRow;
 use crate::table::{Batch, Column};
 
@@ -65,7 +65,7 @@ pub fn outputs(model: &Model) -> Vec<TensorInfo> {
     [TensorInfo::new("predict", label, 1)].into_iter().chain(chances).collect()
 }
 
-fn decompressed(headers: &HeaderMap, body: Bytes, mut grant: impl FnMut(usize) -> Result<()>) -> Result<Bytes> {
+fn decompressed(headers: &HeaderMap, body: Bytes, allowance: &Allowance) -> Result<Bytes> {
     let mut decoder: Box<dyn Read> = match headers.get(header::CONTENT_ENCODING).map(|encoding| encoding.as_bytes()) {
         None | Some(b"identity") => return Ok(body),
         Some(b"gzip") => Box::new(flate2::read::MultiGzDecoder::new(&body[..])),
@@ -76,7 +76,7 @@ fn decompressed(headers: &HeaderMap, body: Bytes, mut grant: impl FnMut(usize) -
         (Vec::new(), |error| Code::MalformedRequest.because(format!("the body cannot be decompressed: {error}")));
     while let more @ 1.. = decoder.by_ref().take(1 << 20).read_to_end(&mut plain).map_err(damaged)? {
         ensure!(plain.len() <= BYTES, LimitExceeded, "the body decompresses to over {BYTES} bytes; use /predict");
-        grant(2 * more)?;
+        allowance.take(2 * more as u64)?;
     }
     Ok(plain.into())
 }
@@ -128,19 +128,14 @@ pub fn answer(
     version: &VersionRow,
     headers: &HeaderMap,
     body: Bytes,
-    admission: &Admission,
+    allowance: &Allowance,
 ) -> Result<Response> {
-    let (mut pass, mut granted) = (Pass::default(), 0);
-    let mut grant = |more| {
-        granted += more;
-        admission.grant_memory(&mut pass, granted)
-    };
-    let body = decompressed(headers, body, &mut grant)?;
+    let body = decompressed(headers, body, allowance)?;
     let json_length = headers.get(JSON_LENGTH).map_or(Some(body.len()), |length| length.to_str().ok()?.parse().ok());
     let Some((json, binary)) = json_length.and_then(|length| body.split_at_checked(length)) else {
         bail!(MalformedRequest, "Inference-Header-Content-Length must be a length within the body")
     };
-    grant(parsed_size(json) + BINARY_BYTE * binary.len())?;
+    allowance.take(parsed_size(json) + (BINARY_BYTE * binary.len()) as u64)?;
     let request: Inference = serde_json::from_slice(json)
         .map_err(|error| Code::MalformedRequest.because(format!("the request is not valid: {error}")))?;
     let (names, batch) = columns(model, &request.inputs, binary)?;
@@ -149,7 +144,7 @@ pub fn answer(
         LimitExceeded,
         "the reply would be too large to hold in memory; use /predict"
     );
-    grant(REPLY_VALUE * batch.rows * (model.classes.len() + 2))?;
+    allowance.take((REPLY_VALUE * batch.rows * (model.classes.len() + 2)) as u64)?;
     let (mut labels, mut chances, is_text) =
         (Vec::new(), vec![0.0; batch.rows * model.classes.len()], model.tensor_label_type() == LabelType::Text);
     let doubts = Scorer::new(model, &Wish::default()).run(Rows::Batch(&names, &batch), Ok, |scored| {

@@ -1,5 +1,7 @@
 -- 1 once the place for files has been marked as this database's.
 ALTER TABLE folder ADD COLUMN marked BIGINT NOT NULL DEFAULT 0;
+-- 1 while a backup or a restore is filling the database, and if that broke off.
+ALTER TABLE folder ADD COLUMN filling BIGINT NOT NULL DEFAULT 0;
 
 -- The estimate, in bytes.
 ALTER TABLE jobs ADD COLUMN memory BIGINT NOT NULL DEFAULT 0;

@@ -19,8 +19,8 @@ function failure(status, problem) {
   return Object.assign(new Error(problem?.detail ?? `the server answered ${status}`), { status, code: problem?.code });
 }
 
-async function request(method, route, { body, signal } = {}) {
-  const options = { method, signal, headers: credentials(), body: JSON.stringify(body) };
+async function request(method, route, { body, signal, accept = "*/*" } = {}) {
+  const options = { method, signal, headers: { accept, ...credentials() }, body: body instanceof Blob ? body : JSON.stringify(body) };
   const reply = await fetch(new URL(route, ROOT), options).catch(() => Promise.reject(unreachable()));
   if (!reply.ok) throw failure(reply.status, await reply.json().catch(() => null));
   return reply;
@@ -31,6 +31,12 @@ export const post = async (route, body) => (await request("POST", route, { body 
 export const put = (route, body) => request("PUT", route, { body });
 export const remove = (route) => request("DELETE", route);
 export const blob = async (route) => (await request("GET", route)).blob();
+
+/** Scores a file into CSV. */
+export async function score(route, file) {
+  const reply = await request("POST", route, { body: file, accept: "text/csv" });
+  return { scores: await reply.blob(), warnings: JSON.parse(reply.headers.get("linclass-warnings") ?? "[]") };
+}
 
 /** Unlike fetch, XMLHttpRequest says how much has been sent. */
 export function upload(file, options, onProgress) {
@@ -57,6 +63,6 @@ export async function* events(route, signal) {
 
 /** The command that makes the same POST. */
 export function curl(route, body) {
-  const authorization = key.get() ? '-H "Authorization: Bearer $LINCLASS_API_KEY" ' : "";
+  const authorization = key.get() ? '-H "Authorization: Bearer $API_KEY" ' : "";
   return `curl ${authorization}${quoted(new URL(route, ROOT).href)} \\\n  -d ${quoted(JSON.stringify(body))}`;
 }

@@ -10,7 +10,7 @@ function scale({ log, domain, whole }, values, start, end) {
   const spread = (value) => (log ? Math.log10(value) : value);
   const extreme = (pick) => values.map(spread).reduce((a, b) => pick(a, b));
   let [low, high] = domain ?? [extreme(Math.min), extreme(Math.max)];
-  const slack = domain ? 0 : (high - low) * 0.05 || (log || whole ? 1 : Math.abs(high) * 0.05 || 1);
+  const slack = domain ? 0 : Math.max((high - low) * 0.05, log || whole ? 0 : Math.abs(high) * 0.002) || 1;
   [low, high] = [low - slack, high + slack];
   if (log && Math.floor(high) <= Math.ceil(low)) [low, high] = [Math.floor(low), Math.ceil(high)];
   const power = 10 ** Math.floor(Math.log10((high - low) / 5));
@@ -56,7 +56,7 @@ export function lineChart({ x, y, series, marked, width = 360, height = 270 }) {
 export const costCurve = (name, points) =>
   lineChart({ x: { name, whole: name === "Iteration" }, y: { name: "Cost" }, series: [{ points, dots: points.length < 40 }], ...halfPage() });
 
-export const fitCurve = ({ history }) => history.length > 1 && costCurve("Iteration", history.map((cost, at) => [at + 1, cost]));
+export const fitCurve = ({ history }) => history.length > 2 && costCurve("Iteration", history.map((cost, at) => [at + 1, cost]));
 
 /** Each item is `{name, size, text}`. If any size is negative, the bars grow both ways from the middle. */
 export function bars(items, full = Math.max(...items.map(({ size }) => Math.abs(size)))) {

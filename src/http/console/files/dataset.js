@@ -3,7 +3,7 @@
 import * as api from "./api.js";
 import { bars, histogram } from "./charts.js";
 import { h } from "./dom.js";
-import { bytes, clipped, count, number, percent, plural, when } from "./format.js";
+import { bytes, clipped, count, datasetName, number, percent, plural, when } from "./format.js";
 import { badge, card, deleteButton, heading, later, pagedTable, table, warnings } from "./parts.js";
 
 const COLUMNS_A_PAGE = 50;
@@ -44,9 +44,9 @@ async function firstRows({ id, columns }) {
 
 export async function datasetPage(id) {
   const [dataset, status] = [await api.get(api.path`datasets/${id}`), h("div")];
-  const { name, rows, dialect, created_at } = dataset;
+  const { rows, dialect, created_at } = dataset;
   return [
-    heading(name || id, {
+    heading(datasetName(dataset), {
       trail: { href: "#/datasets", name: "Datasets" },
       facts: [plural(rows, "row"), plural(dataset.columns.length, "column"), `read as ${dialect.format}`, bytes(dataset.bytes), when(created_at)],
       actions: [

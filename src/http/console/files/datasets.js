@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import { fill, h } from "./dom.js";
-import { bytes, count, when } from "./format.js";
+import { bytes, count, datasetName, when } from "./format.js";
 import { field, heading, listing, problem, select } from "./parts.js";
 
 function readingOptions() {
@@ -54,11 +54,11 @@ function dropZone(signal) {
 
 export async function datasetsPage(signal) {
   const list = await listing("datasets", [
-    ["Name", ({ id, name }) => h("a", { href: `#/datasets/${id}` }, name || id), "name"],
+    ["Name", (dataset) => h("a", { href: `#/datasets/${dataset.id}` }, datasetName(dataset)), "name"],
     ["Rows", ({ rows }) => count(rows), "number"],
     ["Columns", ({ column_count }) => count(column_count), "number"],
-    ["Stored size", (dataset) => bytes(dataset.bytes), "number"],
-    ["Uploaded", ({ created_at }) => when(created_at), "faint"],
+    ["Stored size", (dataset) => bytes(dataset.bytes), "number aside"],
+    ["Uploaded", ({ created_at }) => when(created_at), "faint aside"],
     ["", ({ id }) => h("a", { href: `#/datasets/${id}/train` }, "Train"), "number"],
   ]);
   const facts = [list ? "Files to learn from" : "There are none yet. Upload a file, name the column to predict, and get a model."];

@@ -3,8 +3,8 @@
 import * as api from "./api.js";
 import { costCurve, fitCurve } from "./charts.js";
 import { fill, h } from "./dom.js";
-import { bytes, capitalised, count, duration, number, when } from "./format.js";
-import { attempt, badge, card, empty, heading, later, listing, message, problem, snippet } from "./parts.js";
+import { bytes, capitalised, count, duration, number, plural, when } from "./format.js";
+import { attempt, badge, card, empty, heading, later, listing, message, problem, snippet, trainAgain } from "./parts.js";
 
 const STAGES = ["waiting", "encoding", "validating", "fitting", "done"];
 const FAILURES = {
@@ -33,7 +33,7 @@ async function follow(job, signal, show) {
 }
 
 export async function jobsPage(signal) {
-  const live = new Map();
+  const [live, trouble] = [new Map(), h("div")];
   const cell = (content) => (job) => {
     const place = h("span", [content(job)]);
     if (!job.finished_at) live.set(place, { id: job.id, content });
@@ -43,12 +43,13 @@ export async function jobsPage(signal) {
     ["Job", ({ id, spec }) => h("a", { href: `#/jobs/${id}` }, `Predict ${spec.target}`), "name"],
     ["Status", cell(statusBadge)],
     ["Model", cell(({ model, spec }) => (model ? h("a", { href: api.path`#/models/${model}` }, model) : h("span.note", spec.model)))],
-    ["Posted", ({ created_at }) => when(created_at), "faint"],
+    ["Posted", ({ created_at }) => when(created_at), "faint aside"],
     ["Took", cell(({ started_at, finished_at }) => duration(started_at, finished_at)), "number"],
   ]);
   (async () => {
     while (list && (await pause(1), !signal.aborted)) {
-      const { items = [] } = live.size ? await api.get("jobs?limit=200").catch(() => ({})) : {};
+      const { items = [], error } = live.size ? await api.get("jobs?limit=200").catch((error) => ({ error })) : {};
+      if (!error || !trouble.firstChild) fill(trouble, error && problem(error, "This list may be out of date"));
       for (const [place, { id, content }] of live) {
         const job = items.find((job) => job.id === id);
         if (job) fill(place, content(job));
@@ -57,7 +58,7 @@ export async function jobsPage(signal) {
     }
   })();
   const start = h("a.button.primary", { href: "#/datasets" }, "Choose a dataset");
-  return [heading("Jobs", { facts: ["Each trains one version of a model"] }), list || empty("No jobs yet", "A job starts when you train a model.", start)];
+  return [heading("Jobs", { facts: ["Each trains one version of a model"] }), trouble, list || empty("No jobs yet", "A job starts when you train a model.", start)];
 }
 
 function stages({ status, progress: { stage } }) {
@@ -66,8 +67,8 @@ function stages({ status, progress: { stage } }) {
   return STAGES.map((name, at) => h("li", { class: state(at), "aria-current": state(at) === "now" && "step" }, capitalised(name)));
 }
 
-function outcome({ status, error, model, dataset }) {
-  const again = h("a.button", { href: `#/datasets/${dataset}/train` }, "Train again");
+function outcome({ status, error, model, spec }) {
+  const again = h("a.button", { href: trainAgain(spec) }, "Train again");
   if (status === "succeeded") return h("div.notice.good.row", h("strong", `${model} is ready`), h("a.button.primary", { href: api.path`#/models/${model}` }, "Open the model"));
   if (status === "failed") return h("div.notice.bad.row", { role: "alert" },
     h("div", h("strong", FAILURES[error.code] ?? "This data cannot be trained on as asked"), h("p", message(error.detail))), again);
@@ -77,14 +78,16 @@ function outcome({ status, error, model, dataset }) {
 export async function jobPage(id, signal) {
   const [first, opened, costs] = [await api.get(api.path`jobs/${id}`), performance.now(), []];
   const [label, took, steps, figures, curve, trouble] = [h("span", { role: "status" }), h("span"), h("ol.steps"), h("p.facts"), h("div"), h("div")];
-  const ending = h("div.stack");
+  const [ending, sawNote] = [h("div.stack"), h("p.note", "Each setting and fold is a fit of its own, so the cost jumps between them.")];
   const cancel = h("button.danger", { onclick: attempt(trouble, () => api.post(`jobs/${first.id}/cancel`)) }, "Cancel");
   const show = (job, error) => {
-    const { iteration, cost, gap } = job.progress;
+    const { stage, trials, iteration, cost, gap } = job.progress;
     if (label.textContent !== job.status) fill(label, statusBadge(job));
     fill(took, job.finished_at ? `took ${duration(job.started_at ?? job.finished_at, job.finished_at)}` : `attempt ${Math.max(job.attempts, 1)}`);
     fill(steps, stages(job));
-    fill(figures, cost != null && [`iteration ${count(iteration)}`, `cost ${cost.toPrecision(5)}`, gap != null && `gap to the minimum ${number(gap)}`].map((fact) => fact && h("span", fact)));
+    const fit = cost == null ? [] : [`iteration ${count(iteration)}`, `cost ${cost.toPrecision(5)}`, gap != null && gap < 1 && `gap to the minimum ${number(gap)}`];
+    fill(figures, [trials > 0 && `${plural(trials, "setting")} validated`, ...fit].map((fact) => fact && h("span", fact)));
+    sawNote.hidden = stage !== "validating";
     fill(trouble, error && problem(error, "Lost touch with the job; trying again"));
     fill(ending, outcome(job));
     steps.hidden = Boolean(job.finished_at) && !job.model;
@@ -104,6 +107,6 @@ export async function jobPage(id, signal) {
   return [
     heading(`Predict ${first.spec.target}`, { trail: { href: "#/jobs", name: "Jobs" }, badges: label, facts, actions: cancel }),
     trouble, ending, steps,
-    h("div.split", card("Cost", null, figures, curve), card("Spec", "As it was posted", snippet(JSON.stringify(first.spec, null, 2)))),
+    h("div.split", card("Cost", null, figures, curve, sawNote), card("Spec", "As it was posted", snippet(JSON.stringify(first.spec, null, 2)))),
   ];
 }

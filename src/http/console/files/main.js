@@ -13,8 +13,8 @@ const [main, forgetKey, root] = [document.querySelector("main"), document.queryS
 let leaving = new AbortController();
 
 /** `signal` is aborted when the user leaves the page. */
-async function page([section, id, part], signal) {
-  if (section === "datasets") return !id ? datasetsPage(signal) : part === "train" ? trainPage(id) : datasetPage(id);
+async function page([section, id, part, spec], signal) {
+  if (section === "datasets") return !id ? datasetsPage(signal) : part === "train" ? trainPage(id, JSON.parse(decodeURIComponent(spec ?? "{}"))) : datasetPage(id);
   if (section === "jobs") return id ? jobPage(decodeURIComponent(id), signal) : jobsPage(signal);
   if (section === "models") return id ? modelPage(decodeURIComponent(id), part) : modelsPage();
   return [heading("Not found"), empty("There is no such page", "Check the address.", h("a.button", { href: "#/" }, "Go to the datasets"))];
@@ -31,7 +31,7 @@ function keyPage(error) {
     h("h1", "Enter an API key"),
     h("p.note", "This server needs one. It is kept in this tab only, until you close it."),
     key.get() && problem(error.status === 401 ? new Error("the server does not know that key") : error),
-    field("API key", secret),
+    field("API key", secret, "The secret alone, without a scope such as read: before it"),
     h("button.primary", "Continue"));
 }
 

@@ -3,7 +3,7 @@
 import * as api from "./api.js";
 import { h } from "./dom.js";
 import { METRICS, count, plural, when, words } from "./format.js";
-import { badge, empty, heading, listing } from "./parts.js";
+import { badge, empty, fileButton, heading, listing } from "./parts.js";
 import { qualityTab } from "./quality.js";
 import { trialTab } from "./trial.js";
 import { versionsTab } from "./versions.js";
@@ -12,7 +12,7 @@ import { weightsTab } from "./weights.js";
 const TABS = new Map([
   ["quality", ["Quality", qualityTab]],
   ["weights", ["Weights", weightsTab]],
-  ["try", ["Try a row", trialTab]],
+  ["try", ["Try it", trialTab]],
   ["versions", ["Versions", versionsTab]],
 ]);
 
@@ -27,7 +27,12 @@ export async function modelsPage() {
     ["Trained", ({ created_at }) => when(created_at), "faint"],
   ]);
   const start = h("a.button.primary", { href: "#/datasets" }, "Choose a dataset");
-  return [heading("Models", { facts: ["With their figures on held-out rows"] }), list || empty("No models yet", "Upload a file and train one. It takes seconds.", start)];
+  const status = h("div");
+  const actions = fileButton("Import a model", status, async (file) => {
+    const { name, version } = await api.post("models/import", file);
+    location.hash = api.path`#/models/${name}@${version}`;
+  });
+  return [heading("Models", { facts: ["With their figures on held-out rows"], actions }), status, list || empty("No models yet", "Upload a file and train one. It takes seconds.", start)];
 }
 
 export async function modelPage(reference, tab) {

@@ -53,6 +53,21 @@ export function attempt(status, work) {
 
 export const reload = () => dispatchEvent(new HashChangeEvent("hashchange"));
 
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** Hands the file that is chosen to `work`. */
+export function fileButton(title, status, work) {
+  const chooser = h("input", { type: "file", onchange: attempt(status, () => work(chooser.files[0]).finally(() => (chooser.value = ""))) });
+  return h("label.button", title, chooser);
+}
+
+/** The address of the training form, filled in from a spec. */
+export const trainAgain = ({ dataset, ...spec }) => api.path`#/datasets/${dataset}/train/${JSON.stringify(spec, (_, value) => value ?? undefined)}`;
+
 export function deleteButton(what, route, status, afterwards) {
   const remove = () => confirm(`Delete ${what}? This cannot be undone.`) && api.remove(route).then(afterwards);
   return h("button.quiet.danger", { "aria-label": `Delete ${what}`, onclick: attempt(status, remove) }, "Delete");

@@ -1,10 +1,11 @@
-// A form to score one row, and why it got its label.
+// A form to score one row and see why it got its label, and a place to score or measure a file.
 
 import * as api from "./api.js";
 import { bars } from "./charts.js";
 import { fill, h } from "./dom.js";
-import { percent, signed } from "./format.js";
-import { attempt, card, field, problem, select, snippet, warnings } from "./parts.js";
+import { percent, plural, signed } from "./format.js";
+import { attempt, card, field, fileButton, problem, save, select, snippet, warnings } from "./parts.js";
+import { rule, tiles } from "./quality.js";
 
 /** With more inputs than this, the row is one JSON object. */
 const MOST_FIELDS = 60;
@@ -61,18 +62,34 @@ function image(row, { inputs, spec }) {
   return canvas;
 }
 
-function answer({ spec, classes }, reply, picture) {
+function answer(model, reply, picture) {
+  const { spec, classes } = model;
   const [{ label, probabilities = {}, contributions, base, remainder, score }] = reply.predictions;
   const chances = Object.entries(probabilities).sort((a, b) => b[1] - a[1]).map(([name, size]) => ({ name, size, text: percent(size) }));
   const reasons = contributions.map(({ feature, contribution }) => ({ name: feature, size: contribution }));
   const favoured = classes.length === 2 && spec.loss !== "softmax" ? spec.positive : label;
   return [
-    card("Answer", label == null && "The model is not sure enough, so it abstains.",
+    card("Answer", rule(model),
       h("div.row", h("p.big.answer", label == null ? "No label" : String(label)), picture), bars(chances, 1)),
     warnings(reply.warnings),
     card("Why", ["Bars to the right speak for ", favoured == null ? "its best guess" : h("strong", String(favoured)), "."], bars(reasons),
       h("p.note", `With a base of ${signed(base)} and ${signed(remainder)} from the rest, the score is ${signed(score)}.`)),
   ];
+}
+
+function fileCard({ route, spec }) {
+  const [result, keep] = [h("div.stack", { "aria-live": "polite" }), h("input", { placeholder: "Such as an id" })];
+  const score = async (file) => {
+    const reply = await api.score(`${route}/predict${keep.value && api.path`?keep=${keep.value}`}`, file);
+    save(reply.scores, "predictions.csv");
+    fill(result, h("p.note", `The predictions for ${file.name} were saved.`), warnings(reply.warnings));
+  };
+  const measure = async (file) => {
+    const reply = await api.post(`${route}/evaluate`, file);
+    fill(result, h("p.note", `On ${plural(reply.metrics.rows, "row")} of ${file.name}`), warnings(reply.warnings), tiles(reply.metrics, true));
+  };
+  return card("A whole file", ["To be measured on, it needs the column ", h("strong", spec.target), ". The file is not stored."],
+    h("div.actions.low", field("Columns to keep", keep), fileButton("Score a file", result, score), fileButton("Measure on a file", result, measure)), result);
 }
 
 export async function trialTab(model) {
@@ -91,11 +108,12 @@ export async function trialTab(model) {
   row.write({});
   // The dataset may be gone.
   const hasExamples = await loadExample(0).then(() => true, () => false);
-  await predict().catch((error) => fill(status, problem(error)));
+  if (hasExamples) await predict().catch((error) => fill(status, problem(error)));
+  else fill(result, card("Answer", "Fill in the row and press Predict. There is no example, since the training data is not here."));
   const another = attempt(status, () => loadExample(Math.floor(Math.random() * model.rows)).then(predict));
-  return h("div.split",
+  return [h("div.split",
     h("form.card.stack", { onsubmit: attempt(status, predict), oninput: () => fill(truth) }, row.element, status,
       h("div.actions", h("button.primary", "Predict"), hasExamples && h("button", { type: "button", onclick: another }, "Another example"), truth),
       h("details", h("summary", "The same with curl"), command)),
-    result);
+    result), fileCard(model)];
 }

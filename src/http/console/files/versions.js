@@ -2,8 +2,8 @@
 
 import * as api from "./api.js";
 import { fill, h } from "./dom.js";
-import { METRICS, count, signed, when } from "./format.js";
-import { attempt, badge, card, deleteButton, field, pagedTable, reload, select, table, warnings } from "./parts.js";
+import { METRICS, count, datasetName, percent, when } from "./format.js";
+import { attempt, badge, card, deleteButton, field, pagedTable, reload, save, select, table, warnings } from "./parts.js";
 
 const SHOWN_METRICS = Object.entries(METRICS).slice(0, 5);
 const EXPORTS = [
@@ -21,9 +21,9 @@ function versionsCard(model, first, load) {
   return card("Versions", "Each was validated on its own rows, so a small difference may be chance.", status, pagedTable([
     ["Version", link, "name"],
     ["Aliases", ({ aliases, version }) => Object.keys(aliases).filter((alias) => aliases[alias] === version).map((alias) => badge(alias, "accent"))],
-    ["Rows", ({ rows }) => count(rows), "number"],
-    ...SHOWN_METRICS.map(([key, { name, show }]) => [name, ({ validation }) => show(validation?.[key]), "number"]),
-    ["Trained", ({ created_at }) => when(created_at), "faint"],
+    ["Rows", ({ rows }) => count(rows), "number aside"],
+    ...SHOWN_METRICS.map(([key, { name, show }]) => [name, ({ validation }) => show(validation?.[key]), key === "accuracy" ? "number" : "number aside"]),
+    ["Trained", ({ created_at }) => when(created_at), "faint aside"],
     ["", remove, "number"],
   ], first, load));
 }
@@ -31,16 +31,16 @@ function versionsCard(model, first, load) {
 function comparisonCard({ name, version, reference }, versions, datasets) {
   const others = versions.filter((other) => other.version !== version).map((other) => `${name}@${other.version}`);
   const [rival, result] = [select({}, others), h("div.stack")];
-  const dataset = select({}, datasets.map(({ id, name, rows }) => [id, `${name || id} (${count(rows)} rows)`]));
+  const dataset = select({ required: true }, [["", "Choose…"], ...datasets.map((each) => [each.id, `${datasetName(each)} (${count(each.rows)} rows)`])]);
   const compare = async () => {
     const { models } = await api.post("models/compare", { models: [rival.value, reference], dataset: dataset.value });
     const { value, low, high } = models[1].difference;
     fill(result, warnings(models.flatMap(({ model, warnings }) => warnings.map(({ detail }) => ({ detail: `\`${model}\`: ${detail}` })))), table([
       ["Metric", ([, { name }]) => name],
       ...models.map(({ model, metrics }) => [model, ([key, { show }]) => show(metrics[key]), "number"]),
-      ["Difference", ([key]) => signed(value[key]), "number"],
-      ["95% interval", ([key]) => `${signed(low[key])} to ${signed(high[key])}`, "number"],
-    ], SHOWN_METRICS));
+      ["Difference", ([key, { show }]) => (value[key] > 0 ? "+" : "") + show(value[key]), "number"],
+      ["95% interval", ([key, { show }]) => low[key] != null && `${show(low[key])} to ${show(high[key])}`, "number"],
+    ], [...SHOWN_METRICS, ["precision", { name: "Precision", show: percent }], ["recall", { name: "Recall", show: percent }]]));
   };
   return others.length > 0 && datasets.length > 0 && card("Compare on the same rows", "Use a dataset that neither version was trained on.",
     h("form.actions", { onsubmit: attempt(result, compare) }, field("Against", rival), field("Dataset", dataset), h("button", "Compare")), result);
@@ -49,6 +49,10 @@ function comparisonCard({ name, version, reference }, versions, datasets) {
 function aliasCard({ name, version, reference }, aliases) {
   const [alias, status] = [h("input", { value: "production", required: true }), h("div")];
   const route = (alias) => api.path`models/${name}/aliases/${alias}`;
+  const point = () => {
+    const isAMove = aliases.some(([name, now]) => name === alias.value && now !== version);
+    return (!isAMove || confirm(`Move ${alias.value} to ${reference}? Its callers get that version at once.`)) && api.put(route(alias.value), { version }).then(reload);
+  };
   const columns = [
     ["Alias", ([alias]) => badge(alias, "accent")],
     ["Names", ([, version]) => `${name}@${version}`],
@@ -56,20 +60,15 @@ function aliasCard({ name, version, reference }, aliases) {
   ];
   return card("Aliases", ["A request for ", h("code", name), " gets ", h("code", "production"), " if it is set, and otherwise the newest version."],
     aliases.length > 0 && table(columns, aliases),
-    h("form.actions", { onsubmit: attempt(status, () => api.put(route(alias.value), { version }).then(reload)) },
+    h("form.actions", { onsubmit: attempt(status, point) },
       field("Alias", alias), h("button.primary", `Point it at ${reference}`)),
     status);
 }
 
 function exportCard({ name, version, route }) {
   const status = h("div");
-  const download = ([title, query, ending]) => h("button", {
-    onclick: attempt(status, async () => {
-      const href = URL.createObjectURL(await api.blob(`${route}/export?${query}`));
-      h("a", { href, download: `${name}-${version}.${ending}` }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
-    }),
-  }, title);
+  const download = ([title, query, ending]) =>
+    h("button", { onclick: attempt(status, async () => save(await api.blob(`${route}/export?${query}`), `${name}-${version}.${ending}`)) }, title);
   return card("Export", "With its preprocessing and its decision rule. Another linclass can import the JSON.", h("div.actions", EXPORTS.map(download)), status);
 }
 

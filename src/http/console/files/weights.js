@@ -26,12 +26,14 @@ function templateCard({ classes, spec, route }) {
     const [{ positive, negative }] = (await api.get(route + api.path`/templates?top=${SHOWN}&class=${chooser.value}`)).templates;
     const traits = [...positive, ...negative.toReversed()];
     if (!traits.length) return h("p.note", "Every weight of this class is zero.");
-    return bars(traits.map(({ feature, strength, weight }) => ({ name: feature, size: strength, text: signed(weight) })));
+    return bars(traits.map(({ feature, strength, weight }) => ({ name: feature, size: strength, text: signed(strength) + (weight === strength ? "" : ` (${signed(weight)})`) })));
   };
   const show = () => fill(place, later(load()));
   const chooser = select({ onchange: show }, classes.map(String), String(spec.positive));
   show();
-  return card("Strongest weights", "For the class and against it. A bar is the standardised weight, and its number is in the column's own units.",
+  return card("Strongest weights", [
+    "For the class and against it, standardised, and in brackets for one unit of the column.",
+    spec.bins > 0 && [" A name like ", h("code", "age@37"), " is the extra weight near that value."]],
     field("Class", chooser), place);
 }
 
@@ -52,7 +54,7 @@ function boundaryCard({ inputs, route }) {
   };
   const axes = ["x", "y"].map((name) => select({ name, onchange: show }, [["", "The strongest"], ...names.slice(0, 1000)]));
   show();
-  return card("Decision boundary", `Over two features, with the others at typical values${names.length > 20 ? ", so among this many it may show just one class" : ""}. The dots are training rows.`,
+  return card("Decision boundary", `Over two features, with the others at typical values${names.length > 20 ? ", so among this many it may show just one class" : ""}. Any dots are training rows.`,
     h("div.fields", field("Across", axes[0]), field("Up", axes[1])), place);
 }
 
