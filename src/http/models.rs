@@ -165,7 +165,7 @@ pub async fn export_model(
     Path(reference): Path<String>,
     Query(exporting, options): Query<Exporting, sql::Options>,
 ) -> Result<Response> {
-    let (version, served) = service.model(&reference).await?;
+    let (version, served, _memory) = service.model_to_show(&reference).await?;
     let format = exporting.format.unwrap_or_default();
     ensure!(
         format == ExportFormat::Sql || options == sql::Options::default(),

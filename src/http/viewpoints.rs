@@ -29,7 +29,7 @@ pub async fn weights(
     Path(reference): Path<String>,
     Query(query, _): Query<WeightsQuery>,
 ) -> Result<Response> {
-    let (_, served) = service.model(&reference).await?;
+    let (_, served, _memory) = service.model_to_show(&reference).await?;
     Ok(reply::spooled(&service, reply::JSON, move |_, out| {
         export::weights::write(&served.model, query.bias_trick == Some(true), out)
     })
@@ -66,7 +66,7 @@ pub async fn templates(
     Query(query, _): Query<TemplatesQuery>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let ((_, served), top) = (service.model(&reference).await?, query.top.unwrap_or(10));
+    let ((_, served, _memory), top) = (service.model_to_show(&reference).await?, query.top.unwrap_or(10));
     ensure!((1..=1000).contains(&top), InvalidQuery, "`top` must be from 1 to 1000");
     let classes: Vec<usize> = match query.class {
         Some(class) => vec![
@@ -103,7 +103,7 @@ pub async fn boundary(
     Path(reference): Path<String>,
     Query(query, _): Query<BoundaryQuery>,
 ) -> Result<Response> {
-    let (_, served) = service.model(&reference).await?;
+    let (_, served, _memory) = service.model_to_show(&reference).await?;
     let table = service.table(served.model.card.spec.dataset.as_deref().unwrap_or_default()).await.ok();
     let svg = service
         .blocking(move |_| {

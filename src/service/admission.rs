@@ -65,6 +65,12 @@ impl Admission {
         Arc::new(Pass { admission: self.clone(), is_upload: false.into(), wanted: 0.into(), taken: 0.into() })
     }
 
+    /// For work whose size is known at once. The memory is counted until the result is dropped.
+    pub fn reserve(self: &Arc<Self>, bytes: usize) -> Result<Allowance> {
+        let allowance = self.pass().allowance();
+        allowance.take(bytes as u64).map(|()| allowance)
+    }
+
     /// Leaves requests only what the running jobs do not need.
     pub fn set_aside_for_jobs(&self, bytes: u64) {
         self.taken_by_jobs.store(bytes, Relaxed);

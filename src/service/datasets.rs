@@ -17,6 +17,9 @@ use crate::model::{cell_value, number_value};
 use crate::store::{DatasetRow, Draft, Receipt, Shelf, Window, now};
 use crate::table::{Cell, ColumnInfo, Histogram, Kind, Table, file, time, truth};
 
+/// The bytes that a cell takes in a preview.
+const SHOWN_CELL: usize = 200;
+
 #[derive(Serialize, ToSchema)]
 pub struct Dataset {
     pub id: String,
@@ -188,13 +191,12 @@ impl Service {
     pub async fn preview(self: &Arc<Self>, id: &str, window: Window) -> Result<Page<Map<String, Value>>> {
         let start = seen(&window, "rows")?;
         let table = self.table(id).await?;
-        self.blocking(move |_| {
-            let cells = table
-                .columns
-                .iter()
-                .map(|column| if column.kind == Kind::Vector { column.width.unwrap_or(1) } else { 1 });
+        self.blocking(move |service| {
+            let width = |column: &ColumnInfo| if column.kind == Kind::Vector { column.width.unwrap_or(1) } else { 1 };
+            let cells: usize = table.columns.iter().map(width).sum();
             // A page of very wide rows is shorter than was asked for.
-            let end = table.rows().min(start + window.limit.min(1_000_000 / cells.sum::<usize>()).max(1));
+            let end = table.rows().min(start + window.limit.min(1_000_000 / cells).max(1));
+            let _memory = service.admission.reserve(SHOWN_CELL * cells * end.saturating_sub(start))?;
             let record = |row| {
                 let (batch, place) = table.locate(row)?;
                 Some(

@@ -19,6 +19,8 @@ use crate::train::{self, Task};
 
 /// How often a job that is waited for is read again, in case word of its change was lost.
 const RECHECK: Duration = Duration::from_secs(1);
+/// The bytes that a row takes while a job is checked.
+const CHECKED_ROW: usize = 32;
 
 #[derive(Clone, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct Job {
@@ -98,9 +100,11 @@ impl Service {
             (table, staged) = self.blocking(stage).await?;
         }
         let inputs = self.inputs(spec, table).await?;
-        let (memory, spec) = self
-            .blocking(|service| Ok((inputs.task(&service.limits)?.memory(service.job_threads), inputs.spec)))
-            .await?;
+        let check = |service: &Self| {
+            let _memory = service.admission.reserve(CHECKED_ROW * inputs.table.rows())?;
+            Ok((inputs.task(&service.limits)?.memory(service.job_threads), inputs.spec))
+        };
+        let (memory, spec) = self.blocking(check).await?;
         self.whole(move |service| async move {
             let queue = |upload| service.queue(spec, memory, upload, receipt);
             let row = match staged {

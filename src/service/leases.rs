@@ -1,6 +1,7 @@
 //! A job's life in the process that works on it: claimed, kept by renewing its lease, and released.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -68,8 +69,8 @@ impl Service {
         Ok(Some(running))
     }
 
-    /// Returns only when the job has ended or has been given to another worker.
-    pub async fn keep_lease(&self, running: &Running) {
+    /// Abandons the job if it has ended or has been given to another worker.
+    pub async fn keep_lease(&self, running: &Running) -> Infallible {
         let mut renewed = None::<(Instant, Progress)>;
         loop {
             tokio::time::sleep(HEARTBEAT).await;
@@ -79,7 +80,7 @@ impl Service {
             }) {
                 match self.store.renew_lease(&running.job, running.lease, &to_json(&progress)).await {
                     Ok(true) => renewed = Some((Instant::now(), progress)),
-                    Ok(false) => return,
+                    Ok(false) => running.abandon(),
                     // The work goes on through an outage. If the lease is lost meanwhile, its result is refused.
                     Err(_) => {}
                 }

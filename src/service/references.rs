@@ -9,6 +9,7 @@ use super::Service;
 use super::cache::Weighed;
 use crate::error::{Code, Result};
 use crate::export::answers::Spellings;
+use crate::memory::Allowance;
 use crate::model::{Model, file};
 use crate::store::{Found, Selector, Shelf, VersionRow, no_model};
 
@@ -83,6 +84,13 @@ impl Service {
             Some((served, version)) => Ok((version, served)),
             None => Box::pin(self.load(reference)).await,
         }
+    }
+
+    /// The same, with memory for copying its weights into another form.
+    pub async fn model_to_show(self: &Arc<Self>, reference: &str) -> Result<(Arc<Version>, Arc<Served>, Allowance)> {
+        let (version, served) = self.model(reference).await?;
+        let memory = self.admission.reserve(4 * served.model.bytes())?;
+        Ok((version, served, memory))
     }
 
     async fn load(self: &Arc<Self>, reference: &str) -> Result<(Arc<Version>, Arc<Served>)> {

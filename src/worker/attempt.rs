@@ -19,7 +19,10 @@ const LAST_CHANCE: Duration = Duration::from_secs(3);
 
 pub(super) async fn attend(service: &Arc<Service>, pool: &Arc<ThreadPool>, running: Arc<Running>, settings: Workers) {
     let (started, id) = (Instant::now(), &running.job.id);
-    let outcome = supervise(service, pool, &running, settings).await;
+    let outcome = tokio::select! {
+        outcome = supervise(service, pool, &running, settings) => outcome,
+        never = service.keep_lease(&running) => match never {},
+    };
     let status = loop {
         match service.release(&running, &outcome).await {
             Ok(status) => break status,
@@ -58,7 +61,6 @@ async fn supervise(
     let mut attempt = std::pin::pin!(attempt(service, pool.clone(), running));
     let reason = tokio::select! {
         outcome = &mut attempt => return outcome,
-        () = service.keep_lease(running) => abandoned(),
         () = service.stopping.cancelled() => abandoned(),
         () = sleep(Duration::from_secs(seconds.into())) => {
             Code::TimedOut.because(format!("the job was stopped at its limit of {seconds} s (--job-timeout-seconds)"))

@@ -55,6 +55,9 @@ pub(super) fn draw(
                 rect x=(WIDTH + 16) y=(20 * place) width="12" height="12" fill=(colour(class)) {}
                 text x=(WIDTH + 34) y=(20 * place + 11) { (class.map_or("(no answer)".to_owned(), |class| printable(model.classes.key(class)))) }
             }
+            @if listed.len() > LEGEND_ENTRIES {
+                text x=(WIDTH + 16) y=(20 * LEGEND_ENTRIES + 11) { "and " (listed.len() - LEGEND_ENTRIES) " more" }
+            }
         }
     }
 }

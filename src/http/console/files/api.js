@@ -10,17 +10,24 @@ export const key = {
 };
 
 /** A template tag that escapes each value. */
-export const path = (parts, ...values) => String.raw(parts, ...values.map((value) => encodeURIComponent(value).replaceAll("%40", "@")));
+export const path = (parts, ...values) =>
+  String.raw(parts, ...values.map((value) => encodeURIComponent(value).replaceAll("%40", "@")));
 
 const credentials = () => (key.get() ? { authorization: `Bearer ${key.get()}` } : {});
-const unreachable = () => Object.assign(new Error("linclass did not answer. Is it still running?"), { code: "unreachable" });
+const unreachable = () =>
+  Object.assign(new Error("linclass did not answer. Is it still running?"), { code: "unreachable" });
 
 function failure(status, problem) {
   return Object.assign(new Error(problem?.detail ?? `the server answered ${status}`), { status, code: problem?.code });
 }
 
 async function request(method, route, { body, signal, accept = "*/*" } = {}) {
-  const options = { method, signal, headers: { accept, ...credentials() }, body: body instanceof Blob ? body : JSON.stringify(body) };
+  const options = {
+    method,
+    signal,
+    headers: { accept, ...credentials() },
+    body: body instanceof Blob ? body : JSON.stringify(body),
+  };
   const reply = await fetch(new URL(route, ROOT), options).catch(() => Promise.reject(unreachable()));
   if (!reply.ok) throw failure(reply.status, await reply.json().catch(() => null));
   return reply;
@@ -45,7 +52,8 @@ export function upload(file, options, onProgress) {
     transfer.open("POST", new URL(`datasets?${new URLSearchParams({ name: file.name, ...options })}`, ROOT));
     Object.entries(credentials()).forEach((header) => transfer.setRequestHeader(...header));
     transfer.upload.onprogress = ({ loaded }) => onProgress(loaded);
-    transfer.onload = () => (transfer.status === 201 ? resolve(transfer.response) : reject(failure(transfer.status, transfer.response)));
+    transfer.onload = () =>
+      transfer.status === 201 ? resolve(transfer.response) : reject(failure(transfer.status, transfer.response));
     transfer.onerror = () => reject(unreachable());
     transfer.send(file);
   });
@@ -54,7 +62,7 @@ export function upload(file, options, onProgress) {
 /** The data of each server-sent event. EventSource could not send the key. */
 export async function* events(route, signal) {
   const reader = (await request("GET", route, { signal })).body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+  for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     yield* lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6)));

@@ -15,7 +15,8 @@ function distribution({ top, missing, spread, name }, rows) {
 }
 
 export function summary({ type, min, max, mean, distinct, width, spread }) {
-  if (type === "text") return spread && `about ${count(Math.ceil(spread.from))} to ${count(Math.floor(spread.to))} characters`;
+  if (type === "text")
+    return spread && `about ${count(Math.ceil(spread.from))} to ${count(Math.floor(spread.to))} characters`;
   if (type === "datetime" && min) return `${min.slice(0, 10)} to ${max.slice(0, 10)}`;
   if (min != null) return `${number(min)} to ${number(max)}, mean ${number(mean)}`;
   return distinct != null ? plural(distinct, "level") : width != null && plural(width, "position");
@@ -27,19 +28,31 @@ async function columns({ id, rows, columns }) {
     const withSpread = (column) => ({ ...column, spread: items.find((item) => item.column === column.name) });
     return { items: columns.slice(after, Number(after) + COLUMNS_A_PAGE).map(withSpread), next };
   };
-  return pagedTable([
-    ["Column", ({ name }) => name, "name"],
-    ["Type", ({ type }) => badge(type)],
-    ["Distribution", (column) => distribution(column, rows), "spread"],
-    ["Values", summary, "faint"],
-    ["Missing", ({ missing }) => (missing ? badge(`${count(missing)} (${percent(missing / rows)})`, "warning") : "0"), "number"],
-  ], await page(0), page);
+  return pagedTable(
+    [
+      ["Column", ({ name }) => name, "name"],
+      ["Type", ({ type }) => badge(type)],
+      ["Distribution", (column) => distribution(column, rows), "spread"],
+      ["Values", summary, "faint"],
+      [
+        "Missing",
+        ({ missing }) => (missing ? badge(`${count(missing)} (${percent(missing / rows)})`, "warning") : "0"),
+        "number",
+      ],
+    ],
+    await page(0),
+    page,
+  );
 }
 
 async function firstRows({ id, columns }) {
   const { items } = await api.get(`datasets/${id}/rows?limit=8`);
-  const cell = (value) => (value == null ? h("span.note", "–") : clipped(typeof value === "string" ? value : JSON.stringify(value), 110));
-  return table(columns.slice(0, COLUMNS_A_PAGE).map(({ name }) => [name, (row) => cell(row[name]), "unbroken"]), items);
+  const cell = (value) =>
+    value == null ? h("span.note", "–") : clipped(typeof value === "string" ? value : JSON.stringify(value), 110);
+  return table(
+    columns.slice(0, COLUMNS_A_PAGE).map(({ name }) => [name, (row) => cell(row[name]), "unbroken"]),
+    items,
+  );
 }
 
 export async function datasetPage(id) {
@@ -48,7 +61,13 @@ export async function datasetPage(id) {
   return [
     heading(datasetName(dataset), {
       trail: { href: "#/datasets", name: "Datasets" },
-      facts: [plural(rows, "row"), plural(dataset.columns.length, "column"), `read as ${dialect.format}`, bytes(dataset.bytes), when(created_at)],
+      facts: [
+        plural(rows, "row"),
+        plural(dataset.columns.length, "column"),
+        `read as ${dialect.format}`,
+        bytes(dataset.bytes),
+        when(created_at),
+      ],
       actions: [
         deleteButton("this dataset", `datasets/${id}`, status, () => (location.hash = "#/datasets")),
         h("a.button.primary", { href: `#/datasets/${id}/train` }, "Train a model"),

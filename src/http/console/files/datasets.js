@@ -7,13 +7,26 @@ import { field, heading, listing, problem, select } from "./parts.js";
 
 function readingOptions() {
   const choice = (title, name, choices) => field(title, select({ name }, [["", "Work it out"], ...choices]));
-  return h("form.fields", { onsubmit: (event) => event.preventDefault() },
+  return h(
+    "form.fields",
+    { onsubmit: (event) => event.preventDefault() },
     choice("Delimiter", "delimiter", ["comma", "semicolon", "tab", "bar", "space", "none"]),
-    choice("First row", "header", [["true", "Names"], ["false", "Data"]]),
-    choice("Decimal mark", "decimal", [[".", "1.5"], [",", "1,5"]]),
-    choice("Date order", "date_order", [["dmy", "Day first"], ["mdy", "Month first"], ["ymd", "Year first"]]),
+    choice("First row", "header", [
+      ["true", "Names"],
+      ["false", "Data"],
+    ]),
+    choice("Decimal mark", "decimal", [
+      [".", "1.5"],
+      [",", "1,5"],
+    ]),
+    choice("Date order", "date_order", [
+      ["dmy", "Day first"],
+      ["mdy", "Month first"],
+      ["ymd", "Year first"],
+    ]),
     field("Also missing", h("input", { name: "missing", placeholder: "NA,?" })),
-    field("Sheet", h("input", { name: "sheet", placeholder: "Name or number" })));
+    field("Sheet", h("input", { name: "sheet", placeholder: "Name or number" })),
+  );
 }
 
 function dropZone(signal) {
@@ -29,7 +42,11 @@ function dropZone(signal) {
       else meter.removeAttribute("value");
     };
     try {
-      const { id } = await api.upload(file, Object.fromEntries([...new FormData(options)].filter(([, value]) => value)), onProgress);
+      const { id } = await api.upload(
+        file,
+        Object.fromEntries([...new FormData(options)].filter(([, value]) => value)),
+        onProgress,
+      );
       if (!signal.aborted) location.hash = `#/datasets/${id}`;
     } catch (error) {
       fill(status, problem(error, `${file.name} was not stored`));
@@ -38,16 +55,23 @@ function dropZone(signal) {
     chooser.value = "";
   };
   const chooser = h("input", { type: "file", onchange: () => send(chooser.files[0]) });
-  const zone = h("label.drop", chooser,
+  const zone = h(
+    "label.drop",
+    chooser,
     h("strong", "Drop a file here, or ", h("u", "choose one")),
-    h("span.note", "CSV, Excel, JSON, Parquet, Arrow, NumPy or LIBSVM, with a column for what you want to predict"));
+    h("span.note", "CSV, Excel, JSON, Parquet, Arrow, NumPy or LIBSVM, with a column for what you want to predict"),
+  );
   // A file that misses the zone would otherwise be opened by the browser.
   for (const type of ["dragover", "dragleave", "drop"]) {
-    addEventListener(type, (event) => {
-      event.preventDefault();
-      zone.classList.toggle("over", type === "dragover");
-      if (type === "drop") send(event.dataTransfer.files[0]);
-    }, { signal });
+    addEventListener(
+      type,
+      (event) => {
+        event.preventDefault();
+        zone.classList.toggle("over", type === "dragover");
+        if (type === "drop") send(event.dataTransfer.files[0]);
+      },
+      { signal },
+    );
   }
   return h("div.stack", zone, status, folded);
 }
@@ -61,6 +85,8 @@ export async function datasetsPage(signal) {
     ["Uploaded", ({ created_at }) => when(created_at), "faint aside"],
     ["", ({ id }) => h("a", { href: `#/datasets/${id}/train` }, "Train"), "number"],
   ]);
-  const facts = [list ? "Files to learn from" : "There are none yet. Upload a file, name the column to predict, and get a model."];
+  const facts = [
+    list ? "Files to learn from" : "There are none yet. Upload a file, name the column to predict, and get a model.",
+  ];
   return [heading("Datasets", { facts }), dropZone(signal), list];
 }

@@ -4,7 +4,19 @@ import * as api from "./api.js";
 import { costCurve, fitCurve } from "./charts.js";
 import { fill, h } from "./dom.js";
 import { bytes, capitalised, count, duration, number, plural, when } from "./format.js";
-import { attempt, badge, card, empty, heading, later, listing, message, problem, snippet, trainAgain } from "./parts.js";
+import {
+  attempt,
+  badge,
+  card,
+  empty,
+  heading,
+  later,
+  listing,
+  message,
+  problem,
+  snippet,
+  trainAgain,
+} from "./parts.js";
 
 const STAGES = ["waiting", "encoding", "validating", "fitting", "done"];
 const FAILURES = {
@@ -42,7 +54,12 @@ export async function jobsPage(signal) {
   const list = await listing("jobs", [
     ["Job", ({ id, spec }) => h("a", { href: `#/jobs/${id}` }, `Predict ${spec.target}`), "name"],
     ["Status", cell(statusBadge)],
-    ["Model", cell(({ model, spec }) => (model ? h("a", { href: api.path`#/models/${model}` }, model) : h("span.note", spec.model)))],
+    [
+      "Model",
+      cell(({ model, spec }) =>
+        model ? h("a", { href: api.path`#/models/${model}` }, model) : h("span.note", spec.model),
+      ),
+    ],
     ["Posted", ({ created_at }) => when(created_at), "faint aside"],
     ["Took", cell(({ started_at, finished_at }) => duration(started_at, finished_at)), "number"],
   ]);
@@ -58,35 +75,85 @@ export async function jobsPage(signal) {
     }
   })();
   const start = h("a.button.primary", { href: "#/datasets" }, "Choose a dataset");
-  return [heading("Jobs", { facts: ["Each trains one version of a model"] }), trouble, list || empty("No jobs yet", "A job starts when you train a model.", start)];
+  return [
+    heading("Jobs", { facts: ["Each trains one version of a model"] }),
+    trouble,
+    list || empty("No jobs yet", "A job starts when you train a model.", start),
+  ];
 }
 
 function stages({ status, progress: { stage } }) {
   const reached = STAGES.indexOf(stage);
-  const state = (at) => (at < reached || status === "succeeded" ? "past" : at === reached && ["queued", "running"].includes(status) ? "now" : null);
-  return STAGES.map((name, at) => h("li", { class: state(at), "aria-current": state(at) === "now" && "step" }, capitalised(name)));
+  const state = (at) =>
+    at < reached || status === "succeeded"
+      ? "past"
+      : at === reached && ["queued", "running"].includes(status)
+        ? "now"
+        : null;
+  return STAGES.map((name, at) =>
+    h("li", { class: state(at), "aria-current": state(at) === "now" && "step" }, capitalised(name)),
+  );
 }
 
 function outcome({ status, error, model, spec }) {
   const again = h("a.button", { href: trainAgain(spec) }, "Train again");
-  if (status === "succeeded") return h("div.notice.good.row", h("strong", `${model} is ready`), h("a.button.primary", { href: api.path`#/models/${model}` }, "Open the model"));
-  if (status === "failed") return h("div.notice.bad.row", { role: "alert" },
-    h("div", h("strong", FAILURES[error.code] ?? "This data cannot be trained on as asked"), h("p", message(error.detail))), again);
+  if (status === "succeeded")
+    return h(
+      "div.notice.good.row",
+      h("strong", `${model} is ready`),
+      h("a.button.primary", { href: api.path`#/models/${model}` }, "Open the model"),
+    );
+  if (status === "failed")
+    return h(
+      "div.notice.bad.row",
+      { role: "alert" },
+      h(
+        "div",
+        h("strong", FAILURES[error.code] ?? "This data cannot be trained on as asked"),
+        h("p", message(error.detail)),
+      ),
+      again,
+    );
   return status === "cancelled" && h("div.notice.row", h("strong", "It was cancelled, and made no model"), again);
 }
 
 export async function jobPage(id, signal) {
   const [first, opened, costs] = [await api.get(api.path`jobs/${id}`), performance.now(), []];
-  const [label, took, steps, figures, curve, trouble] = [h("span", { role: "status" }), h("span"), h("ol.steps"), h("p.facts"), h("div"), h("div")];
-  const [ending, sawNote] = [h("div.stack"), h("p.note", "Each setting and fold is a fit of its own, so the cost jumps between them.")];
+  const [label, took, steps, figures, curve, trouble] = [
+    h("span", { role: "status" }),
+    h("span"),
+    h("ol.steps"),
+    h("p.facts"),
+    h("div"),
+    h("div"),
+  ];
+  const [ending, sawNote] = [
+    h("div.stack"),
+    h("p.note", "Each setting and fold is a fit of its own, so the cost jumps between them."),
+  ];
   const cancel = h("button.danger", { onclick: attempt(trouble, () => api.post(`jobs/${first.id}/cancel`)) }, "Cancel");
   const show = (job, error) => {
     const { stage, trials, iteration, cost, gap } = job.progress;
     if (label.textContent !== job.status) fill(label, statusBadge(job));
-    fill(took, job.finished_at ? `took ${duration(job.started_at ?? job.finished_at, job.finished_at)}` : `attempt ${Math.max(job.attempts, 1)}`);
+    fill(
+      took,
+      job.finished_at
+        ? `took ${duration(job.started_at ?? job.finished_at, job.finished_at)}`
+        : `attempt ${Math.max(job.attempts, 1)}`,
+    );
     fill(steps, stages(job));
-    const fit = cost == null ? [] : [`iteration ${count(iteration)}`, `cost ${cost.toPrecision(5)}`, gap != null && gap < 1 && `gap to the minimum ${number(gap)}`];
-    fill(figures, [trials > 0 && `${plural(trials, "setting")} validated`, ...fit].map((fact) => fact && h("span", fact)));
+    const fit =
+      cost == null
+        ? []
+        : [
+            `iteration ${count(iteration)}`,
+            `cost ${cost.toPrecision(5)}`,
+            gap != null && gap < 1 && `gap to the minimum ${number(gap)}`,
+          ];
+    fill(
+      figures,
+      [trials > 0 && `${plural(trials, "setting")} validated`, ...fit].map((fact) => fact && h("span", fact)),
+    );
     sawNote.hidden = stage !== "validating";
     fill(trouble, error && problem(error, "Lost touch with the job; trying again"));
     fill(ending, outcome(job));
@@ -96,17 +163,45 @@ export async function jobPage(id, signal) {
     // A long job keeps every other point, so that drawing stays quick.
     if (costs.length > 600) costs.splice(0, Infinity, ...costs.filter((_, at) => at % 2));
     const seen = costs.length > 1 && costCurve("Seconds watched", costs);
-    const waiting = h("p.note", job.finished_at ? (job.model ? "The final fit needed too few steps for a curve." : "There is no curve to show.") : "The curve appears once a fit is under way.");
+    const waiting = h(
+      "p.note",
+      job.finished_at
+        ? job.model
+          ? "The final fit needed too few steps for a curve."
+          : "There is no curve to show."
+        : "The curve appears once a fit is under way.",
+    );
     // The model may have been deleted.
-    const final = job.model && api.get(api.path`models/${job.model}`).then(({ fit }) => fitCurve(fit), () => false);
+    const final =
+      job.model &&
+      api.get(api.path`models/${job.model}`).then(
+        ({ fit }) => fitCurve(fit),
+        () => false,
+      );
     fill(curve, final ? later(final.then((chart) => chart || seen || waiting)) : seen || waiting);
   };
   show(first);
   follow(first, signal, show);
-  const facts = [h("a", { href: `#/datasets/${first.dataset}` }, "Its dataset"), when(first.created_at), took, `about ${bytes(first.memory_bytes)} of memory`];
+  const facts = [
+    h("a", { href: `#/datasets/${first.dataset}` }, "Its dataset"),
+    when(first.created_at),
+    took,
+    `about ${bytes(first.memory_bytes)} of memory`,
+  ];
   return [
-    heading(`Predict ${first.spec.target}`, { trail: { href: "#/jobs", name: "Jobs" }, badges: label, facts, actions: cancel }),
-    trouble, ending, steps,
-    h("div.split", card("Cost", null, figures, curve, sawNote), card("Spec", "As it was posted", snippet(JSON.stringify(first.spec, null, 2)))),
+    heading(`Predict ${first.spec.target}`, {
+      trail: { href: "#/jobs", name: "Jobs" },
+      badges: label,
+      facts,
+      actions: cancel,
+    }),
+    trouble,
+    ending,
+    steps,
+    h(
+      "div.split",
+      card("Cost", null, figures, curve, sawNote),
+      card("Spec", "As it was posted", snippet(JSON.stringify(first.spec, null, 2))),
+    ),
   ];
 }

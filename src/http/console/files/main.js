@@ -9,15 +9,27 @@ import { modelPage, modelsPage } from "./models.js";
 import { empty, field, heading, problem, reload } from "./parts.js";
 import { trainPage } from "./train.js";
 
-const [main, forgetKey, root] = [document.querySelector("main"), document.querySelector("#forget-key"), document.documentElement];
+const [main, forgetKey, root] = [
+  document.querySelector("main"),
+  document.querySelector("#forget-key"),
+  document.documentElement,
+];
 let leaving = new AbortController();
 
 /** `signal` is aborted when the user leaves the page. */
 async function page([section, id, part, spec], signal) {
-  if (section === "datasets") return !id ? datasetsPage(signal) : part === "train" ? trainPage(id, JSON.parse(decodeURIComponent(spec ?? "{}"))) : datasetPage(id);
+  if (section === "datasets")
+    return !id
+      ? datasetsPage(signal)
+      : part === "train"
+        ? trainPage(id, JSON.parse(decodeURIComponent(spec ?? "{}")))
+        : datasetPage(id);
   if (section === "jobs") return id ? jobPage(decodeURIComponent(id), signal) : jobsPage(signal);
   if (section === "models") return id ? modelPage(decodeURIComponent(id), part) : modelsPage();
-  return [heading("Not found"), empty("There is no such page", "Check the address.", h("a.button", { href: "#/" }, "Go to the datasets"))];
+  return [
+    heading("Not found"),
+    empty("There is no such page", "Check the address.", h("a.button", { href: "#/" }, "Go to the datasets")),
+  ];
 }
 
 function keyPage(error) {
@@ -27,12 +39,15 @@ function keyPage(error) {
     key.set(secret.value.trim());
     reload();
   };
-  return h("form.card.narrow.stack", { onsubmit: submit },
+  return h(
+    "form.card.narrow.stack",
+    { onsubmit: submit },
     h("h1", "Enter an API key"),
     h("p.note", "This server needs one. It is kept in this tab only, until you close it."),
     key.get() && problem(error.status === 401 ? new Error("the server does not know that key") : error),
     field("API key", secret, "The secret alone, without a scope such as read: before it"),
-    h("button.primary", "Continue"));
+    h("button.primary", "Continue"),
+  );
 }
 
 function failurePage(error) {
@@ -45,7 +60,8 @@ async function show() {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
   const place = (location.hash.slice(2) || "datasets").split("/");
-  for (const link of document.querySelectorAll(".top nav a")) link.ariaCurrent = link.hash === `#/${place[0]}` ? "page" : null;
+  for (const link of document.querySelectorAll(".top nav a"))
+    link.ariaCurrent = link.hash === `#/${place[0]}` ? "page" : null;
   main.ariaBusy = "true";
   const content = await page(place, signal).catch(failurePage);
   if (signal.aborted) return;
@@ -53,13 +69,17 @@ async function show() {
   fill(main, content).ariaBusy = null;
   forgetKey.hidden = !key.get();
   document.title = `${main.querySelector("h1").textContent} · linclass`;
-  main.querySelector(wasOnTab ? ".tabs [aria-current]" : "[type=password], h1[tabindex]")?.focus({ preventScroll: true });
+  main
+    .querySelector(wasOnTab ? ".tabs [aria-current]" : "[type=password], h1[tabindex]")
+    ?.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
 root.style.colorScheme = localStorage.getItem("theme") ?? "";
 document.querySelector("#theme").addEventListener("click", () => {
-  const isDark = root.style.colorScheme ? root.style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = root.style.colorScheme
+    ? root.style.colorScheme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   localStorage.setItem("theme", (root.style.colorScheme = isDark ? "light" : "dark"));
 });
 forgetKey.addEventListener("click", () => {

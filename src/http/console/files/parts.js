@@ -5,12 +5,19 @@ import { fill, h } from "./dom.js";
 import { capitalised } from "./format.js";
 
 export function heading(title, { trail, badges, facts = [], actions } = {}) {
-  return h("div.heading",
-    h("div",
+  return h(
+    "div.heading",
+    h(
+      "div",
       trail && h("a.trail", { href: trail.href }, trail.name),
       h("div.title", h("h1", { tabindex: -1 }, title), badges),
-      h("p.facts", facts.filter(Boolean).map((fact) => h("span", fact)))),
-    h("div.actions", actions));
+      h(
+        "p.facts",
+        facts.filter(Boolean).map((fact) => h("span", fact)),
+      ),
+    ),
+    h("div.actions", actions),
+  );
 }
 
 export const card = (title, note, ...body) => h("section.card", h("h2", title), note && h("p.note", note), body);
@@ -18,13 +25,20 @@ export const badge = (text, kind = "plain") => h(`span.badge.${kind}`, text);
 export const empty = (title, advice, action) => h("div.card.empty", h("h2", title), h("p.note", advice), action);
 
 /** A message of the API's, in which backticks mark names. */
-export const message = (detail) => capitalised(detail).split("`").map((part, at) => (at % 2 ? h("code", part) : part));
-export const problem = (error, title) => h("div.notice.bad", { role: "alert" }, title && h("strong", title), h("p", message(error.message)));
+export const message = (detail) =>
+  capitalised(detail)
+    .split("`")
+    .map((part, at) => (at % 2 ? h("code", part) : part));
+export const problem = (error, title) =>
+  h("div.notice.bad", { role: "alert" }, title && h("strong", title), h("p", message(error.message)));
 
 export function warnings(list) {
   const items = list.map(({ detail }) => h("p", message(detail)));
   const more = items.splice(4);
-  return list.length > 0 && h("div.notice.warning", items, more.length > 0 && h("details", h("summary", `${more.length} more`), more));
+  return (
+    list.length > 0 &&
+    h("div.notice.warning", items, more.length > 0 && h("details", h("summary", `${more.length} more`), more))
+  );
 }
 
 /** A place that is filled when `content` arrives, or with why it did not. */
@@ -61,12 +75,16 @@ export function save(blob, name) {
 
 /** Hands the file that is chosen to `work`. */
 export function fileButton(title, status, work) {
-  const chooser = h("input", { type: "file", onchange: attempt(status, () => work(chooser.files[0]).finally(() => (chooser.value = ""))) });
+  const chooser = h("input", {
+    type: "file",
+    onchange: attempt(status, () => work(chooser.files[0]).finally(() => (chooser.value = ""))),
+  });
   return h("label.button", title, chooser);
 }
 
 /** The address of the training form, filled in from a spec. */
-export const trainAgain = ({ dataset, ...spec }) => api.path`#/datasets/${dataset}/train/${JSON.stringify(spec, (_, value) => value ?? undefined)}`;
+export const trainAgain = ({ dataset, ...spec }) =>
+  api.path`#/datasets/${dataset}/train/${JSON.stringify(spec, (_, value) => value ?? undefined)}`;
 
 export function deleteButton(what, route, status, afterwards) {
   const remove = () => confirm(`Delete ${what}? This cannot be undone.`) && api.remove(route).then(afterwards);
@@ -76,8 +94,18 @@ export function deleteButton(what, route, status, afterwards) {
 /** Each column is `[heading, item => content, class]`. */
 export function table(columns, items) {
   const body = h("tbody");
-  const head = h("thead", h("tr", columns.map(([name, , kind]) => h("th", { scope: "col", class: kind }, name))));
-  const row = (item) => h("tr", columns.map(([, content, kind]) => h("td", { class: kind }, [content(item)])));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      columns.map(([name, , kind]) => h("th", { scope: "col", class: kind }, name)),
+    ),
+  );
+  const row = (item) =>
+    h(
+      "tr",
+      columns.map(([, content, kind]) => h("td", { class: kind }, [content(item)])),
+    );
   const add = (more) => body.append(...more.map(row));
   add(items);
   return Object.assign(h("div.scroll", { tabindex: 0 }, h("table", head, body)), { add });
@@ -96,7 +124,10 @@ export function pagedTable(columns, { items, next }, load) {
 }
 
 export function longTable(columns, items, size) {
-  const page = (start) => ({ items: items.slice(start, start + size), next: start + size < items.length && start + size });
+  const page = (start) => ({
+    items: items.slice(start, start + size),
+    next: start + size < items.length && start + size,
+  });
   return pagedTable(columns, page(0), page);
 }
 
@@ -112,7 +143,11 @@ export const field = (name, control, hint) => h("label.field", h("span", name), 
 /** Each choice is a string, or `[value, text]`. */
 export function select(attributes, choices, chosen) {
   const option = ([value, text = value]) => h("option", { value, selected: value === chosen }, text);
-  return h("select", attributes, choices.map((choice) => option([choice].flat())));
+  return h(
+    "select",
+    attributes,
+    choices.map((choice) => option([choice].flat())),
+  );
 }
 
 export function snippet(text = "") {

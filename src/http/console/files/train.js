@@ -12,18 +12,65 @@ const SCALAR_TYPES = ["number", "category", "boolean", "text", "datetime"];
 function moreOptions(given) {
   const text = Object.keys(given).length ? JSON.stringify(given) : null;
   const share = (name) => h("input", { name, type: "number", min: 0, max: 1, step: "any", placeholder: "None" });
-  return h("details.card", { open: text != null }, h("summary", "More options"), h("div.fields",
-    field("Loss", select({ name: "loss" }, [["", "Logistic"], ["hinge", "Hinge"], ["squared_hinge", "Squared hinge"], ["square", "Square"]])),
-    field("Penalty", select({ name: "l1_ratio" }, [["", "L2"], ["0.5", "Elastic net"], ["1", "L1, for few features"]])),
-    field("Strength", h("input", { name: "strength", type: "number", min: 0, step: "any", placeholder: "Searched" })),
-    field("Class weights", select({ name: "class_weight" }, [["", "None"], ["balanced", "Balanced"]])),
-    field("Validation", select({ name: "validation" }, [["", "By size"], ["cv", "5 folds"], ["holdout", "Hold out a fifth"], ["none", "None"]])),
-    field("Positive class", h("input", { name: "positive", placeholder: "The last label" }), "Of two classes"),
-    field("Precision floor", share("min_precision"), "Of the positive class, such as 0.8"),
-    field("Abstain to reach", share("abstain"), "The share of answers that must be right"),
-    field("Image shape", h("input", { name: "image_shape", pattern: String.raw`\d+\D+\d+(\D+\d+)?`, placeholder: "None" }), "Such as 28 x 28")),
-  field("Any other fields, as JSON", h("textarea", { name: "more", rows: text ? 6 : 2, spellcheck: "false", placeholder: '{"weight": "amount"}' }, text),
-    "What is set above replaces the same field here"));
+  return h(
+    "details.card",
+    { open: text != null },
+    h("summary", "More options"),
+    h(
+      "div.fields",
+      field(
+        "Loss",
+        select({ name: "loss" }, [
+          ["", "Logistic"],
+          ["hinge", "Hinge"],
+          ["squared_hinge", "Squared hinge"],
+          ["square", "Square"],
+        ]),
+      ),
+      field(
+        "Penalty",
+        select({ name: "l1_ratio" }, [
+          ["", "L2"],
+          ["0.5", "Elastic net"],
+          ["1", "L1, for few features"],
+        ]),
+      ),
+      field("Strength", h("input", { name: "strength", type: "number", min: 0, step: "any", placeholder: "Searched" })),
+      field(
+        "Class weights",
+        select({ name: "class_weight" }, [
+          ["", "None"],
+          ["balanced", "Balanced"],
+        ]),
+      ),
+      field(
+        "Validation",
+        select({ name: "validation" }, [
+          ["", "By size"],
+          ["cv", "5 folds"],
+          ["holdout", "Hold out a fifth"],
+          ["none", "None"],
+        ]),
+      ),
+      field("Positive class", h("input", { name: "positive", placeholder: "The last label" }), "Of two classes"),
+      field("Precision floor", share("min_precision"), "Of the positive class, such as 0.8"),
+      field("Abstain to reach", share("abstain"), "The share of answers that must be right"),
+      field(
+        "Image shape",
+        h("input", { name: "image_shape", pattern: String.raw`\d+\D+\d+(\D+\d+)?`, placeholder: "None" }),
+        "Such as 28 x 28",
+      ),
+    ),
+    field(
+      "Any other fields, as JSON",
+      h(
+        "textarea",
+        { name: "more", rows: text ? 6 : 2, spellcheck: "false", placeholder: '{"weight": "amount"}' },
+        text,
+      ),
+      "What is set above replaces the same field here",
+    ),
+  );
 }
 
 /** Only what differs from the defaults. */
@@ -56,20 +103,32 @@ function spec(form, dataset, excluded, types) {
 }
 
 function columnTable(columns, excluded, types) {
-  const use = ({ name }) => h("input", {
-    type: "checkbox", checked: !excluded.has(name), "aria-label": `Allow ${name}`,
-    oninput: ({ target }) => (target.checked ? excluded.delete(name) : excluded.add(name)),
-  });
-  const retype = ({ name, type }) => select({
-    "aria-label": `Type of ${name}`,
-    oninput: ({ target }) => (target.value === type ? types.delete(name) : types.set(name, target.value)),
-  }, SCALAR_TYPES, types.get(name) ?? type);
-  return longTable([
-    ["Allow", use],
-    ["Column", ({ name }) => name, "name"],
-    ["Read as", (column) => (SCALAR_TYPES.includes(column.type) ? retype(column) : badge(column.type))],
-    ["Values", (column) => column.top?.map(({ value }) => value).join(", ") ?? summary(column), "faint clip aside"],
-  ], columns, 25);
+  const use = ({ name }) =>
+    h("input", {
+      type: "checkbox",
+      checked: !excluded.has(name),
+      "aria-label": `Allow ${name}`,
+      oninput: ({ target }) => (target.checked ? excluded.delete(name) : excluded.add(name)),
+    });
+  const retype = ({ name, type }) =>
+    select(
+      {
+        "aria-label": `Type of ${name}`,
+        oninput: ({ target }) => (target.value === type ? types.delete(name) : types.set(name, target.value)),
+      },
+      SCALAR_TYPES,
+      types.get(name) ?? type,
+    );
+  return longTable(
+    [
+      ["Allow", use],
+      ["Column", ({ name }) => name, "name"],
+      ["Read as", (column) => (SCALAR_TYPES.includes(column.type) ? retype(column) : badge(column.type))],
+      ["Values", (column) => column.top?.map(({ value }) => value).join(", ") ?? summary(column), "faint clip aside"],
+    ],
+    columns,
+    25,
+  );
 }
 
 export async function trainPage(id, { target, model, exclude, types: typed = {}, ...others }) {
@@ -92,17 +151,40 @@ export async function trainPage(id, { target, model, exclude, types: typed = {},
     history.replaceState(null, "", trainAgain(job.spec));
     location.hash = `#/jobs/${job.id}`;
   };
-  const form = h("form.split", { oninput: showCommand, onsubmit: attempt(status, train) },
-    h("div.stack",
-      h("div.card.stack",
-        h("div.fields.wide",
+  const form = h(
+    "form.split",
+    { oninput: showCommand, onsubmit: attempt(status, train) },
+    h(
+      "div.stack",
+      h(
+        "div.card.stack",
+        h(
+          "div.fields.wide",
           field("Column to predict", select({ name: "target", required: true }, [["", "Choose…"], ...targets], target)),
-          field("Model name", h("input", { name: "model", value: model ?? stem, placeholder: "Made up" }), "Training again adds a version")),
+          field(
+            "Model name",
+            h("input", { name: "model", value: model ?? stem, placeholder: "Made up" }),
+            "Training again adds a version",
+          ),
+        ),
         status,
-        h("div", h("button.primary", "Train"))),
+        h("div", h("button.primary", "Train")),
+      ),
       moreOptions(others),
-      card("The same with curl", null, command)),
-    card("Columns", "Even when allowed, the target, ids and constants are not learnt from.", columnTable(columns, excluded, types)));
+      card("The same with curl", null, command),
+    ),
+    card(
+      "Columns",
+      "Even when allowed, the target, ids and constants are not learnt from.",
+      columnTable(columns, excluded, types),
+    ),
+  );
   showCommand();
-  return [heading("Train a model", { trail: { href: `#/datasets/${id}`, name: datasetName(dataset) }, facts: [plural(rows, "row")] }), form];
+  return [
+    heading("Train a model", {
+      trail: { href: `#/datasets/${id}`, name: datasetName(dataset) },
+      facts: [plural(rows, "row")],
+    }),
+    form,
+  ];
 }
