@@ -3,8 +3,7 @@ ARG RUN_IMAGE=gcr.io/distroless/cc-debian12
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /build
-# Link-time optimisation takes minutes, and makes the binary smaller.
-ENV CARGO_PROFILE_RELEASE_LTO=true CARGO_PROFILE_RELEASE_STRIP=true
+ENV CARGO_PROFILE_RELEASE_STRIP=true
 # Dependencies get a layer of their own, which changes to the source do not disturb.
 COPY Cargo.toml Cargo.lock ./
 RUN mkdir src benches && echo 'fn main() {}' | tee src/main.rs > benches/pass.rs && cargo build --release --locked
