@@ -51,8 +51,11 @@ CASES: dict[str, tuple[Upload, dict[str, Any]]] = {
     "table, 5,000 rows": (table(lambda: orders(5_000)), {}),
     "table, 500,000 rows": (table(lambda: orders(500_000)), {}),
     "the same, fixed strength": (table(lambda: orders(500_000)), {"strength": 1e-4}),
-    "the same, 5 folds, hinge": (table(lambda: orders(200_000)), {"loss": "hinge", "validation": {"method": "cv"}}),
-    "the same, 100 classes": (table(lambda: orders(100_000)), {"target": "kind_8", "exclude": ["kind_9"]}),
+    "table, 200,000 rows, 5 folds, hinge": (
+        table(lambda: orders(200_000)),
+        {"loss": "hinge", "validation": {"method": "cv"}},
+    ),
+    "table, 100,000 rows, 100 classes": (table(lambda: orders(100_000)), {"target": "kind_8", "exclude": ["kind_9"]}),
     "dense 1,000,000 x 40": (dense(1_000_000, 40, 2), {}),
     "dense 30,000 x 600, 10 classes": (dense(30_000, 600, 10), {}),
     "dense 8,000 x 400, 70 classes": (dense(8_000, 400, 70), {}),

@@ -1,5 +1,6 @@
 //! One attempt at one job, from its claim to its release.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -58,7 +59,8 @@ async fn supervise(
         mebibytes(needed),
         mebibytes(budget)
     );
-    let mut attempt = std::pin::pin!(attempt(service, pool.clone(), running));
+    let attempt = AssertUnwindSafe(attempt(service, pool.clone(), running)).catch_unwind();
+    let mut attempt = std::pin::pin!(attempt.map(|outcome| outcome.unwrap_or_else(|_| Err(Error::panicked()))));
     let reason = tokio::select! {
         outcome = &mut attempt => return outcome,
         () = service.stopping.cancelled() => abandoned(),
@@ -80,7 +82,6 @@ async fn attempt(service: &Arc<Service>, pool: Arc<ThreadPool>, running: &Arc<Ru
         running.abandoned.run_until_cancelled(service.inputs(spec, None)).await.ok_or_else(abandoned)??;
     let name = inputs.spec.model.get_or_insert_with(|| format!("model-{}", &job.id[job.id.len() - 10..])).clone();
     let watched = running.clone();
-    // A panic comes back as this job's error.
     let train = move |service: &Service| {
         pool.install(|| inputs.task(&service.limits)?.train(&watched.control).map(Served::new))
     };

@@ -150,17 +150,22 @@ fn another_database_does_not_cost_the_files() {
 
 #[test]
 fn a_panic_fails_only_its_job() {
-    let mut server = Server::on(Backend::embedded(), &["--workers=0"]);
-    let dataset = server.upload(r#"[{"v": [1, 2], "y": "a"}, {"v": [2, 1], "y": "b"}]"#)["id"].clone();
-    let id = server.post("jobs", json!({"dataset": dataset, "target": "y"}).to_string()).expect(202)["id"].clone();
-    server.kill();
-    // No upload could be described as having more missing cells than rows.
-    tamper(&server, r#"UPDATE datasets SET description = replace(description, '"missing":0', '"missing":9')"#);
-    server.restart(&["--workers=1"]);
-    let error = &server.job_when(&id, |job| job["status"] == "failed")["error"];
-    assert!(error["code"] == "internal" && text(&error["detail"]).contains("panicked"), "{error}");
-    server.log_with("panicked");
-    server.train(two_classes(100, 1, 0.0), json!({}));
+    // An id that is too short to name a model after panics on the worker's task. More missing cells than rows panic on
+    // its threads, though only where overflow is checked.
+    let on_the_task = "UPDATE jobs SET id = 'short'";
+    let on_the_threads = r#"UPDATE datasets SET description = replace(description, '"missing":0', '"missing":9')"#;
+    for damage in [on_the_task].into_iter().chain(cfg!(debug_assertions).then_some(on_the_threads)) {
+        let mut server = Server::on(Backend::embedded(), &["--workers=0"]);
+        let dataset = server.upload(r#"[{"v": [1, 2], "y": "a"}, {"v": [2, 1], "y": "b"}]"#)["id"].clone();
+        server.post("jobs", json!({"dataset": dataset, "target": "y"}).to_string()).expect(202);
+        server.kill();
+        tamper(&server, damage);
+        server.restart(&["--workers=1"]);
+        let error = &server.job_when(&server.all("jobs")[0]["id"], |job| job["status"] == "failed")["error"];
+        assert!(error["code"] == "internal" && text(&error["detail"]).contains("panicked"), "{error}");
+        server.log_with("panicked");
+        server.train(two_classes(100, 1, 0.0), json!({}));
+    }
 }
 
 fn run(arguments: &[&str], folder: &std::path::Path, service: &Backend) -> Result<(), String> {
