@@ -39,7 +39,7 @@ fn ensure_exists(location: &Location) -> Result<()> {
 /// Writes a new data folder. The source is only read, and may be in use.
 pub async fn back_up(source: &Location, folder: &Path) -> Result<Copied> {
     ensure_exists(source)?;
-    let target = Store::open_as_it_is(&in_folder(folder)).await?;
+    let target = Store::open_to_fill(&in_folder(folder)).await?;
     target.fill(&Store::connect(source, target.folder.clone()).await?).await
 }
 
@@ -51,7 +51,7 @@ pub async fn restore(folder: &Path, target: &Location) -> Result<Copied> {
     let lock = File::open(folder.join("lock")).ok();
     let is_free = lock.as_ref().is_none_or(|lock| lock.try_lock_shared().is_ok());
     ensure!(is_free, Conflict, "{} is in use; stop the service first", folder.display());
-    let target = Store::open_as_it_is(target).await?;
+    let target = Store::open_to_fill(target).await?;
 
     // The database may be of an earlier format, so a copy of it is migrated.
     let copy = tempfile::tempdir_in(&target.folder.scratch)?;
@@ -60,13 +60,8 @@ pub async fn restore(folder: &Path, target: &Location) -> Result<Copied> {
     }
     let db = Database::sqlite(&copy.path().join("linclass.db"), target.folder.clone()).await?;
     db.migrate(&mut *db.pool.acquire().await?).await?;
-    target
-        .fill(&Store {
-            db,
-            blobs: Blobs::new(folder, None, target.folder.scratch.clone()),
-            folder: target.folder.clone(),
-        })
-        .await
+    let blobs = Blobs::new(folder, None, target.folder.scratch.clone());
+    target.fill(&Store { db, blobs, folder: target.folder.clone() }).await
 }
 
 pub(super) async fn ensure_whole(db: &mut AnyConnection) -> Result<()> {
@@ -76,17 +71,23 @@ pub(super) async fn ensure_whole(db: &mut AnyConnection) -> Result<()> {
 }
 
 impl Store {
-    /// The rows go in last and together, so a copy that breaks off can simply be run again.
-    async fn fill(&self, source: &Self) -> Result<Copied> {
+    /// From here until it has been filled, nothing else will use it.
+    async fn open_to_fill(location: &Location) -> Result<Self> {
+        let store = Self::open_as_it_is(location).await?;
         let used = sqlx::query(
             "SELECT id FROM datasets UNION ALL SELECT id FROM jobs UNION ALL SELECT name FROM models LIMIT 1",
         );
         ensure!(
-            used.fetch_optional(&self.db.pool).await?.is_none(),
+            used.fetch_optional(&store.db.pool).await?.is_none(),
             Conflict,
             "the destination already has datasets, jobs or models; it must be empty"
         );
-        sqlx::query("UPDATE folder SET filling = 1").execute(&self.db.pool).await?;
+        sqlx::query("UPDATE folder SET filling = 1").execute(&store.db.pool).await?;
+        Ok(store)
+    }
+
+    /// The rows go in last and together, so a copy that breaks off can simply be run again.
+    async fn fill(&self, source: &Self) -> Result<Copied> {
         let (tables, bytes) = self.copy_files(source).await?;
         let mut change = self.db.pool.begin_with(self.db.dialect.begin_alone).await?;
         for (table, row) in

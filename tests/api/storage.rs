@@ -184,6 +184,8 @@ fn a_backup_of_a_running_service_restores_everything() {
         let stored_rows = json!({"dataset": dataset}).to_string();
         (["datasets", "jobs", "models"].map(|list| server.all(list)), server.model("churn").predict_file(stored_rows))
     };
+    run(&["backup", "--storage-url=nowhere"], backup.path(), &server.backend).unwrap_err();
+    assert!(run(&["restore"], backup.path(), &place).unwrap_err().contains("has not finished"));
     run(&["backup"], backup.path(), &server.backend).unwrap();
     assert!(run(&["backup"], backup.path(), &server.backend).unwrap_err().contains("must be empty"));
     assert!(run(&["restore"], &backup.path().join("none"), &place).unwrap_err().contains("not a data folder"));
