@@ -117,8 +117,8 @@ fn finish(router: Router<Arc<Service>>, hint: &'static str, service: Arc<Service
         Code::MethodNotAllowed.because(format!("{} does not take {method}", quoted(uri.path())))
     };
     let gate = Arc::new(Gate::new(service.clone(), access));
-    let gated = move |route: Route| {
-        let (gate, mut route) = (gate.clone(), route);
+    let gated = move |mut route: Route| {
+        let gate = gate.clone();
         tower::service_fn(move |request| gate.clone().pass(request, &mut route))
     };
     router.fallback(no_route).method_not_allowed_fallback(no_method).layer(layer_fn(gated)).with_state(service)

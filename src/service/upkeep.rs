@@ -34,8 +34,11 @@ impl Service {
     }
 
     async fn tidy(&self) {
+        // A local folder was swept as it was opened.
+        let mut is_swept = !self.store.blobs.is_remote();
         loop {
-            if let Err(error) = self.store.drop_old_receipts().await.and(self.store.sweep(ORPHAN_AGE).await) {
+            let swept = if std::mem::take(&mut is_swept) { Ok(()) } else { self.store.sweep(ORPHAN_AGE).await };
+            if let Err(error) = self.store.drop_old_receipts().await.and(swept) {
                 tracing::warn!(%error, "could not tidy the store");
             }
             sleep(TIDY).await;
