@@ -6,7 +6,8 @@ use utoipa::ToSchema;
 use crate::error::{Code, Error};
 
 #[derive(Serialize, ToSchema)]
-pub struct Problem<'a> {
+#[schema(as = Problem)]
+pub struct ProblemDetails<'a> {
     /// Always `about:blank`; `code` tells problems apart.
     #[serde(rename = "type")]
     kind: &'static str,
@@ -17,7 +18,7 @@ pub struct Problem<'a> {
     detail: &'a str,
 }
 
-impl<'a> From<&'a Error> for Problem<'a> {
+impl<'a> From<&'a Error> for ProblemDetails<'a> {
     fn from(error: &'a Error) -> Self {
         let (status, title) = match error.code {
             Code::MalformedRequest => (400, "Bad Request"),
@@ -53,5 +54,5 @@ impl<'a> From<&'a Error> for Problem<'a> {
 }
 
 pub fn serialize_optional<S: Serializer>(error: &Option<Error>, json: S) -> Result<S::Ok, S::Error> {
-    error.as_ref().map(Problem::from).serialize(json)
+    error.as_ref().map(ProblemDetails::from).serialize(json)
 }

@@ -10,7 +10,7 @@ use linclass::export::answers::{Answers, Layout, Request, Spellings};
 use linclass::export::portable;
 use linclass::formats::{ReadOptions, Reader, Source, ingest, map_file};
 use linclass::limits::Limits;
-use linclass::model::{Model, Rows, Wish};
+use linclass::model::{Model, PredictOptions, Rows};
 use linclass::spec::{Spec, from_json};
 use linclass::table::{Table, file};
 use linclass::train::{Job, Task};
@@ -257,13 +257,18 @@ impl Predict {
     pub fn run(self) -> Result<()> {
         let (model, options) = (self.data.model(&self.model)?, self.data.options()?);
         let names = [model.input_names(), self.keep.clone()].concat();
-        let wish = Wish {
+        let predict_options = PredictOptions {
             absent_is_missing: self.absent_is_missing,
             keep: self.keep,
             explain: self.explain,
-            ..Wish::default()
+            ..PredictOptions::default()
         };
-        let request = Request { wish, layout: self.format, top_k: self.top_k.map(Into::into), scores: self.scores };
+        let request = Request {
+            options: predict_options,
+            layout: self.format,
+            top_k: self.top_k.map(Into::into),
+            scores: self.scores,
+        };
         let open = || Reader::open(source(&self.file)?, &options, &self.data.limits, Some(&names));
         let reader = open().map_err(|error| error.at(self.file.display()))?;
         let write = |mut out: &mut dyn Write| {

@@ -28,10 +28,12 @@ pub fn level_spellings(input: &Input) -> IndexMap<String, Option<u32>> {
     let known = variants
         .filter_map(|spelling| Some((input.levels.find(&spelling)?, spelling)))
         .map(|(level, spelling)| (spelling, Some(level)));
-    known.chain(input.reading.missing.iter().cloned().chain([String::new()]).map(|spelling| (spelling, None))).collect()
+    known
+        .chain(input.parse_options.missing.iter().cloned().chain([String::new()]).map(|spelling| (spelling, None)))
+        .collect()
 }
 
 /// The numbers that mean missing.
 pub fn sentinels(input: &Input) -> impl Iterator<Item = f64> {
-    input.reading.missing.iter().filter_map(|word| word.parse().ok()).filter(|number: &f64| number.is_finite())
+    input.parse_options.missing.iter().filter_map(|word| word.parse().ok()).filter(|number: &f64| number.is_finite())
 }

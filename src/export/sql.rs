@@ -17,7 +17,8 @@ const MOST_WEIGHTS: usize = 2_000_000;
 
 #[derive(Clone, Copy, PartialEq, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Dialect {
+#[schema(as = Dialect)]
+pub enum SqlDialect {
     #[serde(alias = "postgres")]
     Postgresql,
     Sqlite,
@@ -28,7 +29,7 @@ pub enum Dialect {
 pub struct Options {
     /// For SQL, needed only if the model reads a time.
     #[param(inline)]
-    pub dialect: Option<Dialect>,
+    pub dialect: Option<SqlDialect>,
     /// For SQL, the table or view to read. By default `input`.
     pub table: Option<String>,
     /// For SQL, columns to pass through, separated by commas.
@@ -115,7 +116,7 @@ pub fn query(model: &Model, options: &Options) -> Result<String> {
 }
 
 /// A column as a number (NULL if missing), or as the index of its level (NULL if unseen).
-fn read(input: &Input, dialect: Option<Dialect>) -> Result<String> {
+fn read(input: &Input, dialect: Option<SqlDialect>) -> Result<String> {
     // Unqualified, SQLite would take a name that it does not know for a string.
     let (column, name) = (format!("t.{}", identifier(&input.name)), quoted(&input.name));
     let text = format!("TRIM(CAST({column} AS TEXT))");
@@ -123,17 +124,17 @@ fn read(input: &Input, dialect: Option<Dialect>) -> Result<String> {
         (Kind::Number, _) => {
             let blanks: Vec<String> = ["", "NaN", "NA", "N/A", "n/a", "?", "-"]
                 .into_iter()
-                .chain(input.reading.strays.iter().chain(&input.reading.missing).map(String::as_str))
+                .chain(input.parse_options.strays.iter().chain(&input.parse_options.missing).map(String::as_str))
                 .map(string)
                 .collect();
             let value =
                 format!("CASE WHEN {text} NOT IN ({}) THEN CAST({column} AS DOUBLE PRECISION) END", blanks.join(", "));
             sentinels(input).fold(value, |value, sentinel| format!("NULLIF({value}, {})", number(sentinel)))
         }
-        (Kind::Datetime, Some(Dialect::Postgresql)) => {
+        (Kind::Datetime, Some(SqlDialect::Postgresql)) => {
             format!("CAST(EXTRACT(EPOCH FROM {column}) AS DOUBLE PRECISION)")
         }
-        (Kind::Datetime, Some(Dialect::Sqlite)) => format!("ROUND((JULIANDAY({column}) - 2440587.5) * 86400.0, 3)"),
+        (Kind::Datetime, Some(SqlDialect::Sqlite)) => format!("ROUND((JULIANDAY({column}) - 2440587.5) * 86400.0, 3)"),
         (Kind::Datetime, None) => bail!(
             Unsupported,
             "column {name} is a time, which each database reads in its own way; add `dialect=postgresql` or `dialect=sqlite`"
@@ -145,7 +146,7 @@ fn read(input: &Input, dialect: Option<Dialect>) -> Result<String> {
                 level.is_some()
                     && spelling.len() > 1
                     && **spelling == spelling.to_lowercase()
-                    && !input.reading.case_sensitive
+                    && !input.parse_options.case_sensitive
             };
             let in_any_case = case(
                 &format!("LOWER({text})"),
@@ -168,11 +169,11 @@ fn read(input: &Input, dialect: Option<Dialect>) -> Result<String> {
     })
 }
 
-fn combined_state(one_hot: &OneHot, dialect: Option<Dialect>) -> String {
+fn combined_state(one_hot: &OneHot, dialect: Option<SqlDialect>) -> String {
     let state = |factor: &Factor| {
         let x = format!("x{}", factor.input);
         let part = |postgresql: &str, sqlite: &str| match dialect {
-            Some(Dialect::Postgresql) => {
+            Some(SqlDialect::Postgresql) => {
                 format!("CAST(EXTRACT({postgresql} FROM TO_TIMESTAMP({x}) AT TIME ZONE 'UTC') AS INTEGER)")
             }
             _ => format!("CAST(STRFTIME('%{sqlite}', {x}, 'unixepoch') AS INTEGER)"),

@@ -20,18 +20,18 @@ pub fn describe_input(table: &Table, column: usize, kind: Kind, weights: &[f32])
     let mut input = Input {
         name: info.name.clone(),
         kind,
-        reading: info.reading.clone(),
+        parse_options: info.parse_options.clone(),
         levels: Levels::default(),
         width: info.width.unwrap_or(0),
     };
     let mut warning = None;
     match kind {
         Kind::Boolean | Kind::Category => {
-            input.levels = Levels::of(&Tally::of(table, column, Some(weights)), &input.reading)
+            input.levels = Levels::of(&Tally::of(table, column, Some(weights)), &input.parse_options)
         }
         Kind::Number | Kind::Datetime if kind != info.kind => {
-            let groups = Tally::of(table, column, Some(weights)).groups(&input.reading);
-            let is_stray = |word: &&String| input.read(Cell::Text(word), &input.reading).is_err();
+            let groups = Tally::of(table, column, Some(weights)).groups(&input.parse_options);
+            let is_stray = |word: &&String| input.read(Cell::Text(word), &input.parse_options).is_err();
             let strays: Vec<String> = groups
                 .iter()
                 .flat_map(|group| &group.spellings)
@@ -48,7 +48,7 @@ pub fn describe_input(table: &Table, column: usize, kind: Kind, weights: &[f32])
             ensure!(readable > 0 || strays.is_empty(), InvalidColumn, "`types`: {found}, and no {}", kind.name());
             warning =
                 (!strays.is_empty()).then(|| Warning::new("cells_missing", format!("{found}, which count as missing")));
-            input.reading.strays = strays.into_iter().take(100).collect();
+            input.parse_options.strays = strays.into_iter().take(100).collect();
         }
         Kind::Vector if kind != info.kind && info.kind.is_scalar() => {
             let first = table

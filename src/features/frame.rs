@@ -6,7 +6,7 @@ use std::ops::Range;
 use arrow_array::Array;
 use rayon::prelude::*;
 
-use super::input::{Held, Input, Value};
+use super::input::{Input, OwnedValue, Value};
 use crate::error::{Result, quoted};
 use crate::table::{Batch, Cell, Column, Kind, Table};
 
@@ -20,22 +20,24 @@ pub enum Series<'a> {
     Levels(Vec<u32>),
     /// Vectors or sparse rows that are used where they lie.
     Stored(&'a Column),
-    Other(Vec<Held<'a>>),
+    Other(Vec<OwnedValue<'a>>),
 }
 
 impl<'a> Series<'a> {
     /// A cell that is not the number or time that it should be counts as missing.
     fn new(input: &Input, column: &'a Column, rows: usize) -> Result<Self> {
-        let read = |cell| input.read(cell, &input.reading);
+        let read = |cell| input.read(cell, &input.parse_options);
         let cells = (0..rows).map(|row| column.cell(row));
         Ok(match (input.kind, column) {
             (Kind::Number, Column::Numbers(numbers)) if numbers.settled => Self::Numbers(numbers.values[..].into()),
             (Kind::Number | Kind::Datetime, _) => Self::Numbers(
-                cells.map(|cell| if let Ok(Held::Number(number)) = read(cell) { number } else { f64::NAN }).collect(),
+                cells
+                    .map(|cell| if let Ok(OwnedValue::Number(number)) = read(cell) { number } else { f64::NAN })
+                    .collect(),
             ),
             (Kind::Boolean | Kind::Category, _) => {
                 let (codes, names) = column.words(rows);
-                let level = |code| match input.levels.read(Cell::Text(names.value(code)), &input.reading) {
+                let level = |code| match input.levels.read(Cell::Text(names.value(code)), &input.parse_options) {
                     None => MISSING,
                     Some(level) => level.unwrap_or(UNSEEN),
                 };
@@ -52,7 +54,7 @@ impl<'a> Series<'a> {
     pub fn has_missing(&self) -> bool {
         match self {
             Self::Stored(Column::Vectors { present: Some(present), .. }) => present.null_count() > 0,
-            Self::Other(held) => held.iter().any(|held| matches!(held, Held::Missing)),
+            Self::Other(held) => held.iter().any(|held| matches!(held, OwnedValue::Missing)),
             _ => false,
         }
     }

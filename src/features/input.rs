@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Code, Result, bail, ensure, quoted};
-use crate::table::{Cell, Kind, Levels, Reading, number, parse_entries};
+use crate::table::{Cell, Kind, Levels, ParseOptions, number, parse_entries};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Input {
     pub name: String,
     pub kind: Kind,
-    pub reading: Reading,
+    #[serde(rename = "reading")]
+    pub parse_options: ParseOptions,
     /// Of a category or boolean.
     #[serde(default, skip_serializing_if = "Levels::is_empty")]
     pub levels: Levels,
@@ -35,7 +36,7 @@ pub enum Value<'a> {
 
 /// A [`Value`] that may own its contents.
 #[derive(Clone, Default)]
-pub enum Held<'a> {
+pub enum OwnedValue<'a> {
     #[default]
     Missing,
     Number(f64),
@@ -48,7 +49,7 @@ pub enum Held<'a> {
 
 type Entries<'a> = (Cow<'a, [u32]>, Cow<'a, [f32]>);
 
-impl Held<'_> {
+impl OwnedValue<'_> {
     #[inline(always)]
     pub fn value(&self) -> Value<'_> {
         match self {
@@ -63,16 +64,16 @@ impl Held<'_> {
     }
 
     #[inline(always)]
-    pub fn into_owned(self) -> Held<'static> {
+    pub fn into_owned(self) -> OwnedValue<'static> {
         match self {
-            Self::Missing => Held::Missing,
-            Self::Number(number) => Held::Number(number),
-            Self::Level(level) => Held::Level(level),
-            Self::Unseen(level) => Held::Unseen(level.into_owned().into()),
-            Self::Text(text) => Held::Text(text.into_owned().into()),
-            Self::Vector(vector) => Held::Vector(vector.into_owned().into()),
+            Self::Missing => OwnedValue::Missing,
+            Self::Number(number) => OwnedValue::Number(number),
+            Self::Level(level) => OwnedValue::Level(level),
+            Self::Unseen(level) => OwnedValue::Unseen(level.into_owned().into()),
+            Self::Text(text) => OwnedValue::Text(text.into_owned().into()),
+            Self::Vector(vector) => OwnedValue::Vector(vector.into_owned().into()),
             Self::Sparse(entries) => {
-                Held::Sparse(Box::new((entries.0.into_owned().into(), entries.1.into_owned().into())))
+                OwnedValue::Sparse(Box::new((entries.0.into_owned().into(), entries.1.into_owned().into())))
             }
         }
     }
@@ -81,42 +82,42 @@ impl Held<'_> {
 impl Input {
     /// What [`Self::read`] gives for the commonest cells, which need no parsing and cannot fail.
     #[inline(always)]
-    pub fn read_plain(&self, cell: Cell, reading: &Reading) -> Option<Held<'static>> {
+    pub fn read_plain(&self, cell: Cell, parse_options: &ParseOptions) -> Option<OwnedValue<'static>> {
         match cell {
-            _ if !reading.missing.is_empty() => None,
-            Cell::Text(text) if self.kind.has_levels() => self.levels.find_exactly(text).map(Held::Level),
-            Cell::Number(number, "") if self.kind == Kind::Number => Some(Held::Number(number)),
+            _ if !parse_options.missing.is_empty() => None,
+            Cell::Text(text) if self.kind.has_levels() => self.levels.find_exactly(text).map(OwnedValue::Level),
+            Cell::Number(number, "") if self.kind == Kind::Number => Some(OwnedValue::Number(number)),
             _ => None,
         }
     }
 
     /// `reading` is the input's own, unless a file has shown other conventions.
-    pub fn read<'a>(&self, cell: Cell<'a>, reading: &Reading) -> Result<Held<'a>> {
+    pub fn read<'a>(&self, cell: Cell<'a>, parse_options: &ParseOptions) -> Result<OwnedValue<'a>> {
         let number = |number: Option<f64>| match number {
-            Some(number) if number.is_nan() => Ok(Held::Missing),
-            Some(number) => Ok(Held::Number(number)),
-            None => Err(self.refusal(cell, reading)),
+            Some(number) if number.is_nan() => Ok(OwnedValue::Missing),
+            Some(number) => Ok(OwnedValue::Number(number)),
+            None => Err(self.refusal(cell, parse_options)),
         };
         match (self.kind, cell) {
-            (_, Cell::Missing) => Ok(Held::Missing),
-            (Kind::Number, _) => number(reading.number(cell)),
-            (Kind::Datetime, _) => number(reading.time(cell)),
+            (_, Cell::Missing) => Ok(OwnedValue::Missing),
+            (Kind::Number, _) => number(parse_options.number(cell)),
+            (Kind::Datetime, _) => number(parse_options.time(cell)),
             (Kind::Boolean | Kind::Category, Cell::Number(..) | Cell::Text(_)) => {
-                Ok(match self.levels.read(cell, reading) {
-                    None => Held::Missing,
-                    Some(Ok(level)) => Held::Level(level),
-                    Some(Err(spelling)) => Held::Unseen(spelling),
+                Ok(match self.levels.read(cell, parse_options) {
+                    None => OwnedValue::Missing,
+                    Some(Ok(level)) => OwnedValue::Level(level),
+                    Some(Err(spelling)) => OwnedValue::Unseen(spelling),
                 })
             }
-            _ => self.read_long(cell, reading),
+            _ => self.read_long(cell, parse_options),
         }
     }
 
-    fn read_long<'a>(&self, cell: Cell<'a>, reading: &Reading) -> Result<Held<'a>> {
+    fn read_long<'a>(&self, cell: Cell<'a>, parse_options: &ParseOptions) -> Result<OwnedValue<'a>> {
         let vector: Cow<[f32]> = match (self.kind, cell) {
-            (_, Cell::Vector([])) => return Ok(Held::Missing),
-            (_, Cell::Text(text)) if reading.is_missing(text.trim()) => return Ok(Held::Missing),
-            (Kind::Text, Cell::Number(..) | Cell::Text(_)) => return Ok(Held::Text(cell.spelling())),
+            (_, Cell::Vector([])) => return Ok(OwnedValue::Missing),
+            (_, Cell::Text(text)) if parse_options.is_missing(text.trim()) => return Ok(OwnedValue::Missing),
+            (Kind::Text, Cell::Number(..) | Cell::Text(_)) => return Ok(OwnedValue::Text(cell.spelling())),
             (Kind::Sparse, Cell::Sparse(indices, values)) => return sparse(indices.into(), values.into()),
             (Kind::Sparse, Cell::Text(text)) if text.contains(':') => {
                 let (mut indices, mut values) = Default::default();
@@ -139,9 +140,9 @@ impl Input {
             }
             (Kind::Vector | Kind::Sparse, Cell::Vector(vector)) => vector.into(),
             (Kind::Vector | Kind::Sparse, Cell::Text(text)) => {
-                number::vector(text).ok_or_else(|| self.refusal(cell, reading))?.into()
+                number::vector(text).ok_or_else(|| self.refusal(cell, parse_options))?.into()
             }
-            _ => return Err(self.refusal(cell, reading)),
+            _ => return Err(self.refusal(cell, parse_options)),
         };
         if self.kind == Kind::Sparse {
             return sparse((0..vector.len() as u32).collect(), vector);
@@ -153,17 +154,17 @@ impl Input {
             vector.len(),
             self.width
         );
-        check_finite(&vector).map(|()| Held::Vector(vector))
+        check_finite(&vector).map(|()| OwnedValue::Vector(vector))
     }
 
     #[cold]
-    fn refusal(&self, cell: Cell, reading: &Reading) -> crate::Error {
+    fn refusal(&self, cell: Cell, parse_options: &ParseOptions) -> crate::Error {
         let found = match cell {
             Cell::Vector(_) | Cell::Sparse(..) => "a list".to_owned(),
             _ => quoted(&cell.spelling()),
         };
         let is_doubtful = self.kind == Kind::Datetime
-            && reading.date_order.is_none()
+            && parse_options.date_order.is_none()
             && crate::table::time::meanings(&cell.spelling()).is_doubtful();
         Code::InvalidRow.because(match is_doubtful {
             true => format!("{found} could have the day or the month first; write the year first, or add `date_order=dmy` or `date_order=mdy`"),
@@ -172,8 +173,8 @@ impl Input {
     }
 }
 
-fn sparse<'a>(indices: Cow<'a, [u32]>, values: Cow<'a, [f32]>) -> Result<Held<'a>> {
-    check_finite(&values).map(|()| Held::Sparse(Box::new((indices, values))))
+fn sparse<'a>(indices: Cow<'a, [u32]>, values: Cow<'a, [f32]>) -> Result<OwnedValue<'a>> {
+    check_finite(&values).map(|()| OwnedValue::Sparse(Box::new((indices, values))))
 }
 
 fn check_finite(values: &[f32]) -> Result<()> {

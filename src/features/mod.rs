@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::fit::{Recipe, describe_input};
 pub use self::frame::{Frame, Series, Training};
-pub use self::input::{Held, Input, Value};
+pub use self::input::{Input, OwnedValue, Value};
 pub use self::number::{Bins, Number};
 pub use self::one_hot::{Aspect, Factor, OneHot, Pooling};
 pub use self::text::{Text, Unit};

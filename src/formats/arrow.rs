@@ -13,14 +13,14 @@ use arrow_schema::{ArrowError, DataType};
 
 use super::header::distinct_names;
 use super::pipeline::Emit;
-use super::{Context, Format, Piece, Pieces, batch_bytes, damaged};
+use super::{Chunk, Context, Format, FormatReader, batch_bytes, damaged};
 use crate::error::{Result, ensure, quoted};
 use crate::limits::{Limits, within};
 use crate::table::{Cell, Column, ColumnBuilder, Strings};
 
 pub struct Ipc;
 
-impl Pieces for Ipc {
+impl FormatReader for Ipc {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
         let file = Buffer::from(context.source.bytes()?);
         let mut room = context.limits.unpacked_bytes(file.len() as u64);
@@ -119,13 +119,13 @@ pub fn emit_batch(batch: RecordBatch, limits: &Limits, emit: &mut Emit) -> Resul
     Ok(true)
 }
 
-fn to_piece(batch: &RecordBatch, limits: &Limits) -> Result<Piece> {
+fn to_piece(batch: &RecordBatch, limits: &Limits) -> Result<Chunk> {
     let mut leaves = Vec::new();
     for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         flatten(field.name().trim().to_owned(), array.clone(), &mut leaves).map_err(damaged(Format::Arrow))?;
     }
     within!(limits, max_columns, leaves.len(), "columns");
-    let mut piece = Piece::default();
+    let mut piece = Chunk::default();
     for (at, (name, array)) in leaves.iter().enumerate() {
         piece
             .batch

@@ -7,7 +7,7 @@ use calamine::{DataRef, Reader, Xlsx};
 use super::header::{Layout, Row};
 use super::pipeline::Emit;
 use super::source::Stream;
-use super::{BATCH_BYTES, Context, Dialect, Format, Piece, Pieces, damaged};
+use super::{BATCH_BYTES, Chunk, Context, Dialect, Format, FormatReader, damaged};
 use crate::error::{Code, Result, Warning, ensure, listed, quoted};
 use crate::table::{Batch, Cell, ColumnBuilder, time};
 
@@ -134,13 +134,13 @@ impl Sheet {
     }
 }
 
-impl Pieces for Sheet {
+impl FormatReader for Sheet {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
         let width = self.names.len();
         let mut columns: Vec<ColumnBuilder> = (0..width).map(|_| ColumnBuilder::default()).collect();
         let mut flush = |columns: &mut [ColumnBuilder], rows: usize| {
             let columns = columns.iter_mut().map(|cells| std::mem::take(cells).finish(rows)).collect::<Result<_>>()?;
-            let piece = Piece { names: self.names.clone(), batch: Batch { rows, columns }, ..Piece::default() };
+            let piece = Chunk { names: self.names.clone(), batch: Batch { rows, columns }, ..Chunk::default() };
             emit(Box::new(|| Ok(piece)))
         };
         let (mut lead, mut rows, mut bytes, mut is_wanted) = (self.lead, 0, 0, true);

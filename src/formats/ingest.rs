@@ -10,13 +10,13 @@ use arrow_array::ArrayRef;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Dialect, Piece, ReadOptions, Reader, ShortLines, Source};
+use super::{Chunk, Dialect, ReadOptions, Reader, ShortLines, Source};
 use crate::error::{Result, Warning, bail, ensure, quoted};
 use crate::limits::Limits;
 use crate::table::file::{self, TableWriter};
 use crate::table::number::Decimal;
 use crate::table::{
-    Column, ColumnInfo, Conventions, Converted, Kind, Plan, Reading, Survey, Table, Votes, describe, settle,
+    Column, ColumnInfo, Conventions, Converted, Kind, ParseOptions, Storage, Survey, Table, describe, settle,
 };
 
 const MOST_WARNINGS: usize = 100;
@@ -40,7 +40,7 @@ struct Findings {
 }
 
 impl Findings {
-    fn add(&mut self, piece: Piece, columns: &[Converted]) -> Result<()> {
+    fn add(&mut self, piece: Chunk, columns: &[Converted]) -> Result<()> {
         if piece.names.len() > self.names.len() {
             self.names = piece.names;
             self.surveys.resize_with(self.names.len(), Survey::default);
@@ -55,30 +55,30 @@ impl Findings {
         Ok(())
     }
 
-    fn settle(&self, options: &ReadOptions) -> Vec<(Plan, Conventions)> {
+    fn settle(&self, options: &ReadOptions) -> Vec<(Storage, Conventions)> {
         let file = Conventions::shown_by(&self.surveys);
         self.surveys.iter().map(|survey| settle(survey, options.conventions(), file)).collect()
     }
 }
 
-/// Columns beyond `plans` are surveyed as words, and planned ones that the piece lacks are missing.
-fn convert(piece: &mut Piece, plans: &[Plan], reading: &Reading) -> Vec<Converted> {
+/// Columns beyond `storages` are surveyed as words, and planned ones that the piece lacks are missing.
+fn convert(piece: &mut Chunk, storages: &[Storage], parse_options: &ParseOptions) -> Vec<Converted> {
     let (rows, mut columns) = (piece.batch.rows, std::mem::take(&mut piece.batch.columns));
-    if columns.len() < plans.len() {
-        columns.resize(plans.len(), Column::numbers(std::iter::repeat_n(f64::NAN, rows)));
+    if columns.len() < storages.len() {
+        columns.resize(storages.len(), Column::numbers(std::iter::repeat_n(f64::NAN, rows)));
     }
     columns
         .iter()
         .enumerate()
-        .map(|(at, column)| plans.get(at).unwrap_or(&Plan::Words).convert(column, rows, reading))
+        .map(|(at, column)| storages.get(at).unwrap_or(&Storage::Words).convert(column, rows, parse_options))
         .collect()
 }
 
 /// Writes the table to a sink from `create`, which is called again if the file has to be read again.
 pub fn ingest<W: Write>(reader: &Reader, mut create: impl FnMut() -> Result<W>) -> Result<(Description, W)> {
-    let (options, reading) = (reader.context.options, reader.context.options.reading());
+    let (options, parse_options) = (reader.context.options, reader.context.options.parse_options());
     let mut findings = Findings::default();
-    let survey_only = |mut piece| Ok((convert(&mut piece, &[], &reading), piece));
+    let survey_only = |mut piece| Ok((convert(&mut piece, &[], &parse_options), piece));
     reader.read(survey_only, |(columns, piece)| findings.add(piece, &columns).map(|()| findings.rows == 0))?;
     ensure!(
         findings.rows > 0,
@@ -86,12 +86,12 @@ pub fn ingest<W: Write>(reader: &Reader, mut create: impl FnMut() -> Result<W>) 
         "the file has no rows of data; if its one line is data, add `header=false`"
     );
     for _ in 0..3 {
-        let plans: Vec<Plan> = findings.settle(options).into_iter().map(|(plan, _)| plan).collect();
+        let storages: Vec<Storage> = findings.settle(options).into_iter().map(|(storage, _)| storage).collect();
         let names = std::mem::take(&mut findings).names;
         let mut writer = None;
-        let prepare = |mut piece: Piece| {
-            let columns = convert(&mut piece, &plans, &reading);
-            let stored = columns.iter().take(if piece.batch.rows > 0 { plans.len() } else { 0 });
+        let prepare = |mut piece: Chunk| {
+            let columns = convert(&mut piece, &storages, &parse_options);
+            let stored = columns.iter().take(if piece.batch.rows > 0 { storages.len() } else { 0 });
             let arrays: Vec<ArrayRef> =
                 stored.map(|converted| file::to_arrow(converted.column.clone())).collect::<Result<_>>()?;
             Ok((piece, columns, arrays))
@@ -105,8 +105,9 @@ pub fn ingest<W: Write>(reader: &Reader, mut create: impl FnMut() -> Result<W>) 
             Ok(true)
         })?;
         let settled = findings.settle(options);
-        let holds = |((survey, &used), (wanted, _)): ((&Survey, &Plan), &(Plan, _))| survey.is_stored_as(used, *wanted);
-        if plans.len() == settled.len() && findings.surveys.iter().zip(&plans).zip(&settled).all(holds) {
+        let holds =
+            |((survey, &used), (wanted, _)): ((&Survey, &Storage), &(Storage, _))| survey.is_stored_as(used, *wanted);
+        if storages.len() == settled.len() && findings.surveys.iter().zip(&storages).zip(&settled).all(holds) {
             let Some(writer) = writer else { bail!(InvalidFile, "the file has no columns") };
             return Ok((description(reader, findings, &settled)?, writer.finish()?));
         }
@@ -114,7 +115,7 @@ pub fn ingest<W: Write>(reader: &Reader, mut create: impl FnMut() -> Result<W>) 
     bail!(InvalidFile, "the file changed while it was being read")
 }
 
-fn description(reader: &Reader, findings: Findings, settled: &[(Plan, Conventions)]) -> Result<Description> {
+fn description(reader: &Reader, findings: Findings, settled: &[(Storage, Conventions)]) -> Result<Description> {
     let (options, mut dialect, mut warnings) =
         (reader.context.options, reader.dialect.clone(), reader.warnings.clone());
     warnings.extend(findings.short_lines.warning());
@@ -124,20 +125,20 @@ fn description(reader: &Reader, findings: Findings, settled: &[(Plan, Convention
             "the JSON is one object, so it is one row; from pandas, write it with `orient=\"records\"`",
         ));
     }
-    let (mut columns, common) = (Vec::new(), options.reading());
+    let (mut columns, common) = (Vec::new(), options.parse_options());
     for (at, ((name, survey), (_, conventions))) in
         findings.names.iter().zip(&findings.surveys).zip(settled).enumerate()
     {
         check_doubts(name, survey, *conventions, &dialect, &mut warnings)?;
-        let reading = match survey.kind() {
-            Kind::Datetime => Reading { date_order: conventions.date_order, ..common.clone() },
-            _ => Reading { decimal: conventions.decimal.unwrap_or_default(), ..common.clone() },
+        let parse_options = match survey.kind() {
+            Kind::Datetime => ParseOptions { date_order: conventions.date_order, ..common.clone() },
+            _ => ParseOptions { decimal: conventions.decimal.unwrap_or_default(), ..common.clone() },
         };
         columns.push(describe(
             name,
             survey,
             findings.rows,
-            reading,
+            parse_options,
             findings.typed_strings.contains(&at),
             &mut warnings,
         ));
@@ -200,34 +201,4 @@ fn check_doubts(
 pub fn read_table(source: Source, options: &ReadOptions, limits: &Limits) -> Result<(Table, Description)> {
     let (description, bytes) = ingest(&Reader::open(source, options, limits, None)?, || Ok(Vec::new()))?;
     Ok((file::read(bytes.into(), description.columns.clone())?, description))
-}
-
-/// What a file shows of its own decimal mark and date order in the named columns. It reads no further than it must.
-/// Also returns a number and a date that it came across which depend on them.
-pub fn conventions_of(reader: &Reader, numbers: &[&str], times: &[&str]) -> Result<(Conventions, [Option<String>; 2])> {
-    let given = reader.context.options.conventions();
-    let is_settled = |found: Conventions| {
-        (numbers.is_empty() || found.decimal.is_some()) && (times.is_empty() || found.date_order.is_some())
-    };
-    let wanted: hashbrown::HashSet<&str> = numbers.iter().chain(times).copied().collect();
-    let (mut surveys, mut found) = (hashbrown::HashMap::<usize, Survey>::new(), given);
-    let survey = |piece: Piece| {
-        let columns =
-            piece.batch.columns.iter().enumerate().filter(|&(at, _)| wanted.contains(piece.names[at].as_str()));
-        Ok(columns
-            .map(|(at, column)| {
-                (at, Plan::Numbers(Decimal::Point).convert(column, piece.batch.rows, &Reading::default()))
-            })
-            .collect::<Vec<_>>())
-    };
-    if !is_settled(given) {
-        reader.read(survey, |columns| {
-            columns.iter().try_for_each(|(at, column)| surveys.entry(*at).or_default().add(column))?;
-            found = given.or(Conventions::shown_by(surveys.values()));
-            Ok(!is_settled(found))
-        })?;
-    }
-    let doubtful =
-        |votes: fn(&Survey) -> &Votes| surveys.values().filter_map(|survey| votes(survey).doubtful.clone()).min();
-    Ok((found, [doubtful(|survey| &survey.evidence.decimal), doubtful(|survey| &survey.evidence.date_order)]))
 }

@@ -2,7 +2,7 @@
 
 use super::pipeline::Emit;
 use super::text::{Text, lines};
-use super::{Context, Piece, Pieces};
+use super::{Chunk, Context, FormatReader};
 use crate::error::Result;
 use crate::limits::{Limits, within};
 use crate::linalg::Csr;
@@ -31,7 +31,7 @@ pub fn recognise(head: &str) -> bool {
         && sample.iter().any(|(_, pairs)| !pairs.is_empty() && !pairs.contains(','))
 }
 
-fn parse(text: &str, first_line: usize, limits: Option<Limits>) -> Result<Piece> {
+fn parse(text: &str, first_line: usize, limits: Option<Limits>) -> Result<Chunk> {
     let (mut labels, mut features) = (Strings::default(), Csr::default());
     for (number, line) in (first_line..).zip(lines(text)) {
         let Some((label, pairs)) = split(line) else { continue };
@@ -50,10 +50,10 @@ fn parse(text: &str, first_line: usize, limits: Option<Limits>) -> Result<Piece>
         rows: features.offsets.len() - 1,
         columns: vec![Column::Text(labels.finish()), Column::sparse(features)],
     };
-    Ok(Piece { names: ["label", "features"].map(str::to_owned).into(), batch, ..Piece::default() })
+    Ok(Chunk { names: ["label", "features"].map(str::to_owned).into(), batch, ..Chunk::default() })
 }
 
-impl Pieces for Libsvm {
+impl FormatReader for Libsvm {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
         let mut text = Text::new(context)?;
         while let Some((rows, line)) = text.lines()? {

@@ -1,6 +1,7 @@
 //! From the bytes of a file to batches of cells. Formats are recognised by their content.
 
 mod arrow;
+mod conventions;
 mod csv;
 mod excel;
 mod footprint;
@@ -18,8 +19,9 @@ mod text;
 use std::io::Read;
 use std::sync::Arc;
 
+pub use self::conventions::conventions_of;
 use self::footprint::Footprint;
-pub use self::ingest::{Description, conventions_of, ingest, read_table};
+pub use self::ingest::{Description, ingest, read_table};
 pub use self::options::{Dialect, Format, ReadOptions};
 use self::pipeline::Emit;
 pub use self::source::{Source, map_file};
@@ -37,7 +39,7 @@ fn batch_bytes(columns: usize) -> usize {
 
 /// A batch as a format gives it.
 #[derive(Default)]
-pub struct Piece {
+pub struct Chunk {
     /// In JSON, a later piece may have more names than an earlier one.
     pub names: Arc<[String]>,
     pub batch: Batch,
@@ -77,7 +79,7 @@ pub struct Context<'a> {
     expected: Option<&'a [String]>,
 }
 
-trait Pieces: Sync {
+trait FormatReader: Sync {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()>;
 }
 
@@ -86,7 +88,7 @@ pub struct Reader<'a> {
     pub context: Context<'a>,
     pub dialect: Dialect,
     pub warnings: Vec<Warning>,
-    pieces: Box<dyn Pieces>,
+    pieces: Box<dyn FormatReader>,
 }
 
 impl<'a> Reader<'a> {
@@ -97,7 +99,7 @@ impl<'a> Reader<'a> {
         expected: Option<&'a [String]>,
     ) -> Result<Self> {
         let (source, compression) = source.decompressed(limits)?;
-        let footprint = Footprint::new(&source.allowance, source.len()?);
+        let footprint = Footprint::new(&source.budget, source.len()?);
         footprint.has_columns(0)?;
         let context = Context { source, footprint, options, limits, expected };
         let mut magic = Vec::new();
@@ -108,10 +110,10 @@ impl<'a> Reader<'a> {
         let format = binary.or(options.format).unwrap_or_else(|| text_format(&head));
         let mut dialect = Dialect::new(format, compression);
         let mut warnings = Vec::new();
-        let pieces: Box<dyn Pieces> = guarded(format, || {
+        let pieces: Box<dyn FormatReader> = guarded(format, || {
             Ok(match format {
                 Format::Csv | Format::Tsv => {
-                    Box::new(csv::Csv::new(&head, &context, &mut dialect, &mut warnings)?) as Box<dyn Pieces>
+                    Box::new(csv::Csv::new(&head, &context, &mut dialect, &mut warnings)?) as Box<dyn FormatReader>
                 }
                 Format::Json | Format::Jsonl => Box::new(json::Records(format)),
                 Format::Libsvm => Box::new(libsvm::Libsvm),
@@ -127,7 +129,7 @@ impl<'a> Reader<'a> {
     /// Runs `work` on each piece in parallel, and hands the results to `take` in order until it returns false.
     pub fn read<T: Send>(
         &self,
-        work: impl Fn(Piece) -> Result<T> + Sync,
+        work: impl Fn(Chunk) -> Result<T> + Sync,
         take: impl FnMut(T) -> Result<bool>,
     ) -> Result<()> {
         let format = self.dialect.format;

@@ -9,7 +9,7 @@ use npyz::{DType, NpyFile, Order, TypeChar};
 
 use super::arrow::emit_batch;
 use super::pipeline::Emit;
-use super::{Context, Format, Pieces, damaged};
+use super::{Context, Format, FormatReader, damaged};
 use crate::error::{Result, bail, ensure, quoted};
 use crate::limits::within;
 
@@ -60,7 +60,7 @@ impl Arrays {
     }
 }
 
-impl Pieces for Arrays {
+impl FormatReader for Arrays {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
         emit_batch(self.0.clone(), context.limits, emit).map(drop)
     }

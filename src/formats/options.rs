@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::error::{Result, bail, quoted};
 use crate::table::number::Decimal;
 use crate::table::time::DateOrder;
-use crate::table::{Conventions, Reading};
+use crate::table::{Conventions, ParseOptions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -72,13 +72,13 @@ impl ReadOptions {
     }
 
     /// What holds for every column.
-    pub fn reading(&self) -> Reading {
+    pub fn parse_options(&self) -> ParseOptions {
         let words =
             self.missing.iter().flat_map(|words| words.split(',')).map(str::trim).filter(|word| !word.is_empty());
-        Reading {
+        ParseOptions {
             missing: words.map(str::to_owned).collect(),
             case_sensitive: self.case_sensitive.unwrap_or(false),
-            ..Reading::default()
+            ..ParseOptions::default()
         }
     }
 

@@ -8,7 +8,7 @@ use parquet::file::reader::ChunkReader;
 
 use super::arrow::emit_batch;
 use super::pipeline::Emit;
-use super::{Context, Format, Pieces, batch_bytes, damaged};
+use super::{Context, Format, FormatReader, batch_bytes, damaged};
 use crate::error::{Result, ensure};
 use crate::limits::within;
 
@@ -18,7 +18,7 @@ const PAGES: u64 = 3 << 20;
 
 pub struct Parquet;
 
-impl Pieces for Parquet {
+impl FormatReader for Parquet {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
         match context.source.location() {
             Ok(bytes) => read(bytes.clone(), context, emit),

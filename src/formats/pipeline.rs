@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, sync_channel};
 
-use super::Piece;
+use super::Chunk;
 use crate::error::{Code, Result};
 
 /// The part of making a piece that can be done on any thread.
-pub type Parse = Box<dyn FnOnce() -> Result<Piece> + Send>;
+pub type Parse = Box<dyn FnOnce() -> Result<Chunk> + Send>;
 
 /// Returns false when no more pieces are wanted.
 pub type Emit<'a> = dyn FnMut(Parse) -> Result<bool> + 'a;

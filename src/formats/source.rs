@@ -11,7 +11,7 @@ use zip::ZipArchive;
 
 use crate::error::{Code, Result, ensure};
 use crate::limits::{Limits, within};
-use crate::memory::Allowance;
+use crate::memory::MemoryBudget;
 
 pub trait Stream: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Stream for T {}
@@ -32,7 +32,7 @@ pub struct Source {
     /// Known once something other than ASCII has been read.
     pub(super) encoding: OnceLock<&'static encoding_rs::Encoding>,
     /// For reading it.
-    pub allowance: Allowance,
+    pub budget: MemoryBudget,
 }
 
 impl Source {
@@ -50,7 +50,7 @@ impl Source {
     }
 
     fn new(place: Place, scratch: Arc<Path>) -> Self {
-        Self { place, scratch, encoding: OnceLock::new(), allowance: Allowance::default() }
+        Self { place, scratch, encoding: OnceLock::new(), budget: MemoryBudget::default() }
     }
 
     /// The bytes if they are in memory, and otherwise the path.

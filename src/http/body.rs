@@ -17,8 +17,8 @@ use utoipa::ToSchema;
 use crate::error::{Code, Error, Result, bail, ensure, quoted};
 use crate::formats::Source;
 use crate::limits::within;
-use crate::memory::Allowance;
-use crate::service::{Pass, Service};
+use crate::memory::MemoryBudget;
+use crate::service::{Permit, Service};
 
 /// A larger body goes to disk, and counts as an upload whatever its route.
 const IN_MEMORY: usize = 4 << 20;
@@ -100,14 +100,18 @@ impl Gathered {
     }
 }
 
-async fn spool(service: &Arc<Service>, chunks: impl Stream<Item = Result<Bytes>>, pass: &Arc<Pass>) -> Result<Source> {
+async fn spool(
+    service: &Arc<Service>,
+    chunks: impl Stream<Item = Result<Bytes>>,
+    pass: &Arc<Permit>,
+) -> Result<Source> {
     let (mut chunks, mut waiting, mut total, mut file) = (pin!(chunks), Gathered::default(), 0, None);
-    let allowance = pass.allowance();
+    let budget = pass.budget();
     loop {
         let chunk = chunks.try_next().await?;
         let is_last = chunk.is_none();
         if let Some(chunk) = chunk {
-            allowance.take(BUFFERS * (chunk.len() as u64).min((IN_MEMORY as u64).saturating_sub(total)))?;
+            budget.reserve(BUFFERS * (chunk.len() as u64).min((IN_MEMORY as u64).saturating_sub(total)))?;
             total += chunk.len() as u64;
             admit_file(service, pass, total)?;
             waiting.push(chunk);
@@ -126,14 +130,14 @@ async fn spool(service: &Arc<Service>, chunks: impl Stream<Item = Result<Bytes>>
                 Some(file) => Source::temporary(file.into_temp_path(), scratch),
                 None => Source::memory(waiting.take(), scratch),
             };
-            source.allowance = allowance;
+            source.budget = budget;
             return Ok(source);
         }
     }
 }
 
 /// Lets in a file that has, or is declared to have, this many bytes.
-fn admit_file(service: &Service, pass: &Pass, bytes: u64) -> Result<()> {
+fn admit_file(service: &Service, pass: &Permit, bytes: u64) -> Result<()> {
     within!(service.limits, max_file_bytes, bytes, "bytes");
     if bytes > IN_MEMORY as u64 { pass.count_as_upload() } else { Ok(()) }
 }
@@ -143,20 +147,20 @@ fn ensure_within(bytes: u64, limit: usize) -> Result<()> {
     Ok(())
 }
 
-async fn collect(chunks: impl Stream<Item = Result<Bytes>>, limit: usize, allowance: &Allowance) -> Result<Bytes> {
+async fn collect(chunks: impl Stream<Item = Result<Bytes>>, limit: usize, budget: &MemoryBudget) -> Result<Bytes> {
     let (mut chunks, mut gathered) = (pin!(chunks), Gathered::default());
     while let Some(chunk) = chunks.try_next().await? {
         ensure_within((gathered.len() + chunk.len()) as u64, limit)?;
-        allowance.take(BUFFERS * chunk.len() as u64)?;
+        budget.reserve(BUFFERS * chunk.len() as u64)?;
         gathered.push(chunk);
     }
     Ok(gathered.take())
 }
 
 /// Reads a body into memory, up to `limit` bytes.
-pub async fn bytes(service: &Service, body: Body, limit: usize, allowance: &Allowance) -> Result<Bytes> {
+pub async fn bytes(service: &Service, body: Body, limit: usize, budget: &MemoryBudget) -> Result<Bytes> {
     ensure_within(body.size_hint().lower(), limit)?;
-    collect(paced(service, body), limit, allowance).await
+    collect(paced(service, body), limit, budget).await
 }
 
 /// The most memory that a JSON document can take as a tree of values.
@@ -166,9 +170,9 @@ pub fn parsed_size(json: &[u8]) -> u64 {
 
 /// Parsing happens on the async threads, which are few, so it is enough that there is memory for it now.
 pub async fn json(service: &Service, body: Body) -> Result<Bytes> {
-    let allowance = service.admission.pass().allowance();
-    let json = bytes(service, body, JSON_BYTES, &allowance).await?;
-    allowance.take(parsed_size(&json)).map(|()| json)
+    let budget = service.admission.pass().budget();
+    let json = bytes(service, body, JSON_BYTES, &budget).await?;
+    budget.reserve(parsed_size(&json)).map(|()| json)
 }
 
 pub fn is_multipart(headers: &HeaderMap) -> bool {
@@ -177,12 +181,12 @@ pub fn is_multipart(headers: &HeaderMap) -> bool {
 }
 
 /// A file that is to be stored counts as an upload, however small it is.
-pub fn upload_pass(service: &Service) -> Result<Arc<Pass>> {
+pub fn upload_pass(service: &Service) -> Result<Arc<Permit>> {
     let pass = service.admission.pass();
     pass.count_as_upload().map(|()| pass)
 }
 
-pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body, pass: &Arc<Pass>) -> Result<Form> {
+pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body, pass: &Arc<Permit>) -> Result<Form> {
     admit_file(service, pass, body.size_hint().lower())?;
     let boundary =
         multer::parse_boundary(String::from_utf8_lossy(headers[header::CONTENT_TYPE].as_bytes())).map_err(broken)?;
@@ -206,8 +210,8 @@ pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body, pass:
                 (form.data, form.file_name) = (Some(spool(service, content, pass).await?), file_name);
             }
             "spec" if form.spec.is_none() => {
-                let spec = form.spec.insert(collect(content, JSON_BYTES, &pass.allowance()).await?);
-                pass.allowance().take(parsed_size(spec))?;
+                let spec = form.spec.insert(collect(content, JSON_BYTES, &pass.budget()).await?);
+                pass.budget().reserve(parsed_size(spec))?;
             }
             name => bail!(
                 MalformedRequest,
@@ -224,7 +228,7 @@ pub async fn file(
     service: &Arc<Service>,
     headers: &HeaderMap,
     body: Body,
-    pass: &Arc<Pass>,
+    pass: &Arc<Permit>,
 ) -> Result<(Source, Option<String>)> {
     if !is_multipart(headers) {
         admit_file(service, pass, body.size_hint().lower())?;

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use tokio_io_timeout::TimeoutStream;
 
 use crate::error::Code;
-use crate::problem::Problem;
+use crate::problem::ProblemDetails;
 use crate::service::Service;
 
 /// How long a client that is still sending gets to notice its refusal.
@@ -68,7 +68,7 @@ async fn converse(service: &Service, stream: &mut TcpStream, router: Router) {
 async fn refuse(service: &Service, stream: &mut TcpStream) {
     service.telemetry.answered("other", "none", 503, Duration::ZERO);
     let error = Code::Unavailable.because("too many connections are open (--max-connections); try again later");
-    let problem = serde_json::to_string(&Problem::from(&error)).unwrap_or_default();
+    let problem = serde_json::to_string(&ProblemDetails::from(&error)).unwrap_or_default();
     let reply = format!(
         "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 2\r\ncontent-type: {}\r\ncontent-length: {}\r\n\r\n{problem}",
         super::reply::PROBLEM,

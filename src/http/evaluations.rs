@@ -15,7 +15,7 @@ use crate::error::{Code, Result, Warning, ensure};
 use crate::formats::ReadOptions;
 use crate::metrics::Metrics;
 use crate::model::Rows;
-use crate::model::evaluate::{Difference, Evaluation, Truth};
+use crate::model::evaluate::{Difference, EvaluateOptions, Evaluation};
 use crate::service::Service;
 use crate::spec::from_json;
 
@@ -50,13 +50,13 @@ pub async fn evaluate(
     Query(query, options): Query<Evaluating, ReadOptions>,
     request: Request,
 ) -> Result<Json<Evaluated>> {
-    let (posted, allowance) = Posted::receive(&service, options, request).await?;
+    let (posted, budget) = Posted::receive(&service, options, request).await?;
     let (version, served) = service.model(&reference).await?;
-    let truth = Truth {
+    let truth = EvaluateOptions {
         target: query.target,
         weight: query.weight,
         absent_is_missing: query.absent == Some(Absent::Missing),
-        allowance,
+        budget,
     };
     let judge = move |service: &Service| {
         let evaluation = posted.read(
@@ -105,11 +105,11 @@ pub async fn compare(service: Shared, body: Body) -> Result<Json<Comparison>> {
         let weight = weight.or_else(|| {
             first.card.spec.weight.clone().filter(|name| table.columns.iter().any(|column| &column.name == name))
         });
-        let truth = Truth {
+        let truth = EvaluateOptions {
             target: target.or_else(|| Some(first.card.spec.target.clone())),
             weight,
             absent_is_missing: false,
-            allowance: service.admission.pass().allowance(),
+            budget: service.admission.pass().budget(),
         };
         let (mut reference, mut compared) = (None, Vec::new());
         for (version, served) in &models {

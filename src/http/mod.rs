@@ -43,7 +43,7 @@ type Shared = axum::extract::State<Arc<Service>>;
 #[openapi(
     info(title = "linclass", description = "Trains and serves linear classifiers.", license(name = "MIT OR Apache-2.0")),
     security((), ("key" = [])),
-    components(schemas(crate::problem::Problem))
+    components(schemas(crate::problem::ProblemDetails))
 )]
 struct Api;
 

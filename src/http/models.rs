@@ -210,10 +210,10 @@ pub async fn import_model(
     let origin = Origin::Import(receipt.clone());
     let import = async {
         // It stays an upload until it has been stored.
-        let _allowance = source.allowance.clone();
+        let _budget = source.budget.clone();
         let read = move |service: &Service| {
             let json = source.bytes()?;
-            source.allowance.take(IMPORTING * json.len() as u64)?;
+            source.budget.reserve(IMPORTING * json.len() as u64)?;
             portable::read(&json, &service.limits)
         };
         let (model, exported_as) = service.blocking(read).await?;

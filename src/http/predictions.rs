@@ -18,8 +18,8 @@ use crate::error::{Result, Warning, ensure};
 use crate::export::answers::{self, Answers, Layout, Predictions};
 use crate::formats::{Format, ReadOptions, Reader, Source, json};
 use crate::limits::Limits;
-use crate::memory::Allowance;
-use crate::model::{Rows, Wish};
+use crate::memory::MemoryBudget;
+use crate::model::{PredictOptions, Rows};
 use crate::service::Service;
 use crate::table::Table;
 
@@ -73,7 +73,11 @@ pub enum Posted {
 }
 
 impl Posted {
-    pub async fn receive(service: &Arc<Service>, options: ReadOptions, request: Request) -> Result<(Self, Allowance)> {
+    pub async fn receive(
+        service: &Arc<Service>,
+        options: ReadOptions,
+        request: Request,
+    ) -> Result<(Self, MemoryBudget)> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
         struct Stored {
@@ -85,11 +89,11 @@ impl Posted {
         let Some(Stored { dataset }) =
             source.location().ok().filter(could_name_one).and_then(|bytes| serde_json::from_slice(bytes).ok())
         else {
-            return Ok((Self::File(source, options), pass.allowance()));
+            return Ok((Self::File(source, options), pass.budget()));
         };
         // `keep` would echo the stored rows.
         parts.extensions.get::<Scope>().map_or(Ok(()), |scope| scope.permit(Scope::Read))?;
-        Ok((Self::Table(Box::pin(service.table(&dataset)).await?), pass.allowance()))
+        Ok((Self::Table(Box::pin(service.table(&dataset)).await?), pass.budget()))
     }
 
     /// The text, if it is a JSON document in memory that needs no options.
@@ -153,20 +157,21 @@ pub async fn predict(
     let (layout, content_type) = negotiate(request.headers());
     let keep: indexmap::IndexSet<String, foldhash::fast::RandomState> =
         query.keep.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect();
-    let (posted, allowance) = Posted::receive(&service, options, request).await?;
-    let wish = Wish {
-        allowance,
+    let (posted, budget) = Posted::receive(&service, options, request).await?;
+    let predict_options = PredictOptions {
+        budget,
         absent_is_missing: query.absent == Some(Absent::Missing),
         keep: keep.into_iter().collect(),
         optional: 0,
         explain: query.explain.unwrap_or(0),
     };
-    let wanted = answers::Request { wish, layout, top_k: query.top_k, scores: query.scores == Some(true) };
+    let wanted =
+        answers::Request { options: predict_options, layout, top_k: query.top_k, scores: query.scores == Some(true) };
     let (version, served) = service.model(&reference).await?;
 
     let is_quick = |text: &&str| {
         layout == Layout::Json
-            && text.len() * served.model.classes.len() * (1 + wanted.wish.explain.min(7)) <= QUICK_WORK
+            && text.len() * served.model.classes.len() * (1 + wanted.options.explain.min(7)) <= QUICK_WORK
     };
     if let Some(text) = posted.document().filter(is_quick) {
         let (answers, mut out) = (
@@ -181,7 +186,7 @@ pub async fn predict(
         let answers = Answers { model: &served.model, spellings: &served.spellings, request: &wanted };
         posted.read(
             &service.limits,
-            || [served.model.input_names(), wanted.wish.keep.clone()].concat(),
+            || [served.model.input_names(), wanted.options.keep.clone()].concat(),
             |rows| answers.write(&version.reference, rows, out),
         )
     };

@@ -10,7 +10,7 @@ use tempfile::{SpooledData, SpooledTempFile};
 use tokio_util::io::ReaderStream;
 
 use crate::error::{Code, Error, Result};
-use crate::problem::Problem;
+use crate::problem::ProblemDetails;
 use crate::service::Service;
 
 pub const JSON: &str = "application/json";
@@ -21,7 +21,7 @@ const IN_MEMORY: usize = 4 << 20;
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let problem = Problem::from(&self);
+        let problem = ProblemDetails::from(&self);
         let status = StatusCode::from_u16(problem.status).expect("a valid status");
         failed((status, [(header::CONTENT_TYPE, PROBLEM)], axum::Json(problem)).into_response(), self)
     }

@@ -6,11 +6,11 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Model, Rows, Scored, Scorer, Wish, spell};
+use super::{Model, PredictOptions, Rows, Scored, spell};
 use crate::error::{Code, Result, Warning, ensure, listed, quoted};
-use crate::memory::Allowance;
+use crate::memory::MemoryBudget;
 use crate::metrics::{Headline, Metrics, Outcomes, estimate};
-use crate::table::{Cell, Reading, is_placeholder};
+use crate::table::{Cell, ParseOptions, is_placeholder};
 
 /// The normal quantile for 95%.
 pub const Z_95: f64 = 1.959_963_984_540_054;
@@ -21,15 +21,15 @@ const STRENGTH: usize = 12;
 
 /// Where the truth is. By default, in the columns that training used.
 #[derive(Clone, Default)]
-pub struct Truth {
+pub struct EvaluateOptions {
     pub target: Option<String>,
     pub weight: Option<String>,
     pub absent_is_missing: bool,
-    pub allowance: Allowance,
+    pub budget: MemoryBudget,
 }
 
-impl Truth {
-    fn wish(&self, model: &Model) -> Wish {
+impl EvaluateOptions {
+    fn wish(&self, model: &Model) -> PredictOptions {
         let spec = &model.card.spec;
         let keep: Vec<String> =
             [self.target.as_ref().or(Some(&spec.target)), self.weight.as_ref().or(spec.weight.as_ref())]
@@ -38,12 +38,12 @@ impl Truth {
                 .cloned()
                 .collect();
         let optional = usize::from(keep.len() == 2 && self.weight.is_none());
-        Wish {
+        PredictOptions {
             absent_is_missing: self.absent_is_missing,
             keep,
             optional,
             explain: 0,
-            allowance: self.allowance.clone(),
+            budget: self.budget.clone(),
         }
     }
 
@@ -59,21 +59,20 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
-    pub fn new(model: &Model, rows: Rows, truth: &Truth) -> Result<Self> {
+    pub fn new(model: &Model, rows: Rows, truth: &EvaluateOptions) -> Result<Self> {
         let wish = truth.wish(model);
         let mut outcomes = model.head.outcomes::<f64>(&[], 0, |_| (0, 0.0));
         let mut left_out = BTreeMap::<String, usize>::new();
-        let doubts = Scorer::new(model, &wish).making(2 * STRENGTH * model.outputs()).run(
-            rows,
+        let warnings = model.predict(rows, &wish).with_output_bytes(2 * STRENGTH * model.outputs()).run(
             |scored| judge(model, &wish, scored),
             |(more, unknown)| {
-                truth.allowance.take((more.rows.len() * OUTCOME + more.strengths.len() * STRENGTH) as u64)?;
+                truth.budget.reserve((more.rows.len() * OUTCOME + more.strengths.len() * STRENGTH) as u64)?;
                 outcomes.append(more);
                 unknown.into_iter().for_each(|label| *left_out.entry(label).or_default() += 1);
                 Ok(())
             },
         )?;
-        let mut warnings = doubts.warnings(model);
+        let mut warnings = warnings.list(model);
         let (target, unlabelled) = (quoted(&wish.keep[0]), left_out.remove(""));
         warnings.extend(
             unlabelled
@@ -131,7 +130,7 @@ pub struct Difference {
 }
 
 /// Also returns the label of each row that is left out for it, which is empty if the row has none.
-fn judge(model: &Model, wish: &Wish, scored: Scored) -> Result<(Outcomes, Vec<String>)> {
+fn judge(model: &Model, wish: &PredictOptions, scored: Scored) -> Result<(Outcomes, Vec<String>)> {
     let (mut truths, mut scores, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
     for (kept, row_scores) in scored.kept.chunks_exact(wish.keep.len()).zip(scored.scores.chunks_exact(model.outputs()))
     {
@@ -156,7 +155,7 @@ fn judge(model: &Model, wish: &Wish, scored: Scored) -> Result<(Outcomes, Vec<St
 fn read_weight(cell: &Value, column: &str) -> Result<f32> {
     let weight = cell
         .as_f64()
-        .or_else(|| Reading::default().number(Cell::Text(cell.as_str()?)))
+        .or_else(|| ParseOptions::default().number(Cell::Text(cell.as_str()?)))
         .filter(|weight| (0.0..1e30).contains(weight));
     let invalid = || {
         Code::InvalidColumn.because(format!(

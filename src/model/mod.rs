@@ -21,7 +21,7 @@ pub use self::classes::{Classes, LabelType, number_value, spell};
 pub use self::explain::{Contribution, Explanation};
 pub use self::head::{Calibration, Head, Rule, Verdict};
 pub use self::raw::RawWeights;
-pub use self::scoring::{Doubts, Rows, Scored, Scorer, Wish, cell_value};
+pub use self::scoring::{PredictOptions, Rows, Scored, Scorer, Warnings, cell_value};
 use crate::error::{Result, ensure};
 use crate::features::{Features, Value};
 use crate::formats::json::Wanted;

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::scoring::{Doubts, Scored, Scorer, cell_value};
+use super::scoring::{Scored, Scorer, Warnings, cell_value};
 use crate::error::Result;
-use crate::features::Held;
+use crate::features::OwnedValue;
 use crate::formats::json::{Fields, Wanted};
 use crate::table::{Cell, NameMap};
 
@@ -27,23 +27,23 @@ pub fn keys<'a>(cells: impl Iterator<Item = (&'a str, Wanted)> + Clone) -> Keys 
 /// Slots are the model's inputs, then the kept columns.
 pub struct Records<'a> {
     scorer: &'a Scorer<'a>,
-    pass_on: &'a mut dyn FnMut(Scored, Doubts) -> Result<()>,
+    pass_on: &'a mut dyn FnMut(Scored, Warnings) -> Result<()>,
     kept_keys: Keys,
-    held: Vec<Held<'static>>,
+    held: Vec<OwnedValue<'static>>,
     kept: Vec<Value>,
     is_set: Vec<bool>,
     /// The row's keys that nothing wanted, one a line. One of them may be a misspelling.
     ignored: String,
     scored: Scored,
-    doubts: Doubts,
+    warnings: Warnings,
 }
 
 impl<'a> Records<'a> {
-    pub fn new(scorer: &'a Scorer<'a>, pass_on: &'a mut dyn FnMut(Scored, Doubts) -> Result<()>) -> Self {
-        let (inputs, keep) = (scorer.model.features.inputs.len(), &scorer.wish.keep);
+    pub fn new(scorer: &'a Scorer<'a>, pass_on: &'a mut dyn FnMut(Scored, Warnings) -> Result<()>) -> Self {
+        let (inputs, keep) = (scorer.model.features.inputs.len(), &scorer.options.keep);
         let kept_keys = keys(keep.iter().zip(inputs..).map(|(name, slot)| (name.as_str(), Wanted::Cell(slot))));
         let (held, kept, is_set) =
-            (vec![Held::Missing; inputs], vec![Value::Null; keep.len()], vec![false; inputs + keep.len()]);
+            (vec![OwnedValue::Missing; inputs], vec![Value::Null; keep.len()], vec![false; inputs + keep.len()]);
         Self {
             scorer,
             pass_on,
@@ -53,17 +53,17 @@ impl<'a> Records<'a> {
             is_set,
             ignored: String::new(),
             scored: Scored::default(),
-            doubts: Doubts::default(),
+            warnings: Warnings::default(),
         }
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        (self.pass_on)(std::mem::take(&mut self.scored), std::mem::take(&mut self.doubts))
+        (self.pass_on)(std::mem::take(&mut self.scored), std::mem::take(&mut self.warnings))
     }
 
     fn name(&self, slot: usize) -> &'a str {
         let inputs = &self.scorer.model.features.inputs;
-        inputs.get(slot).map_or_else(|| &self.scorer.wish.keep[slot - inputs.len()], |input| &input.name)
+        inputs.get(slot).map_or_else(|| &self.scorer.options.keep[slot - inputs.len()], |input| &input.name)
     }
 }
 
@@ -85,7 +85,7 @@ impl Fields for Records<'_> {
     fn set(&mut self, slot: usize, cell: Cell, is_string: bool) -> Result<()> {
         self.is_set[slot] = true;
         if slot < self.held.len() {
-            self.scorer.read(slot, cell, &mut self.held[slot], Held::into_owned)?;
+            self.scorer.read(slot, cell, &mut self.held[slot], OwnedValue::into_owned)?;
         }
         for kept in 0..self.kept.len() {
             if self.name(self.held.len() + kept) == self.name(slot) {
@@ -117,9 +117,9 @@ impl Fields for Records<'_> {
                 .iter_mut()
                 .zip(&self.is_set)
                 .filter(|(_, is_set)| !**is_set)
-                .for_each(|(held, _)| *held = Held::Missing);
+                .for_each(|(held, _)| *held = OwnedValue::Missing);
         }
-        self.scorer.add_row(&self.held, &mut self.scored, &mut self.doubts);
+        self.scorer.add_row(&self.held, &mut self.scored, &mut self.warnings);
         self.scored.kept.extend(self.kept.iter_mut().map(std::mem::take));
         self.is_set.fill(false);
         self.ignored.clear();

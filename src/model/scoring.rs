@@ -9,18 +9,18 @@ use serde_json::Value;
 use super::records::Records;
 use super::{Explanation, Model, number_value};
 use crate::error::{Code, Error, Result, Warning, listed, quoted, suggestion};
-use crate::features::Held;
+use crate::features::OwnedValue;
 use crate::formats::{Reader, ShortLines, conventions_of, json};
 use crate::limits::Limits;
-use crate::memory::{Allowance, pieces_in_flight};
-use crate::table::{Batch, Cell, Conventions, Kind, Reading, Table};
+use crate::memory::{MemoryBudget, chunks_in_flight};
+use crate::table::{Batch, Cell, Conventions, Kind, ParseOptions, Table};
 
 /// Unseen levels that are remembered for each column.
 const NAMED_LEVELS: usize = 8;
 
 /// What is wanted besides scores.
 #[derive(Clone, Default)]
-pub struct Wish {
+pub struct PredictOptions {
     /// Whether a column that is not there counts as missing.
     pub absent_is_missing: bool,
     /// Columns to echo.
@@ -29,9 +29,10 @@ pub struct Wish {
     pub optional: usize,
     /// How many contributions to list.
     pub explain: usize,
-    pub allowance: Allowance,
+    pub budget: MemoryBudget,
 }
 
+#[derive(Clone, Copy)]
 pub enum Rows<'a> {
     /// An array of records or `{"rows": […]}`.
     Json(&'a str, &'a Limits),
@@ -52,21 +53,21 @@ pub struct Scored {
 
 /// What was scored, but perhaps not as the user meant.
 #[derive(Default)]
-pub struct Doubts {
+pub struct Warnings {
     /// For each input, how many rows had a level that training never saw, and the first few.
     unseen: BTreeMap<usize, (usize, BTreeSet<String>)>,
     short_lines: ShortLines,
     of_the_file: Vec<Warning>,
 }
 
-impl Doubts {
+impl Warnings {
     fn add_unseen(&mut self, input: usize, rows: usize, levels: impl IntoIterator<Item = String>) {
         let (count, named) = self.unseen.entry(input).or_default();
         *count += rows;
         named.extend(levels.into_iter().take(NAMED_LEVELS.saturating_sub(named.len())));
     }
 
-    pub fn warnings(&self, model: &Model) -> Vec<Warning> {
+    pub fn list(&self, model: &Model) -> Vec<Warning> {
         let warn = |(&input, (rows, levels)): (&usize, &(usize, BTreeSet<String>))| {
             let column = quoted(&model.features.inputs[input].name);
             Warning::new(
@@ -80,56 +81,62 @@ impl Doubts {
 
 pub struct Scorer<'a> {
     pub(super) model: &'a Model,
-    pub(super) wish: &'a Wish,
+    rows: Rows<'a>,
+    pub(super) options: &'a PredictOptions,
     /// Replace the inputs' own when a file has other conventions.
-    readings: Vec<Reading>,
+    parse_options: Vec<ParseOptions>,
     /// The memory that one row's result takes.
     row_bytes: u64,
 }
 
 /// A failed stretch says which of its rows was at fault.
-type Stretch<T> = std::result::Result<(usize, T, Doubts), (Option<usize>, Error)>;
+type Stretch<T> = std::result::Result<(usize, T, Warnings), (Option<usize>, Error)>;
+
+impl Model {
+    /// The one way to score rows. Nothing is read until the result is run.
+    pub fn predict<'a>(&'a self, rows: Rows<'a>, options: &'a PredictOptions) -> Scorer<'a> {
+        Scorer { model: self, rows, options, parse_options: Vec::new(), row_bytes: 0 }
+            .with_output_bytes(8 * self.outputs() + 100 * (1 + options.keep.len()))
+    }
+}
 
 impl<'a> Scorer<'a> {
-    pub fn new(model: &'a Model, wish: &'a Wish) -> Self {
-        Self { model, wish, readings: Vec::new(), row_bytes: 0 }
-            .making(8 * model.outputs() + 100 * (1 + wish.keep.len()))
-    }
-
     /// For work that makes so many more bytes of each row.
-    pub fn making(self, bytes: usize) -> Self {
+    pub fn with_output_bytes(self, bytes: usize) -> Self {
         Self { row_bytes: self.row_bytes.saturating_add(bytes as u64), ..self }
     }
 
     /// `work` runs on each stretch, perhaps in parallel, and `take` gets its results in order.
     pub fn run<T: Send>(
         mut self,
-        rows: Rows,
         work: impl Fn(Scored) -> Result<T> + Sync,
         mut take: impl FnMut(T) -> Result<()>,
-    ) -> Result<Doubts> {
-        let (mut doubts, mut done) = (Doubts::default(), 0);
+    ) -> Result<Warnings> {
+        let rows = self.rows;
+        let (mut warnings, mut done) = (Warnings::default(), 0);
         if let Rows::File(reader) = rows {
-            doubts.of_the_file = [reader.warnings.clone(), self.adopt_conventions(reader)?].concat();
+            warnings.of_the_file = [reader.warnings.clone(), self.adopt_conventions(reader)?].concat();
         }
         let mut gather = |stretch: Stretch<T>| {
             let (rows, result, more) = stretch.map_err(|(row, error)| {
                 row.map_or(error.clone(), |row| error.at(format_args!("row {}", done + row + 1)))
             })?;
-            doubts.short_lines.add(more.short_lines);
-            more.unseen.into_iter().for_each(|(input, (rows, levels))| doubts.add_unseen(input, rows, levels));
+            warnings.short_lines.add(more.short_lines);
+            more.unseen.into_iter().for_each(|(input, (rows, levels))| warnings.add_unseen(input, rows, levels));
             done += rows;
             take(result)
         };
-        let (claim, begun) = (self.wish.allowance.claim(), AtomicU64::new(0));
+        let (claim, begun) = (self.options.budget.reservation(), AtomicU64::new(0));
         let stretch = |names: &[String], batch: &Batch| {
-            let in_flight = pieces_in_flight().min(begun.fetch_add(1, Relaxed) + 1);
-            claim.raise(self.row_bytes.saturating_mul(in_flight * batch.rows as u64)).map_err(|error| (None, error))?;
-            let (scored, doubts) = self.score_batch(names, batch)?;
-            Ok((batch.rows, work(scored).map_err(|error| (None, error))?, doubts))
+            let in_flight = chunks_in_flight().min(begun.fetch_add(1, Relaxed) + 1);
+            claim
+                .grow_to(self.row_bytes.saturating_mul(in_flight * batch.rows as u64))
+                .map_err(|error| (None, error))?;
+            let (scored, warnings) = self.score_batch(names, batch)?;
+            Ok((batch.rows, work(scored).map_err(|error| (None, error))?, warnings))
         };
         let mut records = |read: &dyn Fn(&mut Records) -> Result<()>| {
-            let mut flush = |scored: Scored, doubts| gather(Ok((0, work(scored)?, doubts)));
+            let mut flush = |scored: Scored, warnings| gather(Ok((0, work(scored)?, warnings)));
             let mut records = Records::new(&self, &mut flush);
             read(&mut records).and_then(|()| records.flush())
         };
@@ -140,8 +147,8 @@ impl<'a> Scorer<'a> {
             }
             Rows::File(reader) => reader.read(
                 |piece| {
-                    Ok(stretch(&piece.names, &piece.batch).map(|(rows, result, doubts)| {
-                        (rows, result, Doubts { short_lines: piece.short_lines, ..doubts })
+                    Ok(stretch(&piece.names, &piece.batch).map(|(rows, result, warnings)| {
+                        (rows, result, Warnings { short_lines: piece.short_lines, ..warnings })
                     }))
                 },
                 |result| gather(result).map(|()| true),
@@ -155,7 +162,7 @@ impl<'a> Scorer<'a> {
                 }
             }
         }
-        Ok(doubts)
+        Ok(warnings)
     }
 
     /// What the request says comes first, then what the file shows, and then the training file's conventions.
@@ -168,16 +175,16 @@ impl<'a> Scorer<'a> {
             true => conventions_of(reader, &named(Kind::Number), &named(Kind::Datetime))?,
             false => (options.conventions(), [None, None]),
         };
-        let more_missing = options.reading().missing;
-        let adopt = |own: &Reading| Reading {
+        let more_missing = options.parse_options().missing;
+        let adopt = |own: &ParseOptions| ParseOptions {
             decimal: decimal.unwrap_or(own.decimal),
             date_order: date_order.or(own.date_order),
             missing: [&own.missing[..], &more_missing].concat(),
             ..own.clone()
         };
-        self.readings = inputs.iter().map(|input| adopt(&input.reading)).collect();
-        let changes = |is_changed: fn(&Reading, &Reading) -> bool| {
-            inputs.iter().zip(&self.readings).any(|(input, adopted)| is_changed(&input.reading, adopted))
+        self.parse_options = inputs.iter().map(|input| adopt(&input.parse_options)).collect();
+        let changes = |is_changed: fn(&ParseOptions, &ParseOptions) -> bool| {
+            inputs.iter().zip(&self.parse_options).any(|(input, adopted)| is_changed(&input.parse_options, adopted))
         };
         let changed = [
             ("decimal", changes(|own, new| own.decimal != new.decimal)),
@@ -198,33 +205,33 @@ impl<'a> Scorer<'a> {
         &self,
         input: usize,
         cell: Cell<'c>,
-        held: &mut Held<'h>,
-        keep: impl Fn(Held<'c>) -> Held<'h>,
+        held: &mut OwnedValue<'h>,
+        keep: impl Fn(OwnedValue<'c>) -> OwnedValue<'h>,
     ) -> Result<()> {
         let own = &self.model.features.inputs[input];
-        let reading = self.readings.get(input).unwrap_or(&own.reading);
-        match own.read_plain(cell, reading) {
+        let parse_options = self.parse_options.get(input).unwrap_or(&own.parse_options);
+        match own.read_plain(cell, parse_options) {
             Some(plain) => *held = plain,
-            None => *held = keep(own.read(cell, reading)?),
+            None => *held = keep(own.read(cell, parse_options)?),
         }
         Ok(())
     }
 
     #[inline]
-    pub(super) fn add_row(&self, row: &[Held], scored: &mut Scored, doubts: &mut Doubts) {
+    pub(super) fn add_row(&self, row: &[OwnedValue], scored: &mut Scored, warnings: &mut Warnings) {
         let start = scored.scores.len();
         scored.scores.resize(start + self.model.outputs(), 0.0);
         self.model.score(|input| row[input].value(), &mut scored.scores[start..]);
-        if self.wish.explain > 0 {
+        if self.options.explain > 0 {
             scored.explanations.push(self.model.explain(
                 |input| row[input].value(),
                 &scored.scores[start..],
-                self.wish.explain,
+                self.options.explain,
             ));
         }
         for (input, held) in row.iter().enumerate() {
-            if let Held::Unseen(level) = held {
-                doubts.add_unseen(input, 1, [level.to_string()]);
+            if let OwnedValue::Unseen(level) = held {
+                warnings.add_unseen(input, 1, [level.to_string()]);
             }
         }
         scored.rows += 1;
@@ -236,12 +243,12 @@ impl<'a> Scorer<'a> {
         is_absent: impl Fn(usize) -> bool,
         present: impl IntoIterator<Item = &'n str>,
     ) -> Result<()> {
-        let (inputs, keep) = (&self.model.features.inputs, &self.wish.keep);
+        let (inputs, keep) = (&self.model.features.inputs, &self.options.keep);
         let absent: Vec<_> = (0..inputs.len())
-            .filter(|&input| !self.wish.absent_is_missing && is_absent(input))
+            .filter(|&input| !self.options.absent_is_missing && is_absent(input))
             .map(|input| &inputs[input].name)
             .collect();
-        let absent_kept = (0..keep.len() - self.wish.optional).find(|&kept| is_absent(inputs.len() + kept));
+        let absent_kept = (0..keep.len() - self.options.optional).find(|&kept| is_absent(inputs.len() + kept));
         Err(Code::InvalidRow.because(match (absent.first(), absent_kept) {
             (Some(first), _) => format!(
                 "the model needs {}{}. Send null for a missing value, or add `absent=missing`",
@@ -259,27 +266,27 @@ impl<'a> Scorer<'a> {
         &self,
         names: &[String],
         batch: &Batch,
-    ) -> std::result::Result<(Scored, Doubts), (Option<usize>, Error)> {
+    ) -> std::result::Result<(Scored, Warnings), (Option<usize>, Error)> {
         let inputs = &self.model.features.inputs;
         let places: hashbrown::HashMap<&str, usize> =
             names.iter().enumerate().map(|(place, name)| (name.as_str(), place)).collect();
-        let wanted = inputs.iter().map(|input| &input.name).chain(&self.wish.keep);
+        let wanted = inputs.iter().map(|input| &input.name).chain(&self.options.keep);
         let columns: Vec<_> =
             wanted.map(|name| places.get(name.as_str()).map(|&place| &batch.columns[place])).collect();
         let others = names.iter().map(String::as_str).filter(|name| self.model.keys.get(name).is_none());
         self.check_present(|slot| columns[slot].is_none(), others).map_err(|error| (None, error))?;
-        let (mut scored, mut doubts, mut held) =
-            (Scored::default(), Doubts::default(), vec![Held::Missing; inputs.len()]);
+        let (mut scored, mut warnings, mut held) =
+            (Scored::default(), Warnings::default(), vec![OwnedValue::Missing; inputs.len()]);
         for row in 0..batch.rows {
             let cell = |slot: usize| columns[slot].map_or(Cell::Missing, |column| column.cell(row));
             for (input, held) in held.iter_mut().enumerate() {
                 self.read(input, cell(input), held, |held| held)
                     .map_err(|error| (Some(row), error.at(format_args!("column {}", quoted(&inputs[input].name)))))?;
             }
-            self.add_row(&held, &mut scored, &mut doubts);
+            self.add_row(&held, &mut scored, &mut warnings);
             scored.kept.extend((inputs.len()..columns.len()).map(|slot| cell_value(cell(slot))));
         }
-        Ok((scored, doubts))
+        Ok((scored, warnings))
     }
 }
 

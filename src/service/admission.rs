@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::error::{Result, ensure};
-use crate::memory::{self, Allowance, Lender, mebibytes};
+use crate::memory::{self, MemoryBudget, MemoryPool, mebibytes};
 
 /// A request that takes no more memory than this is bounded by the number of connections alone.
 const SLIGHT: u64 = 256 << 10;
@@ -61,14 +61,14 @@ impl Admission {
         })
     }
 
-    pub fn pass(self: &Arc<Self>) -> Arc<Pass> {
-        Arc::new(Pass { admission: self.clone(), is_upload: false.into(), wanted: 0.into(), taken: 0.into() })
+    pub fn pass(self: &Arc<Self>) -> Arc<Permit> {
+        Arc::new(Permit { admission: self.clone(), is_upload: false.into(), wanted: 0.into(), taken: 0.into() })
     }
 
     /// For work whose size is known at once. The memory is counted until the result is dropped.
-    pub fn reserve(self: &Arc<Self>, bytes: usize) -> Result<Allowance> {
-        let allowance = self.pass().allowance();
-        allowance.take(bytes as u64).map(|()| allowance)
+    pub fn reserve(self: &Arc<Self>, bytes: usize) -> Result<MemoryBudget> {
+        let budget = self.pass().budget();
+        budget.reserve(bytes as u64).map(|()| budget)
     }
 
     /// Leaves requests only what the running jobs do not need.
@@ -87,7 +87,7 @@ impl Admission {
 }
 
 /// What one request has been granted, until the last of its work drops this.
-pub struct Pass {
+pub struct Permit {
     admission: Arc<Admission>,
     is_upload: AtomicBool,
     wanted: AtomicU64,
@@ -95,9 +95,9 @@ pub struct Pass {
     taken: AtomicU64,
 }
 
-impl Pass {
-    pub fn allowance(self: &Arc<Self>) -> Allowance {
-        Allowance::new(self.clone())
+impl Permit {
+    pub fn budget(self: &Arc<Self>) -> MemoryBudget {
+        MemoryBudget::new(self.clone())
     }
 
     pub fn count_as_upload(&self) -> Result<()> {
@@ -112,8 +112,8 @@ impl Pass {
     }
 }
 
-impl Lender for Pass {
-    fn lend(&self, bytes: u64) -> Result<()> {
+impl MemoryPool for Permit {
+    fn try_reserve(&self, bytes: u64) -> Result<()> {
         // No sum of these can overflow.
         let bytes = bytes.min(1 << 50);
         let (wanted, admission) = (self.wanted.fetch_add(bytes, Relaxed) + bytes, &self.admission);
@@ -138,7 +138,7 @@ impl Lender for Pass {
     }
 }
 
-impl Drop for Pass {
+impl Drop for Permit {
     fn drop(&mut self) {
         if *self.is_upload.get_mut() {
             self.admission.uploads.fetch_sub(1, Relaxed);

@@ -12,7 +12,7 @@ use super::cache::Weighed;
 use super::{Page, Service, from_stored, to_json};
 use crate::error::{Result, bail, ensure};
 use crate::formats::{Description, ReadOptions, Reader, Source, ingest};
-use crate::memory::Allowance;
+use crate::memory::MemoryBudget;
 use crate::model::{cell_value, number_value};
 use crate::store::{DatasetRow, Draft, Receipt, Shelf, Window, now};
 use crate::table::{Cell, ColumnInfo, Histogram, Kind, Table, file, time, truth};
@@ -53,7 +53,7 @@ pub(super) struct Staged {
     name: Option<String>,
     description: Description,
     /// It counts as an upload until it has been stored.
-    _allowance: Allowance,
+    _budget: MemoryBudget,
 }
 
 impl Staged {
@@ -84,10 +84,10 @@ impl Service {
             InvalidQuery,
             "`name` must be text of at most 1000 bytes"
         );
-        let _allowance = source.allowance.clone();
+        let _budget = source.budget.clone();
         let (description, draft) =
             ingest(&Reader::open(source, &options, &self.limits, None)?, || self.store.folder.draft())?;
-        Ok(Staged { draft, name, description, _allowance })
+        Ok(Staged { draft, name, description, _budget })
     }
 
     /// Makes the file durable, and has `commit` store its row.
@@ -101,7 +101,7 @@ impl Service {
             true => self.blocking(|_| Ok((Some(staged.table()?), staged))).await?,
             false => (None, staged),
         };
-        let Staged { draft, name, description, _allowance } = staged;
+        let Staged { draft, name, description, _budget } = staged;
         let blob = self.store.blobs.keep(Shelf::Datasets, draft).await?;
         let row = DatasetRow {
             id: blob.id.clone(),
@@ -123,7 +123,7 @@ impl Service {
 
     pub async fn upload(self: &Arc<Self>, upload: Upload, receipt: Option<Receipt>) -> Result<Dataset> {
         let staged = self.blocking(|service| service.stage(upload)).await?;
-        self.whole(|service| async move {
+        self.run_uncancellable(|service| async move {
             let commit = |row, description| async {
                 let (row, description) = (row, description);
                 service.store.insert_dataset(&row, receipt.as_ref()).await?;
@@ -160,7 +160,7 @@ impl Service {
     }
 
     pub async fn delete_dataset(self: &Arc<Self>, id: String) -> Result<()> {
-        self.whole(|service| async move {
+        self.run_uncancellable(|service| async move {
             service.store.delete_dataset(&id).await?;
             service.tables.remove(&id);
             service.remove_files(Shelf::Datasets, vec![id]).await;

@@ -29,7 +29,7 @@ pub struct Job {
     pub dataset: String,
     /// The version that it made, such as `churn@1`.
     pub model: Option<String>,
-    #[schema(value_type = Option<crate::problem::Problem>)]
+    #[schema(value_type = Option<crate::problem::ProblemDetails>)]
     #[serde(serialize_with = "crate::problem::serialize_optional")]
     pub error: Option<Error>,
     pub progress: Progress,
@@ -105,7 +105,7 @@ impl Service {
             Ok((inputs.task(&service.limits)?.memory(service.job_threads), inputs.spec))
         };
         let (memory, spec) = self.blocking(check).await?;
-        self.whole(move |service| async move {
+        self.run_uncancellable(move |service| async move {
             let queue = |upload| service.queue(spec, memory, upload, receipt);
             let row = match staged {
                 Some(staged) => service.keep(staged, |upload, _| queue(Some(upload))).await?,
@@ -210,7 +210,7 @@ impl Service {
     }
 
     pub async fn cancel(self: &Arc<Self>, id: String) -> Result<Job> {
-        self.whole(|service| async move {
+        self.run_uncancellable(|service| async move {
             if service.store.cancel_job(&id).await? {
                 service.telemetry.jobs_ended(Status::Cancelled, 1);
                 service.job_changed(id.clone(), Status::Cancelled);

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use utoipa::ToSchema;
 
-pub use self::admission::{Admission, Pass};
+pub use self::admission::{Admission, Permit};
 use self::cache::Cache;
 use self::datasets::Mapped;
 pub use self::datasets::{Dataset, DatasetSummary, Upload};
@@ -140,7 +140,7 @@ impl Service {
     }
 
     /// Runs a change to its end even if whoever asked for it hangs up, so that files, rows and caches stay in step.
-    async fn whole<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+    async fn run_uncancellable<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         self: &Arc<Self>,
         change: impl FnOnce(Arc<Self>) -> F,
     ) -> Result<T> {

@@ -9,7 +9,7 @@ use super::Service;
 use super::cache::Weighed;
 use crate::error::{Code, Result};
 use crate::export::answers::Spellings;
-use crate::memory::Allowance;
+use crate::memory::MemoryBudget;
 use crate::model::{Model, file};
 use crate::store::{Found, Selector, Shelf, VersionRow, no_model};
 
@@ -87,7 +87,7 @@ impl Service {
     }
 
     /// The same, with memory for copying its weights into another form.
-    pub async fn model_to_show(self: &Arc<Self>, reference: &str) -> Result<(Arc<Version>, Arc<Served>, Allowance)> {
+    pub async fn model_to_show(self: &Arc<Self>, reference: &str) -> Result<(Arc<Version>, Arc<Served>, MemoryBudget)> {
         let (version, served) = self.model(reference).await?;
         let memory = self.admission.reserve(4 * served.model.bytes())?;
         Ok((version, served, memory))

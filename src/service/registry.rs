@@ -43,7 +43,7 @@ pub enum Origin {
 impl Service {
     /// Stores a new version, and returns its reference.
     pub async fn publish(self: &Arc<Self>, name: String, served: Arc<Served>, origin: Origin) -> Result<String> {
-        self.whole(|service| async move {
+        self.run_uncancellable(|service| async move {
             let written = served.clone();
             let write = move |service: &Self| {
                 let mut draft = service.store.folder.draft()?;
@@ -88,7 +88,7 @@ impl Service {
                 "`alias` must not be a number, which would read as a version"
             );
         }
-        self.whole(|service| async move {
+        self.run_uncancellable(|service| async move {
             match version {
                 Some(version) => service.store.set_alias(&name, &alias, version).await?,
                 None => service.store.delete_alias(&name, &alias).await?,
@@ -110,7 +110,7 @@ impl Service {
                 quoted(&format!("{name}?all=true"))
             ),
         };
-        self.whole(|service| async move {
+        self.run_uncancellable(|service| async move {
             let files = service.store.delete_versions(&name, version).await?;
             service.learn_of_change(&name).await;
             files.iter().for_each(|file| service.models.remove(file));

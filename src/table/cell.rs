@@ -110,7 +110,8 @@ pub fn is_placeholder(word: &str) -> bool {
 
 /// The conventions of one column. A model keeps them, so that it reads cells as its training did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Reading {
+#[schema(as = Reading)]
+pub struct ParseOptions {
     #[serde(default, skip_serializing_if = "is_default")]
     pub decimal: Decimal,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -129,7 +130,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-impl Reading {
+impl ParseOptions {
     /// `text` must be trimmed.
     #[inline(always)]
     pub fn is_missing(&self, text: &str) -> bool {

@@ -23,7 +23,7 @@ impl Histogram {
             .filter(|info| matches!(info.kind, Kind::Number | Kind::Datetime | Kind::Text))?;
         let measure = |cell: Cell| match info.kind {
             Kind::Text => Some(cell.spelling().trim().chars().count() as f64).filter(|&length| length > 0.0),
-            _ => info.reading.number(cell).filter(|value| value.is_finite()),
+            _ => info.parse_options.number(cell).filter(|value| value.is_finite()),
         };
         let values = || table.cells(column).filter_map(measure);
         let widen = |(low, high, whole): (f64, f64, bool), value: f64| {

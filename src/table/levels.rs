@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-use super::cell::{Cell, Reading};
+use super::cell::{Cell, ParseOptions};
 use super::{NameMap, Table, number};
 
 /// What a usual spelling of a boolean means.
@@ -51,11 +51,10 @@ impl Tally {
             for (row, &code) in (start..).zip(&codes) {
                 totals[code as usize] += weights.map_or(1.0, |weights| weights[row].into());
             }
-            let used = names
-                .iter()
-                .flatten()
-                .zip(totals)
-                .filter(|&(name, total)| total > 0.0 && !table.columns[column].reading.is_missing(name.trim()));
+            let used =
+                names.iter().flatten().zip(totals).filter(|&(name, total)| {
+                    total > 0.0 && !table.columns[column].parse_options.is_missing(name.trim())
+                });
             used.for_each(|(name, total)| tally.add(name, total));
             start += codes.len();
         }
@@ -79,26 +78,26 @@ impl Tally {
     }
 
     /// The levels in order: by value if all are numbers, and otherwise by name.
-    pub fn groups(&self, reading: &Reading) -> Vec<Group> {
+    pub fn groups(&self, parse_options: &ParseOptions) -> Vec<Group> {
         let mut spellings: Vec<(&str, f64)> =
             self.0.iter().map(|(spelling, &weight)| (spelling.as_str(), weight)).collect();
         spellings.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.trim().cmp(b.0.trim())).then(a.0.cmp(b.0)));
         // Single letters alone may be codes that merely look like booleans.
-        let is_boolean = !reading.case_sensitive
+        let is_boolean = !parse_options.case_sensitive
             && spellings.iter().all(|(spelling, _)| truth(spelling.trim()).is_some())
             && spellings.iter().any(|(spelling, _)| spelling.trim().len() > 1);
         let mut groups: indexmap::IndexMap<Cow<str>, Group, foldhash::fast::RandomState> = Default::default();
         for (spelling, weight) in spellings {
             let key = match truth(spelling.trim()).filter(|_| is_boolean) {
                 Some(truth) => if truth { "true" } else { "false" }.into(),
-                None => key(spelling.trim(), reading.case_sensitive),
+                None => key(spelling.trim(), parse_options.case_sensitive),
             };
             let group = groups.entry(key).or_insert(Group { spellings: Vec::new(), weight: 0.0 });
             group.spellings.push(spelling.to_owned());
             group.weight += weight;
         }
         let values: Option<Vec<f64>> =
-            groups.values().map(|group| number::meanings(group.name()).under(reading.decimal)).collect();
+            groups.values().map(|group| number::meanings(group.name()).under(parse_options.decimal)).collect();
         let mut groups: Vec<_> = groups
             .into_iter()
             .enumerate()
@@ -169,8 +168,11 @@ impl Levels {
         Stored { names, case_sensitive }.into()
     }
 
-    pub fn of(tally: &Tally, reading: &Reading) -> Self {
-        Self::new(tally.groups(reading).iter().map(|group| group.name().to_owned()).collect(), reading.case_sensitive)
+    pub fn of(tally: &Tally, parse_options: &ParseOptions) -> Self {
+        Self::new(
+            tally.groups(parse_options).iter().map(|group| group.name().to_owned()).collect(),
+            parse_options.case_sensitive,
+        )
     }
 
     pub fn names(&self) -> &[String] {
@@ -205,8 +207,8 @@ impl Levels {
 
     /// Nothing if the cell is missing; otherwise its level, or its spelling if it has none.
     #[inline]
-    pub fn read<'a>(&self, cell: Cell<'a>, reading: &Reading) -> Option<Result<u32, Cow<'a, str>>> {
+    pub fn read<'a>(&self, cell: Cell<'a>, parse_options: &ParseOptions) -> Option<Result<u32, Cow<'a, str>>> {
         let spelling = cell.spelling();
-        (!reading.is_missing(&spelling)).then(|| self.find(&spelling).ok_or(spelling))
+        (!parse_options.is_missing(&spelling)).then(|| self.find(&spelling).ok_or(spelling))
     }
 }

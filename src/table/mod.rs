@@ -18,16 +18,16 @@ use arrow_array::StringArray;
 use arrow_buffer::ScalarBuffer;
 use rayon::prelude::*;
 
-pub use self::cell::{Cell, Kind, Reading, is_placeholder, is_unspaced};
+pub use self::cell::{Cell, Kind, ParseOptions, is_placeholder, is_unspaced};
 pub use self::column::{Column, ColumnBuilder, Strings};
 pub use self::entries::{parse_entries, sort_entries};
 pub use self::evidence::Votes;
 pub use self::histogram::Histogram;
 pub use self::levels::{Group, Levels, Tally, truth};
 pub use self::moments::Moments;
-pub use self::names::NameMap;
+pub use self::names::{NameMap, loose_name};
 pub use self::profile::{ColumnInfo, Conventions, describe, settle};
-pub use self::survey::{Converted, Plan, Survey};
+pub use self::survey::{Converted, Storage, Survey};
 use crate::error::{Code, Result, quoted, suggestion};
 
 /// Some rows of every column.

@@ -62,3 +62,9 @@ impl<Name: AsRef<str>, T: Copy> NameMap<Name, T> {
         })
     }
 }
+
+/// A column's name without its case, spaces and punctuation, so that `Monthly Charge` equals `monthly_charge`.
+pub fn loose_name(name: &str) -> String {
+    let is_kept = |c: &char| !c.is_whitespace() && !matches!(c, '_' | '-' | '.');
+    name.chars().filter(is_kept).flat_map(char::to_lowercase).collect()
+}

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::cell::{Kind, Reading, is_placeholder};
+use super::cell::{Kind, ParseOptions, is_placeholder};
 use super::evidence::Votes;
 use super::levels::{Group, truth};
 use super::number::{self, Decimal};
-use super::survey::{Plan, Survey};
+use super::survey::{Storage, Survey};
 use super::time::{self, DateOrder};
 use crate::error::{Warning, listed, quoted};
 
@@ -40,7 +40,11 @@ pub struct ColumnInfo {
     /// Set when a typed format held these numbers or booleans as strings. As labels they stay strings.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub quoted: bool,
-    pub reading: Reading,
+    /// Set when a typed format held these cells as lists of strings, which were joined with commas.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub list: bool,
+    #[serde(rename = "reading")]
+    pub parse_options: ParseOptions,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -89,7 +93,7 @@ impl Survey {
         let (distinct, words) = (self.tally.spellings(), seen.other_words as f64 / seen.scalars().max(1) as f64);
         let is_varied = self.overflowed || (distinct > 10 && distinct * 2 >= seen.scalars());
         let spelt_out =
-            || self.tally.groups(&Reading::default()).into_iter().filter(|group| !is_placeholder(group.name()));
+            || self.tally.groups(&ParseOptions::default()).into_iter().filter(|group| !is_placeholder(group.name()));
         let is_boolean =
             || seen.others > 0 && spelt_out().all(|group| ["true", "false"].contains(&&*group.name().to_lowercase()));
         // Measurements, with a marker such as `<0.01` however often.
@@ -113,10 +117,10 @@ impl Survey {
     }
 
     /// Whether storing the column by `used` gave what `wanted` would have.
-    pub fn is_stored_as(&self, used: Plan, wanted: Plan) -> bool {
+    pub fn is_stored_as(&self, used: Storage, wanted: Storage) -> bool {
         match (used, wanted) {
-            (Plan::Numbers(_), Plan::Numbers(_)) if self.evidence.decimal.doubtful.is_none() => true,
-            (Plan::Times(_), Plan::Times(order))
+            (Storage::Numbers(_), Storage::Numbers(_)) if self.evidence.decimal.doubtful.is_none() => true,
+            (Storage::Times(_), Storage::Times(order))
                 if self.evidence.date_order.doubtful.is_none() && order != Some(DateOrder::Ymd) =>
             {
                 true
@@ -127,16 +131,16 @@ impl Survey {
 }
 
 /// How to store a column, and its conventions: those `given`, else its own, else the rest of the `file`'s.
-pub fn settle(survey: &Survey, given: Conventions, file: Conventions) -> (Plan, Conventions) {
+pub fn settle(survey: &Survey, given: Conventions, file: Conventions) -> (Storage, Conventions) {
     let conventions = given.or(Conventions::shown_by([survey])).or(file);
-    let plan = match survey.kind() {
-        Kind::Number => Plan::Numbers(conventions.decimal.unwrap_or_default()),
-        Kind::Datetime => Plan::Times(conventions.date_order),
-        Kind::Boolean | Kind::Category | Kind::Text => Plan::Words,
-        Kind::Vector => Plan::Vectors(survey.evidence.width),
-        Kind::Sparse => Plan::Sparse,
+    let storage = match survey.kind() {
+        Kind::Number => Storage::Numbers(conventions.decimal.unwrap_or_default()),
+        Kind::Datetime => Storage::Times(conventions.date_order),
+        Kind::Boolean | Kind::Category | Kind::Text => Storage::Words,
+        Kind::Vector => Storage::Vectors(survey.evidence.width),
+        Kind::Sparse => Storage::Sparse,
     };
-    (plan, conventions)
+    (storage, conventions)
 }
 
 /// `strings_are_typed` says that the format told this column's strings from its numbers and booleans.
@@ -144,12 +148,12 @@ pub fn describe(
     name: &str,
     survey: &Survey,
     rows: usize,
-    reading: Reading,
+    parse_options: ParseOptions,
     strings_are_typed: bool,
     warnings: &mut Vec<Warning>,
 ) -> ColumnInfo {
     let (kind, seen, moments) = (survey.kind(), &survey.evidence, survey.moments);
-    let mut groups = if kind == Kind::Text { Vec::new() } else { survey.tally.groups(&reading) };
+    let mut groups = if kind == Kind::Text { Vec::new() } else { survey.tally.groups(&parse_options) };
     groups.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     let mut info = ColumnInfo {
         name: name.to_owned(),
@@ -162,8 +166,9 @@ pub fn describe(
         distinct: None,
         top: Vec::new(),
         width: None,
+        list: false,
         quoted: strings_are_typed && seen.typed_numbers == 0 && matches!(kind, Kind::Number | Kind::Boolean),
-        reading,
+        parse_options,
     };
     match kind {
         Kind::Number | Kind::Datetime => {
@@ -175,7 +180,7 @@ pub fn describe(
                 (info.mean, info.std) = (finite(moments.mean), finite(moments.deviation()));
             }
             let spellings = groups.iter().flat_map(|group| &group.spellings);
-            info.reading.strays =
+            info.parse_options.strays =
                 spellings.filter(|word| !is_placeholder(word) && word.len() < 100).take(100).cloned().collect();
             if !groups.is_empty() {
                 let count = seen.scalars() - if kind == Kind::Number { seen.numbers } else { seen.times };
@@ -192,7 +197,7 @@ pub fn describe(
             // R writes a missing logical as NA.
             for group in groups.extract_if(.., |group| kind == Kind::Boolean && is_placeholder(group.name())) {
                 info.missing += group.weight as usize;
-                info.reading.missing.extend(group.spellings.iter().map(|spelling| spelling.trim().to_owned()));
+                info.parse_options.missing.extend(group.spellings.iter().map(|spelling| spelling.trim().to_owned()));
             }
             if seen.numbers * 2 > seen.scalars() && seen.zero_padded == 0 && groups.len() > 20 {
                 let detail = format!(

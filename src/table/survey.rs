@@ -3,7 +3,7 @@
 use arrow_array::Array;
 use arrow_buffer::NullBuffer;
 
-use super::cell::{Cell, Reading, trim};
+use super::cell::{Cell, ParseOptions, trim};
 use super::column::{Column, ColumnBuilder, NumbersBuilder, Strings};
 use super::evidence::{Evidence, Parsed};
 use super::levels::Tally;
@@ -18,7 +18,7 @@ const TALLIED_BYTES: usize = 1 << 20;
 
 /// How a column is stored.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Plan {
+pub enum Storage {
     Numbers(Decimal),
     Times(Option<DateOrder>),
     Words,
@@ -30,9 +30,9 @@ pub enum Plan {
 #[derive(Default)]
 pub struct Survey {
     pub evidence: Evidence,
-    /// Of the stored values, under a plan of numbers or times.
+    /// Of the stored values, under a storage of numbers or times.
     pub(super) moments: Moments,
-    /// Every spelling under a plan of words; otherwise those that did not read.
+    /// Every spelling under a storage of words; otherwise those that did not read.
     pub(super) tally: Tally,
     tallied_bytes: usize,
     pub(super) overflowed: bool,
@@ -43,7 +43,7 @@ pub struct Converted {
     pub column: Column,
     evidence: Evidence,
     moments: Moments,
-    /// How many cells have each of the column's names, or under another plan, the cells that did not read.
+    /// How many cells have each of the column's names, or under another storage, the cells that did not read.
     counts: Vec<usize>,
     unread: Vec<String>,
 }
@@ -74,9 +74,9 @@ impl Survey {
     }
 }
 
-impl Plan {
-    /// Cells that do not fit the plan are noted too, so that a wrong plan can be put right.
-    pub fn convert(self, column: &Column, rows: usize, reading: &Reading) -> Converted {
+impl Storage {
+    /// Cells that do not fit the storage are noted too, so that a wrong storage can be put right.
+    pub fn convert(self, column: &Column, rows: usize, parse_options: &ParseOptions) -> Converted {
         let vectors = saved_vectors(column, rows);
         let column = vectors.as_ref().unwrap_or(column);
         let mut batch = Converted {
@@ -106,10 +106,10 @@ impl Plan {
         }
         let cells = (0..rows).map(|row| column.cell(row));
         batch.column = match self {
-            Self::Numbers(_) | Self::Times(_) => batch.read_scalars(cells, reading, self),
-            Self::Words | Self::Sparse => batch.read_words(column, rows, reading),
+            Self::Numbers(_) | Self::Times(_) => batch.read_scalars(cells, parse_options, self),
+            Self::Words | Self::Sparse => batch.read_words(column, rows, parse_options),
             Self::Vectors(width) => {
-                batch.read_words(column, rows, reading);
+                batch.read_words(column, rows, parse_options);
                 Column::Vectors {
                     width,
                     values: vec![0.0; width * rows].into(),
@@ -144,13 +144,13 @@ impl Converted {
     fn read_scalars<'a>(
         &mut self,
         cells: impl ExactSizeIterator<Item = Cell<'a>>,
-        reading: &Reading,
-        plan: Plan,
+        parse_options: &ParseOptions,
+        storage: Storage,
     ) -> Column {
-        let takes_plain = plan == Plan::Numbers(Decimal::Point) && reading.missing.is_empty();
-        let choose = |parsed: &Parsed| match plan {
-            Plan::Numbers(decimal) => parsed.number.under(decimal),
-            Plan::Times(order) => parsed.time.under(order),
+        let takes_plain = storage == Storage::Numbers(Decimal::Point) && parse_options.missing.is_empty();
+        let choose = |parsed: &Parsed| match storage {
+            Storage::Numbers(decimal) => parsed.number.under(decimal),
+            Storage::Times(order) => parsed.time.under(order),
             _ => None,
         };
         let mut builder = NumbersBuilder::default();
@@ -165,16 +165,16 @@ impl Converted {
                 continue;
             }
             match cell {
-                Cell::Number(value, spelling) if !reading.is_sentinel(value) => {
+                Cell::Number(value, spelling) if !parse_options.is_sentinel(value) => {
                     self.evidence.numbers += 1;
                     self.evidence.typed_numbers += 1;
                     builder.push(value, spelling);
                 }
-                Cell::Text(text) if !reading.is_missing(trim(text)) => {
+                Cell::Text(text) if !parse_options.is_missing(trim(text)) => {
                     let text = trim(text);
                     let parsed = self.evidence.observe(text, 1);
                     match choose(&parsed) {
-                        Some(value) if reading.is_sentinel(value) => builder.push(f64::NAN, ""),
+                        Some(value) if parse_options.is_sentinel(value) => builder.push(f64::NAN, ""),
                         Some(value) => builder.push(
                             value,
                             if parsed.canonical && parsed.number.point == Some(value) { "" } else { text },
@@ -192,7 +192,7 @@ impl Converted {
         builder.finish(true)
     }
 
-    fn read_words(&mut self, column: &Column, rows: usize, reading: &Reading) -> Column {
+    fn read_words(&mut self, column: &Column, rows: usize, parse_options: &ParseOptions) -> Column {
         if let Column::Numbers(numbers) = column {
             self.evidence.typed_numbers += numbers.values.iter().filter(|value| !value.is_nan()).count();
         }
@@ -201,7 +201,7 @@ impl Converted {
         codes.iter().for_each(|&code| self.counts[code as usize] += 1);
         let mut kept = Strings::with_capacity(names.len(), names.values().len());
         for (name, count) in names.iter().flatten().zip(&mut self.counts) {
-            if reading.is_missing(trim(name)) {
+            if parse_options.is_missing(trim(name)) {
                 *count = 0;
                 kept.push("");
             } else {

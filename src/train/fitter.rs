@@ -26,7 +26,7 @@ pub struct Setting {
 
 /// How one fit differs from the spec's.
 #[derive(Clone, Copy, Default)]
-pub struct Manner<'a> {
+pub struct FitOptions<'a> {
     pub start: Option<ArrayView2<'a, f32>>,
     /// A tolerance that only needs to be met roughly.
     pub rough_tolerance: Option<f64>,
@@ -123,7 +123,7 @@ impl<'a> Fitter<'a> {
         Settings { solver, tolerance: spec.tolerance.unwrap_or(defaults.tolerance), max_iterations, rough: false }
     }
 
-    pub fn fit(&self, setting: Setting, examples: &Examples, manner: Manner) -> Result<Solution> {
+    pub fn fit(&self, setting: Setting, examples: &Examples, manner: FitOptions) -> Result<Solution> {
         let loss = self.loss(setting.loss);
         let (examples, watch) = (
             self.for_solver(examples, loss.outputs()),

@@ -33,7 +33,7 @@ mod warm;
 use ndarray::{Array2, Axis, s};
 
 use self::encode::Encoding;
-use self::fitter::{Fitter, Manner, Setting};
+use self::fitter::{FitOptions, Fitter, Setting};
 use self::search::Search;
 pub use self::task::{Job, Task};
 use self::validate::{Folds, Validated};
@@ -186,7 +186,7 @@ impl Task<'_> {
         let mut solution = fitter.fit(
             *setting,
             &self.examples,
-            Manner { start: start.as_ref().map(|start| start.view()), last_epoch, ..Manner::default() },
+            FitOptions { start: start.as_ref().map(|start| start.view()), last_epoch, ..FitOptions::default() },
         )?;
         if !solution.fit.converged && last_epoch.is_some_and(|last| last < fitter.settings(None).max_iterations) {
             solution.fit.stop = crate::solve::Stop::EarlyStopping;

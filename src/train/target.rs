@@ -30,7 +30,7 @@ pub fn classes(
     if !is_declared && matches!(info.kind, Kind::Number | Kind::Datetime) {
         tally.retain(|spelling| !is_placeholder(spelling));
     }
-    let groups = tally.groups(&info.reading);
+    let groups = tally.groups(&info.parse_options);
     match &groups[..] {
         [] => bail!(InvalidTarget, "`target`: column {name} is empty"),
         [only] => bail!(
@@ -41,12 +41,13 @@ pub fn classes(
         _ => {}
     }
     let values: Option<Vec<f64>> =
-        groups.iter().map(|group| number::meanings(group.name()).under(info.reading.decimal)).collect();
+        groups.iter().map(|group| number::meanings(group.name()).under(info.parse_options.decimal)).collect();
     if !is_declared {
         check_discrete(&groups, values.as_deref(), &name)?;
     }
     within!(limits, max_classes, groups.len(), format!("classes in column {name}"));
-    let keys = Levels::new(groups.iter().map(|group| group.name().to_owned()).collect(), info.reading.case_sensitive);
+    let keys =
+        Levels::new(groups.iter().map(|group| group.name().to_owned()).collect(), info.parse_options.case_sensitive);
     Ok(Classes { labels: labels(info, keys.names(), values), keys })
 }
 
@@ -107,7 +108,7 @@ pub fn read_labels(table: &Table, column: usize, classes: &Classes) -> (Vec<u32>
 
 pub fn read_weights(table: &Table, column: usize) -> Result<Vec<f32>> {
     let info = &table.columns[column];
-    let read = |(row, cell)| match info.reading.number(cell) {
+    let read = |(row, cell)| match info.parse_options.number(cell) {
         Some(weight) if weight == 0.0 || (1e-15..=1e15).contains(&weight) => Ok(weight as f32),
         _ => bail!(
             InvalidColumn,

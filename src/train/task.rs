@@ -303,13 +303,13 @@ fn read_times(table: &Table, column: usize) -> Result<Vec<f64>> {
         quoted(&info.name),
         info.kind.name()
     );
-    Ok(table.cells(column).map(|cell| info.reading.number(cell).unwrap_or(f64::NAN)).collect())
+    Ok(table.cells(column).map(|cell| info.parse_options.number(cell).unwrap_or(f64::NAN)).collect())
 }
 
 /// Rows with no value are one group.
 fn read_groups(table: &Table, column: usize) -> Result<Vec<u32>> {
     let info = &table.columns[column];
     ensure!(info.kind.is_scalar(), InvalidSpec, "`validation.group`: {} is a {}", quoted(&info.name), info.kind.name());
-    let levels = Levels::of(&Tally::of(table, column, None), &info.reading);
+    let levels = Levels::of(&Tally::of(table, column, None), &info.parse_options);
     Ok(table.map_spellings(column, |spelling| levels.find(spelling).unwrap_or(levels.len() as u32)))
 }

@@ -4,7 +4,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::calibrate::calibrate;
-use super::fitter::{Fitter, Manner, Setting};
+use super::fitter::{FitOptions, Fitter, Setting};
 use super::split::KEPT;
 use super::task::Task;
 use crate::error::Result;
@@ -91,7 +91,7 @@ impl Folds {
             let solution = fitter.fit(
                 setting,
                 training,
-                Manner { start, rough_tolerance: Some(tolerance), watch: Some(held), last_epoch: None },
+                FitOptions { start, rough_tolerance: Some(tolerance), watch: Some(held), last_epoch: None },
             )?;
             let problem = Problem { design: &fitter.design, examples: held, loss: &*loss, penalty: Penalty::default() };
             let scores =

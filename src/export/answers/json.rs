@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::{Answers, Layout};
 use crate::error::{Result, Warning};
-use crate::model::{Model, Rows, Scored, Scorer};
+use crate::model::{Model, Scored, Scorer};
 
 /// A model's labels and keys as JSON, worked out once.
 pub struct Spellings {
@@ -41,13 +41,7 @@ fn push(value: &impl serde::Serialize, out: &mut Vec<u8>) {
     serde_json::to_writer(out, value).expect("plain data serialises into memory");
 }
 
-pub fn write(
-    answers: &Answers,
-    reference: &str,
-    scorer: Scorer,
-    rows: Rows,
-    out: &mut impl Write,
-) -> Result<Vec<Warning>> {
+pub fn write(answers: &Answers, reference: &str, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
     let is_document = answers.request.layout == Layout::Json;
     let kept: Vec<String> = answers.kept_names().iter().map(|name| key(name)).collect();
     if is_document {
@@ -57,15 +51,14 @@ pub fn write(
             .try_for_each(|part| out.write_all(part.as_bytes()))?;
     }
     let mut is_first = is_document;
-    let doubts = scorer.run(
-        rows,
+    let warnings = scorer.run(
         |scored| Ok(stretch(answers, &kept, &scored)),
         |bytes| {
             let leading_comma = usize::from(!bytes.is_empty() && std::mem::take(&mut is_first));
             Ok(out.write_all(&bytes[leading_comma..])?)
         },
     )?;
-    let warnings = doubts.warnings(answers.model);
+    let warnings = warnings.list(answers.model);
     if is_document {
         out.write_all(b"],\"warnings\":")?;
         serde_json::to_writer(&mut *out, &warnings).map_err(std::io::Error::from)?;

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 pub use self::json::Spellings;
 use crate::error::{Result, Warning};
-use crate::model::{Explanation, Model, Rows, Scorer, Verdict, Wish};
+use crate::model::{Explanation, Model, PredictOptions, Rows, Verdict};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Layout {
@@ -25,7 +25,7 @@ pub enum Layout {
 
 #[derive(Clone, Default)]
 pub struct Request {
-    pub wish: Wish,
+    pub options: PredictOptions,
     pub layout: Layout,
     /// Only the most probable classes, in that order.
     pub top_k: Option<usize>,
@@ -65,14 +65,16 @@ pub struct Answers<'a> {
 impl Answers<'_> {
     /// Scores `rows` into `out`. `reference` names the model in a JSON reply.
     pub fn write(&self, reference: &str, rows: Rows, out: &mut impl Write) -> Result<Vec<Warning>> {
-        let (Request { wish, top_k, scores, .. }, classes) = (self.request, self.model.classes.len());
+        let (Request { options, top_k, scores, .. }, classes) = (self.request, self.model.classes.len());
         let listed = classes.min(top_k.unwrap_or(classes)) * (1 + usize::from(*scores));
-        let scorer = Scorer::new(self.model, wish)
-            .making(64 * listed + 300 * wish.explain.min(self.model.card.features).min(1000));
+        let scorer = self
+            .model
+            .predict(rows, options)
+            .with_output_bytes(64 * listed + 300 * options.explain.min(self.model.card.features).min(1000));
         match self.request.layout {
-            Layout::Json | Layout::Jsonl => json::write(self, reference, scorer, rows, out),
-            Layout::Csv => tabular::write_csv(self, scorer, rows, out),
-            Layout::Arrow => tabular::write_arrow(self, scorer, rows, out),
+            Layout::Json | Layout::Jsonl => json::write(self, reference, scorer, out),
+            Layout::Csv => tabular::write_csv(self, scorer, out),
+            Layout::Arrow => tabular::write_arrow(self, scorer, out),
         }
     }
 
@@ -97,7 +99,7 @@ impl Answers<'_> {
         const TAKEN: [&str; 8] =
             ["label", "probabilities", "scores", "distance", "score", "base", "contributions", "remainder"];
         self.request
-            .wish
+            .options
             .keep
             .iter()
             .map(|name| if TAKEN.contains(&name.as_str()) { format!("input_{name}") } else { name.clone() })

@@ -11,7 +11,7 @@ use arrow_schema::DataType;
 
 use super::Answers;
 use crate::error::{Result, Warning};
-use crate::model::{LabelType, Model, Rows, Scored, Scorer, spell};
+use crate::model::{LabelType, Model, Scored, Scorer, spell};
 use crate::table::file::write_error;
 
 /// The label of each class, in the type that they share.
@@ -83,23 +83,22 @@ fn table(answers: &Answers, scored: &Scored) -> Result<RecordBatch> {
             ),
         ));
     }
-    if request.wish.explain > 0 {
+    if request.options.explain > 0 {
         columns.push(("explanation".to_owned(), texts(&|row| serde_json::to_string(&scored.explanations[row]).ok())));
     }
     RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, array)| (name, array, true)))
         .map_err(write_error)
 }
 
-pub fn write_arrow(answers: &Answers, scorer: Scorer, rows: Rows, out: &mut impl Write) -> Result<Vec<Warning>> {
+pub fn write_arrow(answers: &Answers, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
     let mut stream =
         StreamWriter::try_new(out, table(answers, &Scored::default())?.schema_ref()).map_err(write_error)?;
-    let doubts =
-        scorer.run(rows, |scored| table(answers, &scored), |batch| stream.write(&batch).map_err(write_error))?;
+    let warnings = scorer.run(|scored| table(answers, &scored), |batch| stream.write(&batch).map_err(write_error))?;
     stream.finish().map_err(write_error)?;
-    Ok(doubts.warnings(answers.model))
+    Ok(warnings.list(answers.model))
 }
 
-pub fn write_csv(answers: &Answers, scorer: Scorer, rows: Rows, out: &mut impl Write) -> Result<Vec<Warning>> {
+pub fn write_csv(answers: &Answers, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
     let mut header = Vec::new();
     for (place, field) in table(answers, &Scored::default())?.schema_ref().fields().iter().enumerate() {
         header.extend((place > 0).then_some(b','));
@@ -107,12 +106,9 @@ pub fn write_csv(answers: &Answers, scorer: Scorer, rows: Rows, out: &mut impl W
     }
     header.push(b'\n');
     out.write_all(&header)?;
-    let doubts = scorer.run(
-        rows,
-        |scored| table(answers, &scored).map(|batch| csv_rows(&batch)),
-        |bytes| Ok(out.write_all(&bytes)?),
-    )?;
-    Ok(doubts.warnings(answers.model))
+    let warnings = scorer
+        .run(|scored| table(answers, &scored).map(|batch| csv_rows(&batch)), |bytes| Ok(out.write_all(&bytes)?))?;
+    Ok(warnings.list(answers.model))
 }
 
 fn csv_rows(batch: &RecordBatch) -> Vec<u8> {

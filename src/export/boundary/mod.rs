@@ -3,7 +3,7 @@
 mod svg;
 
 use crate::error::{Code, Result, bail, ensure, quoted, suggestion};
-use crate::features::{Held, Input};
+use crate::features::{Input, OwnedValue};
 use crate::model::Model;
 use crate::table::{Cell, ColumnIndex, Kind, Table, number, time};
 
@@ -18,7 +18,7 @@ struct Axis {
     position: Option<usize>,
 }
 
-type Row = Vec<Held<'static>>;
+type Row = Vec<OwnedValue<'static>>;
 
 impl Axis {
     fn named(name: &str, field: &str, inputs: &[Input]) -> Result<Self> {
@@ -59,9 +59,9 @@ impl Axis {
 
     fn get(self, row: &Row) -> Option<f64> {
         match (&row[self.input], self.position) {
-            (Held::Number(number), _) => Some(*number),
-            (Held::Vector(vector), Some(position)) => Some(vector[position].into()),
-            (Held::Sparse(entries), Some(position)) => {
+            (OwnedValue::Number(number), _) => Some(*number),
+            (OwnedValue::Vector(vector), Some(position)) => Some(vector[position].into()),
+            (OwnedValue::Sparse(entries), Some(position)) => {
                 Some(entries.0.binary_search(&(position as u32)).map_or(0.0, |at| entries.1[at].into()))
             }
             _ => None,
@@ -70,15 +70,15 @@ impl Axis {
 
     fn set(self, row: &mut Row, value: f64) {
         match (&mut row[self.input], self.position) {
-            (Held::Vector(vector), Some(position)) => vector.to_mut()[position] = value as f32,
-            (Held::Sparse(entries), Some(position)) => match entries.0.binary_search(&(position as u32)) {
+            (OwnedValue::Vector(vector), Some(position)) => vector.to_mut()[position] = value as f32,
+            (OwnedValue::Sparse(entries), Some(position)) => match entries.0.binary_search(&(position as u32)) {
                 Ok(at) => entries.1.to_mut()[at] = value as f32,
                 Err(at) => {
                     entries.0.to_mut().insert(at, position as u32);
                     entries.1.to_mut().insert(at, value as f32);
                 }
             },
-            (held, _) => *held = Held::Number(value),
+            (held, _) => *held = OwnedValue::Number(value),
         }
     }
 }
@@ -115,7 +115,7 @@ fn sample(model: &Model, table: &Table) -> Option<Vec<(Row, usize)>> {
         let held = inputs
             .iter()
             .zip(&cells)
-            .map(|(input, &cell)| input.read(cell, &input.reading).unwrap_or_default().into_owned());
+            .map(|(input, &cell)| input.read(cell, &input.parse_options).unwrap_or_default().into_owned());
         Some((held.collect(), model.classes.keys.find(&cells[inputs.len()].spelling())? as usize))
     };
     Some((0..table.rows()).step_by((table.rows() / SAMPLED_ROWS) | 1).filter_map(read).collect())
@@ -126,30 +126,35 @@ fn typical(model: &Model, sample: &[(Row, usize)]) -> Row {
     let of_input = |(input, info): (usize, &crate::model::InputInfo)| {
         let held = || sample.iter().map(|(row, _)| &row[input]);
         match info.kind {
-            Kind::Number | Kind::Datetime => info.imputed.map_or(Held::Missing, Held::Number),
+            Kind::Number | Kind::Datetime => info.imputed.map_or(OwnedValue::Missing, OwnedValue::Number),
             Kind::Boolean | Kind::Category => {
-                let mut levels: Vec<u32> =
-                    held().filter_map(|held| if let Held::Level(level) = held { Some(*level) } else { None }).collect();
+                let mut levels: Vec<u32> = held()
+                    .filter_map(|held| if let OwnedValue::Level(level) = held { Some(*level) } else { None })
+                    .collect();
                 levels.sort_unstable();
-                Held::Level(levels.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map_or(0, |run| run[0]))
+                OwnedValue::Level(levels.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map_or(0, |run| run[0]))
             }
             Kind::Vector => {
                 let mut mean = vec![0.0; model.features.inputs[input].width];
                 for vector in
-                    held().filter_map(|held| if let Held::Vector(vector) = held { Some(vector) } else { None })
+                    held().filter_map(|held| if let OwnedValue::Vector(vector) = held { Some(vector) } else { None })
                 {
                     mean.iter_mut().zip(&**vector).for_each(|(mean, value)| *mean += value / sample.len() as f32);
                 }
-                Held::Vector(mean.into())
+                OwnedValue::Vector(mean.into())
             }
-            Kind::Sparse => Held::Sparse(Box::default()),
-            Kind::Text => Held::Missing,
+            Kind::Sparse => OwnedValue::Sparse(Box::default()),
+            Kind::Text => OwnedValue::Missing,
         }
     };
     let has_levels = |input: usize| !model.features.inputs[input].levels.is_empty();
     let described = model.card.inputs.iter().enumerate().map(of_input).enumerate();
     described
-        .map(|(input, held)| if matches!(held, Held::Level(_)) && !has_levels(input) { Held::Missing } else { held })
+        .map(
+            |(input, held)| {
+                if matches!(held, OwnedValue::Level(_)) && !has_levels(input) { OwnedValue::Missing } else { held }
+            },
+        )
         .collect()
 }
 

@@ -10,7 +10,7 @@ use self::scan::{Scanner, last_record_end};
 use super::header::{Layout, Row};
 use super::pipeline::Emit;
 use super::text::{Text, count_lines};
-use super::{BATCH_BYTES, Context, Dialect, Format, Piece, Pieces, ShortLines, batch_bytes};
+use super::{BATCH_BYTES, Chunk, Context, Dialect, Format, FormatReader, ShortLines, batch_bytes};
 use crate::error::{Result, Warning, ensure};
 use crate::table::{Batch, Column, Strings};
 
@@ -41,7 +41,7 @@ impl Csv {
         })
     }
 
-    fn parse(&self, text: &str, start: usize, first_line: usize) -> Result<Piece> {
+    fn parse(&self, text: &str, start: usize, first_line: usize) -> Result<Chunk> {
         let width = self.names.len();
         let expected_rows = count_lines(text).min(text.len() / width) + 1;
         let mut columns: Vec<Strings> =
@@ -71,7 +71,7 @@ impl Csv {
             rows += 1;
         }
         let columns = columns.into_iter().map(|cells| Column::Text(cells.finish())).collect();
-        Ok(Piece { names: self.names.clone(), batch: Batch { rows, columns }, short_lines, ..Piece::default() })
+        Ok(Chunk { names: self.names.clone(), batch: Batch { rows, columns }, short_lines, ..Chunk::default() })
     }
 
     /// Files that were joined end to end have their header in the middle too.
@@ -100,7 +100,7 @@ fn is_blank(fields: &[Cow<str>]) -> bool {
     fields.iter().all(|field| is_empty(field) || is_rule(field))
 }
 
-impl Pieces for Csv {
+impl FormatReader for Csv {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
         let (mut text, mut lead) = (Text::new(context)?, self.lead);
         // Types are first guessed from the first piece, so it is small. Even a small file has a piece for each thread.

@@ -5,13 +5,13 @@ use indexmap::IndexMap;
 use super::{Fields, Wanted};
 use crate::error::{Result, ensure, quoted};
 use crate::formats::pipeline::Emit;
-use crate::formats::{Context, Format, Piece, Pieces, batch_bytes};
+use crate::formats::{Chunk, Context, Format, FormatReader, batch_bytes};
 use crate::limits::{Limits, within};
 use crate::table::{Batch, Cell, ColumnBuilder};
 
 pub struct Records(pub Format);
 
-impl Pieces for Records {
+impl FormatReader for Records {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
         let mut gatherer =
             Gatherer { emit, limits: context.limits, columns: IndexMap::default(), rows: 0, bytes: 0, is_wanted: true };
@@ -39,11 +39,11 @@ impl Gatherer<'_, '_> {
         let finish = |(name, (cells, _)): (&String, &mut (ColumnBuilder, bool))| {
             std::mem::take(cells).finish(rows).map_err(|error| error.at(format_args!("column {}", quoted(name))))
         };
-        let piece = Piece {
+        let piece = Chunk {
             batch: Batch { rows, columns: self.columns.iter_mut().map(finish).collect::<Result<_>>()? },
             names: self.columns.keys().cloned().collect(),
             typed_strings: (0..self.columns.len()).filter(|&column| self.columns[column].1).collect(),
-            ..Piece::default()
+            ..Chunk::default()
         };
         self.bytes = 0;
         self.is_wanted = (self.emit)(Box::new(|| Ok(piece)))?;

@@ -20,7 +20,7 @@ use super::body::{self, File};
 use super::query::Path;
 use super::{Shared, health, reply};
 use crate::error::Error;
-use crate::problem::Problem;
+use crate::problem::ProblemDetails;
 use crate::service::Service;
 use crate::store::Window;
 use crate::table::Kind;
@@ -55,7 +55,7 @@ impl From<Error> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let status = Problem::from(&self.cause).status;
+        let status = ProblemDetails::from(&self.cause).status;
         let status = StatusCode::from_u16(if status == 422 { 400 } else { status }).expect("a valid status");
         reply::failed((status, Json(&self)).into_response(), self.cause)
     }
@@ -135,11 +135,11 @@ async fn readiness(service: Shared, reference: String) -> Reply<Json<ModelReady>
 }
 
 async fn inference(service: Shared, reference: String, headers: HeaderMap, body: Body) -> Reply<Response> {
-    let allowance = service.admission.pass().allowance();
-    let bytes = body::bytes(&service, body, request::BYTES, &allowance).await?;
+    let budget = service.admission.pass().budget();
+    let bytes = body::bytes(&service, body, request::BYTES, &budget).await?;
     let (version, served) = service.model(&reference).await?;
     let is_quick = bytes.len() * served.model.classes.len() < 1 << 17 && !headers.contains_key("content-encoding");
-    let answer = move || request::answer(&served.model, &version.row, &headers, bytes, &allowance);
+    let answer = move || request::answer(&served.model, &version.row, &headers, bytes, &budget);
     Ok(if is_quick { answer() } else { service.blocking(|_| answer()).await }?)
 }
 
@@ -150,7 +150,7 @@ macro_rules! with_and_without_version {
         #[doc = $summary]
         #[utoipa::path($method, path = $plain_path, tag = "inference protocol", params(("name" = String, Path)),
             responses((status = 200, description = "The answer", content(($body = "application/json"), (File = "application/octet-stream"))),
-                (status = "4XX", description = "What went wrong", content((Failure = "application/json"), (Problem = "application/problem+json")))) $(, $($more)*)?)]
+                (status = "4XX", description = "What went wrong", content((Failure = "application/json"), (ProblemDetails = "application/problem+json")))) $(, $($more)*)?)]
         async fn $plain(service: Shared, Path(name): Path<String> $(, $argument: $type)*) -> Reply<$output> {
             $handler(service, name $(, $argument)*).await
         }
@@ -158,7 +158,7 @@ macro_rules! with_and_without_version {
         #[doc = $summary]
         #[utoipa::path($method, path = $versioned_path, tag = "inference protocol", params(("name" = String, Path), ("version" = String, Path, description = "A number or an alias")),
             responses((status = 200, description = "The answer", content(($body = "application/json"), (File = "application/octet-stream"))),
-                (status = "4XX", description = "What went wrong", content((Failure = "application/json"), (Problem = "application/problem+json")))) $(, $($more)*)?)]
+                (status = "4XX", description = "What went wrong", content((Failure = "application/json"), (ProblemDetails = "application/problem+json")))) $(, $($more)*)?)]
         async fn $versioned(service: Shared, Path((name, version)): Path<(String, String)> $(, $argument: $type)*) -> Reply<$output> {
             $handler(service, format!("{name}@{version}") $(, $argument)*).await
         }

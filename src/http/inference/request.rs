@@ -13,8 +13,8 @@ use super::tensor::{Datatype, Matrix, Tensor, TensorInfo, encode, parameter};
 use crate::error::{Code, Result, bail, ensure, listed, quoted};
 use crate::http::body::parsed_size;
 use crate::http::reply;
-use crate::memory::Allowance;
-use crate::model::{LabelType, Model, Rows, Scorer, Wish};
+use crate::memory::MemoryBudget;
+use crate::model::{LabelType, Model, PredictOptions, Rows};
 use crate::store::VersionRow;
 use crate::table::{Batch, Column};
 
@@ -65,7 +65,7 @@ pub fn outputs(model: &Model) -> Vec<TensorInfo> {
     [TensorInfo::new("predict", label, 1)].into_iter().chain(chances).collect()
 }
 
-fn decompressed(headers: &HeaderMap, body: Bytes, allowance: &Allowance) -> Result<Bytes> {
+fn decompressed(headers: &HeaderMap, body: Bytes, budget: &MemoryBudget) -> Result<Bytes> {
     let mut decoder: Box<dyn Read> = match headers.get(header::CONTENT_ENCODING).map(|encoding| encoding.as_bytes()) {
         None | Some(b"identity") => return Ok(body),
         Some(b"gzip") => Box::new(flate2::read::MultiGzDecoder::new(&body[..])),
@@ -76,7 +76,7 @@ fn decompressed(headers: &HeaderMap, body: Bytes, allowance: &Allowance) -> Resu
         (Vec::new(), |error| Code::MalformedRequest.because(format!("the body cannot be decompressed: {error}")));
     while let more @ 1.. = decoder.by_ref().take(1 << 20).read_to_end(&mut plain).map_err(damaged)? {
         ensure!(plain.len() <= BYTES, LimitExceeded, "the body decompresses to over {BYTES} bytes; use /predict");
-        allowance.take(2 * more as u64)?;
+        budget.reserve(2 * more as u64)?;
     }
     Ok(plain.into())
 }
@@ -128,14 +128,14 @@ pub fn answer(
     version: &VersionRow,
     headers: &HeaderMap,
     body: Bytes,
-    allowance: &Allowance,
+    budget: &MemoryBudget,
 ) -> Result<Response> {
-    let body = decompressed(headers, body, allowance)?;
+    let body = decompressed(headers, body, budget)?;
     let json_length = headers.get(JSON_LENGTH).map_or(Some(body.len()), |length| length.to_str().ok()?.parse().ok());
     let Some((json, binary)) = json_length.and_then(|length| body.split_at_checked(length)) else {
         bail!(MalformedRequest, "Inference-Header-Content-Length must be a length within the body")
     };
-    allowance.take(parsed_size(json) + (BINARY_BYTE * binary.len()) as u64)?;
+    budget.reserve(parsed_size(json) + (BINARY_BYTE * binary.len()) as u64)?;
     let request: Inference = serde_json::from_slice(json)
         .map_err(|error| Code::MalformedRequest.because(format!("the request is not valid: {error}")))?;
     let (names, batch) = columns(model, &request.inputs, binary)?;
@@ -144,10 +144,10 @@ pub fn answer(
         LimitExceeded,
         "the reply would be too large to hold in memory; use /predict"
     );
-    allowance.take((REPLY_VALUE * batch.rows * (model.classes.len() + 2)) as u64)?;
+    budget.reserve((REPLY_VALUE * batch.rows * (model.classes.len() + 2)) as u64)?;
     let (mut labels, mut chances, is_text) =
         (Vec::new(), vec![0.0; batch.rows * model.classes.len()], model.tensor_label_type() == LabelType::Text);
-    let doubts = Scorer::new(model, &Wish::default()).run(Rows::Batch(&names, &batch), Ok, |scored| {
+    let warnings = model.predict(Rows::Batch(&names, &batch), &PredictOptions::default()).run(Ok, |scored| {
         for (scores, chances) in
             scored.scores.chunks_exact(model.outputs()).zip(chances.chunks_exact_mut(model.classes.len()))
         {
@@ -194,7 +194,7 @@ pub fn answer(
         has_binary |= is_binary;
         tensors.push(Tensor { info, parameters: Some(parameters), data: (!is_binary).then(|| values.into()) });
     }
-    let warnings: Vec<String> = doubts.warnings(model).into_iter().map(|warning| warning.detail).collect();
+    let warnings: Vec<String> = warnings.list(model).into_iter().map(|warning| warning.detail).collect();
     let parameters =
         Map::from_iter((!warnings.is_empty()).then(|| ("warnings".to_owned(), warnings.join("; ").into())));
     let id = request.id.unwrap_or_else(crate::store::new_id);
