@@ -13,7 +13,7 @@ use linclass::limits::Limits;
 use linclass::model::{Model, PredictOptions, Rows};
 use linclass::spec::{Spec, from_json};
 use linclass::table::{Table, file};
-use linclass::train::{Job, Task};
+use linclass::train::{Plan, TrainingData};
 use linclass::{Code, Error, Result, Warning};
 use serde_json::{Map, Value};
 use tempfile::NamedTempFile;
@@ -134,7 +134,7 @@ impl Train {
             .map(|path| self.data.table(path.as_ref()))
             .transpose()?;
         let old = spec.warm_start.as_ref().map(|path| self.data.model(path.as_ref())).transpose()?;
-        let job = Job {
+        let job = TrainingData {
             spec: &spec,
             table: &table,
             validation_table: validation.as_ref(),
@@ -142,7 +142,7 @@ impl Train {
             limits: &self.data.limits,
         };
         let is_terminal = std::io::stderr().is_terminal();
-        let model = Task::new(job)?.train(&if is_terminal {
+        let model = Plan::new(job)?.train(&if is_terminal {
             progress_bar(spec.tolerance.unwrap_or(linclass::solve::Settings::default().tolerance))
         } else {
             Control::default()
@@ -187,8 +187,8 @@ fn summary(model: &Model) -> String {
         .validation
         .as_ref()
         .map_or(("training", &card.metrics.training), |metrics| ("validation", metrics));
-    let (loss, strength) =
-        (serde_json::json!(spec.losses()[0]), spec.strengths().map_or(0.0, |strengths| strengths[0]));
+    let loss = spec.others.get("loss").cloned().unwrap_or_default();
+    let strength = spec.others.get("strength").and_then(Value::as_f64).unwrap_or_default();
     let mut lines = vec![
         format!(
             "{}: {} classes, {} rows, {} columns as {} features",

@@ -11,7 +11,7 @@ use crate::limits::{Limits, within};
 use crate::model::{Definition, Model};
 
 const FORMAT: &str = "linclass-model";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Document<'a> {
@@ -50,9 +50,9 @@ pub fn read(json: &[u8], limits: &Limits) -> Result<(Model, Option<String>)> {
     let Envelope { format, format_version } = serde_json::from_slice(json).map_err(|error| invalid(&error))?;
     ensure!(format == FORMAT, InvalidFile, "`format` must be `{FORMAT}`");
     ensure!(
-        format_version == VERSION,
+        (1..=VERSION).contains(&format_version),
         Unsupported,
-        "the model has format version {format_version}, and this linclass reads {VERSION}; upgrade linclass"
+        "the model has format version {format_version}, and this linclass reads up to {VERSION}; upgrade linclass"
     );
     let Document { name, model, weights, .. } = serde_json::from_slice(json).map_err(|error| invalid(&error))?;
     within!(limits, max_width, model.features.inputs.iter().map(|input| input.width).max().unwrap_or(0), "positions");

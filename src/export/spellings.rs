@@ -32,8 +32,3 @@ pub fn level_spellings(input: &Input) -> IndexMap<String, Option<u32>> {
         .chain(input.parse_options.missing.iter().cloned().chain([String::new()]).map(|spelling| (spelling, None)))
         .collect()
 }
-
-/// The numbers that mean missing.
-pub fn sentinels(input: &Input) -> impl Iterator<Item = f64> {
-    input.parse_options.missing.iter().filter_map(|word| word.parse().ok()).filter(|number: &f64| number.is_finite())
-}

@@ -6,12 +6,19 @@ use chrono::Datelike;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::frame::Training;
-use super::input::{Input, Value};
+use super::frame::TrainingRows;
+use super::input::Input;
+use super::value::Value;
 use crate::table::number::spell;
 
 /// A column with more levels than this has its rare ones pooled.
 const MANY_LEVELS: usize = 100;
+/// Levels with fewer rows than the first of these are pooled, unless that pools over `LARGEST_POOL` of the rows.
+/// Then the next is tried.
+const MIN_COUNTS: [usize; 4] = [5, 4, 3, 2];
+const LARGEST_POOL: f64 = 0.1;
+/// The counts of copies are fractions, whose sum may fall just short of a whole number.
+const COUNT_ROUNDING: f64 = 1e-3;
 /// Up to this many possible states are looked up in an array.
 const DENSE_STATES: u64 = 1 << 20;
 
@@ -19,7 +26,7 @@ const DENSE_STATES: u64 = 1 << 20;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Aspect {
-    /// Of so many.
+    /// The level of a category that has this many levels.
     Level(usize),
     Month,
     Weekday,
@@ -35,10 +42,10 @@ pub struct Factor {
 }
 
 impl Factor {
-    /// The last of them is the missing value.
+    /// The number of states that it can be in. The last one stands for a missing value.
     pub fn states(&self) -> u64 {
         1 + match &self.aspect {
-            Aspect::Level(levels) => *levels as u64,
+            Aspect::Level(levels) => (*levels as u64).min(u64::MAX - 1),
             Aspect::Month => 12,
             Aspect::Weekday => 7,
             Aspect::Hour => 24,
@@ -94,7 +101,7 @@ impl Factor {
 
 #[derive(Clone, Copy)]
 pub struct Pooling {
-    /// States with fewer rows share one feature. Chosen from the data if not given.
+    /// States with fewer rows than this share one feature. It is chosen from the data if not given.
     pub min_count: Option<usize>,
     /// Leaves out the first state, which the bias then stands for.
     pub drops_base: bool,
@@ -119,41 +126,49 @@ enum Lookup {
 }
 
 impl OneHot {
-    pub fn fit(training: Training, factors: Vec<Factor>, pooling: Pooling) -> Self {
+    pub fn fit(training: TrainingRows, factors: Vec<Factor>, pooling: Pooling) -> Self {
         let mut encoder = Self { factors, states: Vec::new(), base: None, pools: false, lookup: OnceLock::new() };
-        let mut dense = vec![0.0; encoder.dense_states().unwrap_or(0)];
-        let mut sparse = HashMap::<u64, f64>::new();
-        training.each(|part, place, weight| {
-            if let Some(state) = encoder.state(|input| part.series[input].value(place)) {
-                *dense.get_mut(state as usize).unwrap_or_else(|| sparse.entry(state).or_default()) += weight;
-            }
+        let counts = encoder.count_states(training);
+        let is_rare = |count: f64, min_count: usize| min_count > 1 && count + COUNT_ROUNDING < min_count as f64;
+        let rare_rows = |min_count: usize| -> f64 {
+            counts.iter().map(|&(_, count)| count).filter(|&count| is_rare(count, min_count)).sum()
+        };
+        let min_count = pooling.min_count.unwrap_or_else(|| {
+            let is_small_pool = |&min_count: &usize| rare_rows(min_count) <= LARGEST_POOL * rare_rows(usize::MAX);
+            if counts.len() <= MANY_LEVELS { 1 } else { MIN_COUNTS.into_iter().find(is_small_pool).unwrap_or(2) }
         });
-        let mut counts: Vec<(u64, f64)> = (0..).zip(dense).filter(|&(_, count)| count > 0.0).chain(sparse).collect();
-        counts.sort_unstable_by_key(|&(state, _)| state);
-        if encoder.is_part_of_a_time() {
-            // The time's own indicator says that it is missing.
-            counts.retain(|&(state, _)| state != encoder.factors[0].states() - 1);
-        }
-        let rows_below =
-            |least: usize| counts.iter().map(|&(_, count)| count).filter(|&count| count < least as f64).sum::<f64>();
-        let least = pooling.min_count.unwrap_or_else(|| match counts.len() {
-            ..=MANY_LEVELS => 1,
-            _ => (3..=5).rev().find(|&least| rows_below(least) <= 0.1 * rows_below(usize::MAX)).unwrap_or(2),
-        });
-        encoder.pools = least > 1 && rows_below(least) > 0.0;
+        encoder.pools = rare_rows(min_count) > 0.0;
         encoder.states =
-            counts.iter().filter(|&&(_, count)| least <= 1 || count >= least as f64).map(|&(state, _)| state).collect();
+            counts.iter().filter(|(_, count)| !is_rare(*count, min_count)).map(|&(state, _)| state).collect();
         if pooling.drops_base && !encoder.states.is_empty() {
             encoder.base = Some(encoder.states.remove(0));
         }
         encoder
     }
 
+    /// Returns each state that occurs, in ascending order, with its count of rows.
+    fn count_states(&self, training: TrainingRows) -> Vec<(u64, f64)> {
+        let mut dense = vec![0.0; self.dense_states().unwrap_or(0)];
+        let mut sparse = HashMap::<u64, f64>::new();
+        training.for_each_count(|part, row, count| {
+            if let Some(state) = self.state(|input| part.columns[input].value(row)) {
+                *dense.get_mut(state as usize).unwrap_or_else(|| sparse.entry(state).or_default()) += count;
+            }
+        });
+        let mut counts: Vec<(u64, f64)> = (0..).zip(dense).filter(|&(_, count)| count > 0.0).chain(sparse).collect();
+        counts.sort_unstable_by_key(|&(state, _)| state);
+        if self.is_part_of_a_time() {
+            // The time's own indicator says that it is missing.
+            counts.retain(|&(state, _)| state != self.factors[0].states() - 1);
+        }
+        counts
+    }
+
     fn is_part_of_a_time(&self) -> bool {
         matches!(self.factors[..], [Factor { aspect: Aspect::Month | Aspect::Weekday | Aspect::Hour, .. }])
     }
 
-    /// Nothing if they do not fit a `u64`.
+    /// The number of combined states, or nothing if it does not fit a `u64`.
     pub fn possible_states(factors: &[Factor]) -> Option<u64> {
         factors.iter().try_fold(1u64, |states, factor| states.checked_mul(factor.states()))
     }
@@ -210,9 +225,11 @@ impl OneHot {
     }
 
     pub fn name(&self, feature: usize, inputs: &[Input]) -> String {
-        let Some(mut state) = self.states.get(feature).copied() else {
-            return format!("{} (other)", self.column(inputs));
-        };
+        let pool = || format!("{} (other)", self.column(inputs));
+        self.states.get(feature).map_or_else(pool, |&state| self.state_name(state, inputs))
+    }
+
+    pub fn state_name(&self, mut state: u64, inputs: &[Input]) -> String {
         let mut names = Vec::new();
         for factor in self.factors.iter().rev() {
             names.insert(0, factor.name((state % factor.states()) as usize, inputs));

@@ -19,7 +19,7 @@ mod text;
 use std::io::Read;
 use std::sync::Arc;
 
-pub use self::conventions::conventions_of;
+pub use self::conventions::{ExpectedColumn, find_conventions};
 use self::footprint::Footprint;
 pub use self::ingest::{Description, ingest, read_table};
 pub use self::options::{Dialect, Format, ReadOptions};

@@ -162,7 +162,6 @@ pub async fn predict(
         budget,
         absent_is_missing: query.absent == Some(Absent::Missing),
         keep: keep.into_iter().collect(),
-        optional: 0,
         explain: query.explain.unwrap_or(0),
     };
     let wanted =

@@ -4,6 +4,7 @@
 //! [`Design::position`] finds an entry; the biases come last.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2};
 
@@ -57,7 +58,7 @@ impl Block<'_> {
 #[derive(Clone)]
 pub struct Design<'a> {
     /// Each block with its features.
-    pub(super) blocks: Vec<(Block<'a>, Range<usize>)>,
+    pub(super) blocks: Vec<(Arc<Block<'a>>, Range<usize>)>,
     rows: usize,
     features: usize,
     bias: bool,
@@ -65,8 +66,13 @@ pub struct Design<'a> {
 
 impl<'a> Design<'a> {
     pub fn new(blocks: Vec<Block<'a>>, rows: usize, bias: bool) -> Self {
+        Self::shared(blocks.into_iter().map(Arc::new).collect(), rows, bias)
+    }
+
+    /// Takes blocks that other designs may have too.
+    pub fn shared(blocks: Vec<Arc<Block<'a>>>, rows: usize, bias: bool) -> Self {
         let mut features = 0;
-        let place = |block: Block<'a>| {
+        let place = |block: Arc<Block<'a>>| {
             let (block_rows, width) = block.shape();
             assert_eq!(block_rows, rows, "blocks must have the same rows");
             features += width;
@@ -99,14 +105,14 @@ impl<'a> Design<'a> {
     }
 
     pub fn dense_columns(&self) -> impl Iterator<Item = usize> {
-        let dense = self.blocks.iter().filter(|(block, _)| matches!(block, Block::Dense(_)));
+        let dense = self.blocks.iter().filter(|(block, _)| matches!(**block, Block::Dense(_)));
         dense.flat_map(|(_, features)| features.clone())
     }
 
     /// How many values an average row holds in dense blocks, and in the others.
     pub fn values_per_row(&self) -> (f64, f64) {
         let rows = self.rows.max(1) as f64;
-        self.blocks.iter().fold((0.0, 0.0), |(dense, sparse), (block, _)| match block {
+        self.blocks.iter().fold((0.0, 0.0), |(dense, sparse), (block, _)| match &**block {
             Block::Dense(block) => (dense + block.width() as f64, sparse),
             Block::Codes(block) => (dense, sparse + block.stored() as f64 / rows),
             Block::Sparse(block) => (dense, sparse + block.stored() as f64 / rows),
@@ -132,8 +138,9 @@ impl<'a> Design<'a> {
         }
     }
 
-    fn block_of(&self, column: usize) -> Option<&(Block<'a>, Range<usize>)> {
-        self.blocks.get(self.blocks.partition_point(|(_, span)| span.end <= column))
+    fn block_of(&self, column: usize) -> Option<(&Block<'a>, &Range<usize>)> {
+        let (block, span) = self.blocks.get(self.blocks.partition_point(|(_, span)| span.end <= column))?;
+        Some((block, span))
     }
 
     /// Flat weights from a matrix of one row a column and one column an output.
@@ -151,7 +158,7 @@ impl<'a> Design<'a> {
 
     /// `row_length` picks from a block's width and the outputs how long its rows now are.
     fn transpose_dense(&self, flat: &mut [f32], outputs: usize, row_length: fn(usize, usize) -> usize) {
-        for (_, span) in self.blocks.iter().filter(|(block, _)| matches!(block, Block::Dense(_))) {
+        for (_, span) in self.blocks.iter().filter(|(block, _)| matches!(**block, Block::Dense(_))) {
             let part = &mut flat[scaled(span, outputs)];
             part.copy_from_slice(&super::math::transposed(part, row_length(span.len(), outputs)));
         }
@@ -172,7 +179,7 @@ impl<'a> Design<'a> {
         };
         for (block, span) in &self.blocks {
             let part = &mut flat[scaled(span, outputs)];
-            if let Block::Dense(_) = block {
+            if let Block::Dense(_) = **block {
                 let mut matrix =
                     ndarray::ArrayViewMut2::from_shape((outputs, span.len()), part).expect("the block's shape");
                 matrix -= &(matrix.sum_axis(ndarray::Axis(0)) / outputs as f32);
@@ -202,7 +209,7 @@ impl<'a> Design<'a> {
         self.biases(outputs, weights, scores);
         for (block, span) in &self.blocks {
             let weights = &weights[scaled(span, outputs)];
-            match block {
+            match &**block {
                 Block::Dense(block) => block.add_scores(rows, weights, scores),
                 Block::Codes(block) => sparse::add_scores(block, rows, outputs, weights, scores, upcoming),
                 Block::Sparse(block) => sparse::add_scores(block, rows, outputs, weights, scores, upcoming),
@@ -230,7 +237,7 @@ impl<'a> Design<'a> {
     ) {
         for (block, span) in &self.blocks {
             let sums = &mut sums[scaled(span, outputs)];
-            match block {
+            match &**block {
                 Block::Dense(block) => block.add_transposed::<SQUARED>(rows, slopes, sums, upcoming),
                 Block::Codes(block) => sparse::add_transposed::<SQUARED>(block, rows, outputs, slopes, sums),
                 Block::Sparse(block) => sparse::add_transposed::<SQUARED>(block, rows, outputs, slopes, sums),
@@ -264,7 +271,7 @@ impl<'a> Design<'a> {
 
     /// Without the bias's 1.
     pub fn squared_norm(&self, row: u32) -> f32 {
-        let norm = |(block, _): &(Block, _)| {
+        let norm = |(block, _): &(Arc<Block>, _)| {
             let (_, values, scale) = block.stored(row);
             scale * scale * super::vector::dot(values, values) as f32
         };
@@ -282,8 +289,8 @@ impl<'a> Design<'a> {
 
     /// A copy of `rows` whose values have been through `change(place, column, value)`. It takes the same flat weights.
     pub fn copy_rows(&self, rows: &[u32], mut change: impl FnMut(usize, usize, f32) -> f32) -> Design<'static> {
-        let copy = |(block, span): &(Block, Range<usize>)| {
-            if let Block::Dense(_) = block {
+        let copy = |(block, span): &(Arc<Block>, Range<usize>)| {
+            if let Block::Dense(_) = **block {
                 let mut values = vec![0.0; rows.len() * span.len()];
                 for (place, (&row, copy)) in rows.iter().zip(values.chunks_exact_mut(span.len())).enumerate() {
                     block.visit(row, |index, value| copy[index] = change(place, span.start + index, value));

@@ -39,7 +39,7 @@ impl<'a> Selection<'a> {
     #[inline(always)]
     pub fn visit(&self, row: u32, mut visit: impl FnMut(usize, f32)) {
         for ((block, span), run) in self.design.blocks.iter().zip(&self.runs) {
-            match block {
+            match &**block {
                 _ if run.is_empty() => {}
                 Block::Dense(block) => {
                     let values = block.row(row);
@@ -66,7 +66,8 @@ impl<'a> Selection<'a> {
 
     /// Writes the selected values of `row`, times `factor`, densely into `out`.
     pub fn read(&self, row: u32, factor: f32, out: &mut [f32]) {
-        if let ([(Block::Dense(block), span)], [run]) = (&self.design.blocks[..], &self.runs[..])
+        if let ([(block, span)], [run]) = (&self.design.blocks[..], &self.runs[..])
+            && let Block::Dense(block) = &**block
             && run.len() == span.len()
         {
             // A whole vector is a plain copy.

@@ -1,10 +1,11 @@
 //! What a model says about itself.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::error::Warning;
+use crate::features::Interval;
 use crate::metrics::{Abstention, Metrics};
 use crate::solve::{Fit, LossKind};
 use crate::spec::{Metric, Spec};
@@ -21,7 +22,8 @@ pub struct Card {
     /// The features that the inputs became.
     pub features: usize,
     /// The job's spec with every choice filled in.
-    pub spec: Spec,
+    #[schema(value_type = Spec)]
+    pub spec: RecordedSpec,
     pub fit: Fit,
     pub metrics: ModelMetrics,
     /// Every setting that was validated, in the order tried.
@@ -31,11 +33,28 @@ pub struct Card {
     /// Whether they were calibrated on validation rows.
     pub calibrated: bool,
     pub decision: Option<DecisionReport>,
-    /// The largest first.
+    /// The most important column comes first.
     pub importance: Vec<Importance>,
-    /// Only for a small logistic or softmax fit with no penalty and no class weights.
+    /// They are there only for a small logistic or softmax fit with no penalty and no class weights.
     pub coefficients: Option<Vec<Coefficient>>,
     pub warnings: Vec<Warning>,
+}
+
+/// A spec as a model keeps it. It is a record and is never checked again, so only the fields that a model uses are parsed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordedSpec {
+    pub dataset: Option<String>,
+    pub target: String,
+    pub weight: Option<String>,
+    pub image_shape: Option<Vec<usize>>,
+    #[serde(flatten)]
+    pub others: Map<String, Value>,
+}
+
+impl From<&Spec> for RecordedSpec {
+    fn from(spec: &Spec) -> Self {
+        serde_json::to_value(spec).and_then(serde_json::from_value).expect("a spec has these fields")
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -44,21 +63,24 @@ pub struct InputInfo {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: Kind,
-    /// Of a category with at most 100.
+    /// The levels of a category that has at most 100.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub levels: Option<Vec<String>>,
-    /// Of a vector or sparse column.
+    /// The number of positions in a vector or sparse column.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub width: Option<usize>,
     /// The mean, which stands in for a missing number or time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub imputed: Option<f64>,
+    /// Where training's values lay, isolated outliers apart: numbers, seconds since 1970, or the L2 norms of vectors.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<Interval>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ModelMetrics {
     pub training: Metrics,
-    /// From predictions on rows that the predicting fit did not see.
+    /// These come from predictions on rows that the predicting fit did not see.
     pub validation: Option<Metrics>,
 }
 
@@ -82,7 +104,7 @@ pub struct DecisionReport {
     pub threshold: Option<f64>,
     /// The label is null when its probability is below this.
     pub min_confidence: Option<f64>,
-    /// On the validation rows.
+    /// What abstaining did on the validation rows.
     pub abstention: Option<Abstention>,
     /// False if a floor could not be met on the validation rows.
     pub met: bool,
@@ -105,7 +127,7 @@ pub struct Coefficient {
     pub standard_error: f64,
     pub z: f64,
     pub p_value: f64,
-    /// At 95%.
+    /// The 95% interval.
     pub confidence_interval: [f64; 2],
     /// Null if it overflows.
     pub odds_ratio: Option<f64>,

@@ -8,9 +8,9 @@ use crate::table::{Levels, number};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Classes {
-    /// Each in its own type: a string, a number or a boolean.
+    /// Each label is in its own type: a string, a number or a boolean.
     pub labels: Vec<Value>,
-    /// Each as the file spelt it.
+    /// Each label as the training file spelt it.
     pub keys: Levels,
 }
 
@@ -50,7 +50,7 @@ impl Classes {
         self.keys.find(spell(label).trim()).map(|class| class as usize)
     }
 
-    /// As [`Self::find`], for a label that the spec's `field` gave.
+    /// Does what [`Self::find`] does for a label that the spec's `field` gave, and an unknown one is an error.
     pub fn named(&self, label: &Value, field: &str) -> Result<usize> {
         let unknown =
             || format!("`{field}`: {} is not one of the labels {}", quoted(&spell(label)), listed(self.keys.names()));

@@ -3,23 +3,27 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::overlap::Overlap;
+use super::row::WeightColumn;
 use super::{Model, PredictOptions, Rows, Scored, spell};
 use crate::error::{Code, Result, Warning, ensure, listed, quoted};
+use crate::features::Input;
 use crate::memory::MemoryBudget;
 use crate::metrics::{Headline, Metrics, Outcomes, estimate};
-use crate::table::{Cell, ParseOptions, is_placeholder};
+use crate::table::{Kind, ParseOptions, is_placeholder, number};
 
-/// The normal quantile for 95%.
+/// The normal quantile for a 95% interval.
 pub const Z_95: f64 = 1.959_963_984_540_054;
 
-/// The bytes that a row, and its odds for one class, come to while metrics are worked out.
-const OUTCOME: usize = 150;
-const STRENGTH: usize = 12;
+/// The bytes that a row takes while metrics are worked out, and those that each of its ranked classes adds.
+const OUTCOME_BYTES: usize = 150;
+const RANKED_CLASS_BYTES: usize = 12;
+/// Training and scoring sum in different orders, so their log losses on the same rows agree only this closely.
+const SAME_LOG_LOSS: f64 = 2e-6;
 
-/// Where the truth is. By default, in the columns that training used.
+/// Says which columns hold the true labels and the weights. By default they are those that training used.
 #[derive(Clone, Default)]
 pub struct EvaluateOptions {
     pub target: Option<String>,
@@ -29,28 +33,38 @@ pub struct EvaluateOptions {
 }
 
 impl EvaluateOptions {
-    fn wish(&self, model: &Model) -> PredictOptions {
-        let spec = &model.card.spec;
-        let keep: Vec<String> =
-            [self.target.as_ref().or(Some(&spec.target)), self.weight.as_ref().or(spec.weight.as_ref())]
-                .into_iter()
-                .flatten()
-                .cloned()
-                .collect();
-        let optional = usize::from(keep.len() == 2 && self.weight.is_none());
-        PredictOptions {
-            absent_is_missing: self.absent_is_missing,
-            keep,
-            optional,
-            explain: 0,
-            budget: self.budget.clone(),
-        }
+    fn target<'a>(&'a self, model: &'a Model) -> &'a String {
+        self.target.as_ref().unwrap_or(&model.card.spec.target)
+    }
+
+    fn weight<'a>(&'a self, model: &'a Model) -> Option<&'a String> {
+        self.weight.as_ref().or(model.card.spec.weight.as_ref())
     }
 
     /// The columns that a file's header is recognised by.
     pub fn names(&self, model: &Model) -> Vec<String> {
-        [model.input_names(), self.wish(model).keep].concat()
+        let own = [self.target(model)].into_iter().chain(self.weight(model)).cloned();
+        model.input_names().into_iter().chain(own).collect()
     }
+
+    /// A weight is spelt as the training file's was, or else as the model's other numbers were.
+    fn weight_column(&self, model: &Model) -> Option<WeightColumn> {
+        let name = self.weight(model)?;
+        let of_numbers = || {
+            let number = model.features.inputs.iter().find(|input| input.kind == Kind::Number);
+            ParseOptions {
+                decimal: number.map(|input| input.parse_options.decimal).unwrap_or_default(),
+                ..Default::default()
+            }
+        };
+        let input = Input::new(name, Kind::Number, model.weight_options.clone().unwrap_or_else(of_numbers));
+        Some(WeightColumn { input, is_optional: self.weight.is_none() })
+    }
+}
+
+/// Checks a row's weight, for training and evaluation alike. The range keeps sums of weights within `f32`.
+pub fn checked_weight(weight: f64) -> Option<f32> {
+    (weight == 0.0 || (1e-15..=1e15).contains(&weight)).then_some(weight as f32)
 }
 
 pub struct Evaluation {
@@ -58,36 +72,60 @@ pub struct Evaluation {
     pub warnings: Vec<Warning>,
 }
 
+/// What one chunk of rows adds to an evaluation.
+struct JudgedChunk {
+    outcomes: Outcomes,
+    /// The label of each row that was left out. It is empty if the row has none.
+    left_out: Vec<String>,
+    fingerprints: Vec<u64>,
+}
+
 impl Evaluation {
-    pub fn new(model: &Model, rows: Rows, truth: &EvaluateOptions) -> Result<Self> {
-        let wish = truth.wish(model);
+    pub fn new(model: &Model, rows: Rows, options: &EvaluateOptions) -> Result<Self> {
+        let predict_options = PredictOptions {
+            absent_is_missing: options.absent_is_missing,
+            keep: vec![options.target(model).clone()],
+            explain: 0,
+            budget: options.budget.clone(),
+        };
+        let mut scorer =
+            model.predict(rows, &predict_options).with_output_bytes(2 * RANKED_CLASS_BYTES * model.outputs());
+        scorer.row_scorer.weight = options.weight_column(model);
+        scorer.row_scorer.wants_fingerprints = !model.training_sample.0.is_empty();
+
         let mut outcomes = model.head.outcomes::<f64>(&[], 0, |_| (0, 0.0));
         let mut left_out = BTreeMap::<String, usize>::new();
-        let warnings = model.predict(rows, &wish).with_output_bytes(2 * STRENGTH * model.outputs()).run(
-            |scored| judge(model, &wish, scored),
-            |(more, unknown)| {
-                truth.budget.reserve((more.rows.len() * OUTCOME + more.strengths.len() * STRENGTH) as u64)?;
+        let mut overlap = Overlap::new(&model.training_sample);
+        let mut warnings = scorer.run(
+            |scored| judge(model, options, scored),
+            |chunk| {
+                let more = chunk.outcomes;
+                options
+                    .budget
+                    .reserve((more.rows.len() * OUTCOME_BYTES + more.strengths.len() * RANKED_CLASS_BYTES) as u64)?;
                 outcomes.append(more);
-                unknown.into_iter().for_each(|label| *left_out.entry(label).or_default() += 1);
+                chunk.left_out.into_iter().for_each(|label| *left_out.entry(label).or_default() += 1);
+                overlap.observe(&chunk.fingerprints);
                 Ok(())
             },
         )?;
-        let mut warnings = warnings.list(model);
-        let (target, unlabelled) = (quoted(&wish.keep[0]), left_out.remove(""));
-        warnings.extend(
-            unlabelled
-                .map(|rows| Warning::new("rows_left_out", format!("{rows} rows have no {target} and are left out"))),
-        );
+
+        let target = quoted(options.target(model));
+        if let Some(rows) = left_out.remove("") {
+            warnings.push(Warning::new("rows_left_out", format!("{rows} rows have no {target} and are left out")));
+        }
         if !left_out.is_empty() {
-            let (rows, known) = (left_out.values().sum::<usize>(), listed(model.classes.keys.names()));
             let found = format!(
-                "{rows} rows have labels that the model never saw: {}; it knows {known}",
-                listed(left_out.keys())
+                "{} rows have labels that the model never saw: {}; it knows {}",
+                left_out.values().sum::<usize>(),
+                listed(left_out.keys()),
+                listed(model.classes.keys.names())
             );
             ensure!(!outcomes.rows.is_empty(), InvalidTarget, "{found}");
             warnings.push(Warning::new("unknown_labels", format!("{found}. The figures leave those rows out")));
         }
         ensure!(!outcomes.rows.is_empty(), InvalidTarget, "no row has a {target} and a weight above zero");
+        warnings.extend(training_rows_warning(model, &outcomes, &overlap));
         Ok(Self { outcomes, warnings })
     }
 
@@ -105,17 +143,17 @@ impl Evaluation {
             InvalidSpec,
             "`models` must have the same target, classes, positive class and weights to be compared"
         );
-        let mut differences = Vec::new();
+        let mut intervals = Vec::new();
         let value = Headline::from_fn(|metric| {
-            let difference = estimate(&self.outcomes, metric)
-                .zip(estimate(&reference.outcomes, metric))
-                .map(|(own, other)| own.minus(&other));
-            differences.push(difference.map(|difference| (difference.value, Z_95 * difference.standard_error())));
-            differences[differences.len() - 1].map(|(value, _)| value)
+            let both = estimate(&self.outcomes, metric).zip(estimate(&reference.outcomes, metric));
+            let difference = both.map(|(own, other)| own.minus(&other));
+            intervals
+                .push(difference.as_ref().map(|difference| (difference.value, Z_95 * difference.standard_error())));
+            difference.map(|difference| difference.value)
         });
         let [low, high] = [-1.0, 1.0].map(|side| {
-            let mut differences = differences.iter();
-            Headline::from_fn(|_| differences.next()?.map(|(value, reach)| value + side * reach))
+            let mut intervals = intervals.iter();
+            Headline::from_fn(|_| intervals.next()?.map(|(middle, half_width)| middle + side * half_width))
         });
         Ok(Difference { value, low, high })
     }
@@ -129,40 +167,46 @@ pub struct Difference {
     pub high: Headline,
 }
 
-/// Also returns the label of each row that is left out for it, which is empty if the row has none.
-fn judge(model: &Model, wish: &PredictOptions, scored: Scored) -> Result<(Outcomes, Vec<String>)> {
-    let (mut truths, mut scores, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
-    for (kept, row_scores) in scored.kept.chunks_exact(wish.keep.len()).zip(scored.scores.chunks_exact(model.outputs()))
-    {
-        let weight = kept
-            .get(1)
-            .filter(|weight| !weight.is_null())
-            .map_or(Ok(1.0), |weight| read_weight(weight, &wish.keep[1]))?;
-        match model.classes.find(&kept[0]) {
+fn judge(model: &Model, options: &EvaluateOptions, scored: Scored) -> Result<JudgedChunk> {
+    let invalid = |weight: f64| {
+        let column = quoted(options.weight(model).map_or("", String::as_str));
+        let weight = quoted(&number::spell(weight));
+        Code::InvalidColumn
+            .because(format!("column {column}: the weight {weight} is not 0 or a number from 1e-15 to 1e15"))
+    };
+    let mut truths = Vec::new();
+    let mut scores = Vec::new();
+    let mut left_out = Vec::new();
+    for (row, (label, row_scores)) in scored.kept.iter().zip(scored.scores.chunks_exact(model.outputs())).enumerate() {
+        let weight = scored.weights.get(row).copied().flatten().unwrap_or(1.0);
+        let weight = checked_weight(weight).ok_or_else(|| invalid(weight))?;
+        match model.classes.find(label) {
             Some(_) if weight == 0.0 => {}
             Some(class) => {
                 truths.push((class as u32, weight));
                 scores.extend_from_slice(row_scores);
             }
-            None => left_out.push(
-                Some(spell(&kept[0]).trim().to_owned()).filter(|label| !is_placeholder(label)).unwrap_or_default(),
-            ),
+            None => {
+                let label = spell(label).trim().to_owned();
+                left_out.push(if is_placeholder(&label) { String::new() } else { label });
+            }
         }
     }
-    Ok((model.head.outcomes(&scores, truths.len(), |row| truths[row]), left_out))
+    let outcomes = model.head.outcomes(&scores, truths.len(), |row| truths[row]);
+    Ok(JudgedChunk { outcomes, left_out, fingerprints: scored.fingerprints })
 }
 
-fn read_weight(cell: &Value, column: &str) -> Result<f32> {
-    let weight = cell
-        .as_f64()
-        .or_else(|| ParseOptions::default().number(Cell::Text(cell.as_str()?)))
-        .filter(|weight| (0.0..1e30).contains(weight));
-    let invalid = || {
-        Code::InvalidColumn.because(format!(
-            "column {}: the weight {} is not a number from 0 up",
-            quoted(column),
-            quoted(&spell(cell))
-        ))
+/// Training rows are known by their fingerprints. Where the model has none, the whole training set is still known by
+/// giving the very figures that it gave in training.
+fn training_rows_warning(model: &Model, outcomes: &Outcomes, overlap: &Overlap) -> Option<Warning> {
+    let training = &model.card.metrics.training;
+    let repeats_training = || {
+        let log_loss = outcomes.mean(|row| row.log_loss.into());
+        training.rows == outcomes.rows.len()
+            && training.headline.log_loss.is_some_and(|trained| (trained - log_loss).abs() < SAME_LOG_LOSS)
     };
-    weight.map(|weight| weight as f32).ok_or_else(invalid)
+    let share = if repeats_training() { 1.0 } else { overlap.notable_share(model.card.rows)? };
+    let which =
+        if share > 0.9 { "these rows".to_owned() } else { format!("about {:.0}% of these rows", 100.0 * share) };
+    Some(Warning::new("trained_on_this", format!("the model was fitted on {which}, so its figures flatter it")))
 }

@@ -45,7 +45,8 @@ impl Model {
         for (encoder, start) in self.features.spans() {
             let is_whole = match encoder {
                 Encoder::Text(text) => text.unit == crate::features::Unit::Characters,
-                _ => matches!(encoder, Encoder::Number(_) | Encoder::Missing(_) | Encoder::Bins(_)),
+                Encoder::Number(number) => number.since.is_none(),
+                _ => matches!(encoder, Encoder::Missing(_) | Encoder::Bins(_)),
             };
             encoder.encode(value, |feature, x| {
                 let amount = x * f64::from(self.weights[(start + feature, output)]);
@@ -53,12 +54,12 @@ impl Model {
                     parts.push((encoder, feature, 0.0));
                     parts.len() - 1
                 };
-                let place = if is_whole {
+                let index = if is_whole {
                     *whole_columns[encoder.input()].get_or_insert_with(|| add(None))
                 } else {
                     add(Some(feature))
                 };
-                parts[place].2 += amount;
+                parts[index].2 += amount;
             });
         }
         parts.retain(|part| part.2 != 0.0);

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Result, ensure};
 use crate::metrics::{Judged, Outcomes};
 
+/// One task judges about this many scores.
+const CHUNK_SCORES: usize = 8192;
+
 /// `probabilities = softmax(scale · logits + offsets)`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Calibration {
@@ -16,18 +19,19 @@ pub struct Calibration {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Rule {
-    /// The largest of these times the probabilities.
+    /// The class whose probability is largest after it is multiplied by its weight here.
     Weighted(Vec<f64>),
     /// The positive class from this probability up.
     Threshold(f64),
-    /// The least expected cost. One row a predicted class and one column a true one.
+    /// The class of least expected cost. There is a row for each predicted class, and a column for each true one.
     Costs(Vec<Vec<f64>>),
 }
 
+/// What follows the linear scores: the calibration and the decision rule.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Head {
     pub classes: usize,
-    /// Set when there are two classes.
+    /// The positive class, which is set when there are two.
     pub positive: Option<usize>,
     /// Where a single score is even between the classes.
     pub cut: f64,
@@ -37,13 +41,14 @@ pub struct Head {
     pub min_confidence: Option<f64>,
 }
 
+/// The class that a row gets, and whether the model is too unsure to give it.
 #[derive(Clone, Copy)]
 pub struct Verdict {
     pub class: usize,
     pub abstains: bool,
 }
 
-/// The first of the largest.
+/// The index of the largest value. Among equals it is the first.
 #[inline(always)]
 fn argmax(values: impl Iterator<Item = f64>) -> usize {
     values.enumerate().fold((0, f64::NEG_INFINITY), |best, next| if next.1 > best.1 { next } else { best }).0
@@ -54,7 +59,7 @@ impl Head {
         self.calibration.is_some()
     }
 
-    /// One score a class, even if the model has a single output.
+    /// Writes one score for each class, even if the model has a single output.
     #[inline(always)]
     pub fn logits(&self, scores: impl ExactSizeIterator<Item = f64>, logits: &mut [f64]) {
         match (scores.len(), self.positive) {
@@ -63,24 +68,26 @@ impl Head {
         }
     }
 
-    /// Leaves in `chances` each class's probability, or its logit if the model has no probabilities.
+    /// Leaves in `probabilities` each class's probability, or its logit if the model has no probabilities.
     #[inline(always)]
-    pub fn decide(&self, scores: impl ExactSizeIterator<Item = f64>, chances: &mut [f64]) -> Verdict {
-        self.logits(scores, chances);
+    pub fn decide(&self, scores: impl ExactSizeIterator<Item = f64>, probabilities: &mut [f64]) -> Verdict {
+        self.logits(scores, probabilities);
         let Some(Calibration { scale, offsets }) = &self.calibration else {
-            return Verdict { class: argmax(chances.iter().copied()), abstains: false };
+            return Verdict { class: argmax(probabilities.iter().copied()), abstains: false };
         };
-        chances.iter_mut().zip(offsets).for_each(|(logit, offset)| *logit = scale * *logit + offset);
-        crate::linalg::math::softmax(chances);
+        probabilities.iter_mut().zip(offsets).for_each(|(logit, offset)| *logit = scale * *logit + offset);
+        crate::linalg::math::softmax(probabilities);
         let class = match (&self.rule, self.positive) {
-            (Rule::Threshold(threshold), Some(positive)) if chances[positive] >= *threshold => positive,
+            (Rule::Threshold(threshold), Some(positive)) if probabilities[positive] >= *threshold => positive,
             (Rule::Threshold(_), positive) => 1 - positive.unwrap_or(1),
-            (Rule::Weighted(weights), _) => argmax(chances.iter().zip(weights).map(|(chance, weight)| chance * weight)),
-            (Rule::Costs(costs), _) => argmax(
-                costs.iter().map(|costs| -costs.iter().zip(&*chances).map(|(cost, chance)| cost * chance).sum::<f64>()),
-            ),
+            (Rule::Weighted(weights), _) => {
+                argmax(probabilities.iter().zip(weights).map(|(probability, weight)| probability * weight))
+            }
+            (Rule::Costs(costs), _) => argmax(costs.iter().map(|costs| {
+                -costs.iter().zip(&*probabilities).map(|(cost, probability)| cost * probability).sum::<f64>()
+            })),
         };
-        Verdict { class, abstains: self.min_confidence.is_some_and(|least| chances[class] < least) }
+        Verdict { class, abstains: self.min_confidence.is_some_and(|least| probabilities[class] < least) }
     }
 
     /// For two classes, the probability from which the positive one wins.
@@ -111,67 +118,74 @@ impl Head {
         rows: usize,
         truth: impl Fn(usize) -> (u32, f32) + Sync,
     ) -> Outcomes {
-        let (classes, has_probabilities) = (self.classes, self.has_probabilities());
+        let classes = self.classes;
         let mut outcomes = Outcomes {
             classes,
             positive: self.positive,
-            has_probabilities,
+            has_probabilities: self.has_probabilities(),
             may_abstain: self.min_confidence.is_some(),
             ..Outcomes::default()
         };
-        let (ranked, outputs) = (outcomes.ranked_classes(), scores.len() / rows.max(1));
-        (outcomes.rows, outcomes.strengths) = (vec![Judged::default(); rows], vec![0.0; rows * ranked.len()]);
-        let length = (8192 / classes).max(1);
-        let stretches = outcomes
+        let ranked = outcomes.ranked_classes();
+        let outputs = scores.len() / rows.max(1);
+        outcomes.rows = vec![Judged::default(); rows];
+        outcomes.strengths = vec![0.0; rows * ranked.len()];
+        let length = (CHUNK_SCORES / classes).max(1);
+        let chunks = outcomes
             .rows
             .par_chunks_mut(length)
             .zip(outcomes.strengths.par_chunks_mut(length * ranked.len()))
             .enumerate();
-        stretches.for_each(|(stretch, (judged, strengths))| {
-            let mut chances = vec![0.0; classes];
+        chunks.for_each(|(chunk, (judged, strengths))| {
+            let mut probabilities = vec![0.0; classes];
             for (row, (judged, strengths)) in
-                (stretch * length..).zip(judged.iter_mut().zip(strengths.chunks_exact_mut(ranked.len())))
+                (chunk * length..).zip(judged.iter_mut().zip(strengths.chunks_exact_mut(ranked.len())))
             {
-                let verdict =
-                    self.decide(scores[row * outputs..][..outputs].iter().map(|&score| score.into()), &mut chances);
-                *judged = self.judge(verdict, &chances, truth(row));
-                self.strengths(&chances, strengths);
+                let verdict = self
+                    .decide(scores[row * outputs..][..outputs].iter().map(|&score| score.into()), &mut probabilities);
+                *judged = self.judge(verdict, &probabilities, truth(row));
+                self.strengths(&probabilities, strengths);
             }
         });
         outcomes
     }
 
     #[inline(always)]
-    fn judge(&self, verdict: Verdict, chances: &[f64], (truth, weight): (u32, f32)) -> Judged {
-        let own = chances[truth as usize];
-        let squares = chances.iter().map(|chance| chance * chance).sum::<f64>() - 2.0 * own + 1.0;
+    fn judge(&self, verdict: Verdict, probabilities: &[f64], (truth, weight): (u32, f32)) -> Judged {
+        let own = probabilities[truth as usize];
+        let squares = probabilities.iter().map(|probability| probability * probability).sum::<f64>() - 2.0 * own + 1.0;
         // Among equals the later class comes first, as in scikit-learn.
-        let ahead = chances
+        let ahead = probabilities
             .iter()
             .enumerate()
-            .filter(|&(class, &chance)| (chance > own) | ((chance == own) & (class > truth as usize)));
+            .filter(|&(class, &probability)| (probability > own) | ((probability == own) & (class > truth as usize)));
         Judged {
             truth,
             predicted: verdict.class as u32,
             weight,
             log_loss: -own.max(f64::EPSILON).ln() as f32,
             brier: if self.positive.is_some() { squares / 2.0 } else { squares } as f32,
-            confidence: chances[verdict.class] as f32,
+            confidence: probabilities[verdict.class] as f32,
             rank: ahead.count().min(u16::MAX.into()) as u16,
             abstains: verdict.abstains,
         }
     }
 
     #[inline(always)]
-    fn strengths(&self, chances: &[f64], strengths: &mut [f32]) {
+    fn strengths(&self, probabilities: &[f64], strengths: &mut [f32]) {
         let finite = |strength: f64| strength.clamp(-3e38, 3e38) as f32;
         match (self.positive, self.has_probabilities()) {
-            (Some(positive), true) => strengths[0] = finite(chances[positive] / chances[1 - positive]),
-            (Some(positive), false) => strengths[0] = finite(chances[positive] - chances[1 - positive] + self.cut),
-            (None, true) => {
-                strengths.iter_mut().zip(chances).for_each(|(odds, chance)| *odds = finite(chance / (1.0 - chance)))
+            (Some(positive), true) => strengths[0] = finite(probabilities[positive] / probabilities[1 - positive]),
+            (Some(positive), false) => {
+                strengths[0] = finite(probabilities[positive] - probabilities[1 - positive] + self.cut)
             }
-            (None, false) => strengths.iter_mut().zip(chances).for_each(|(strength, &logit)| *strength = finite(logit)),
+            (None, true) => strengths
+                .iter_mut()
+                .zip(probabilities)
+                .for_each(|(odds, probability)| *odds = finite(probability / (1.0 - probability))),
+            (None, false) => {
+                strengths.iter_mut().zip(probabilities).for_each(|(strength, &logit)| *strength = finite(logit))
+            }
         }
     }
 

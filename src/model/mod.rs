@@ -1,33 +1,42 @@
 //! A trained model: how it scores rows, explains them, and is stored.
 
+mod batch;
 mod card;
 mod classes;
+mod conventions;
 pub mod evaluate;
 mod explain;
 pub mod file;
 mod head;
+mod keys;
+pub(crate) mod overlap;
+mod predict;
 mod raw;
 mod records;
-mod scoring;
+mod row;
+mod warnings;
 
 use std::sync::Mutex;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
 
-pub use self::card::{Card, Coefficient, DecisionReport, Importance, InputInfo, ModelMetrics, Trial};
+pub use self::card::{Card, Coefficient, DecisionReport, Importance, InputInfo, ModelMetrics, RecordedSpec, Trial};
 pub use self::classes::{Classes, LabelType, number_value, spell};
+pub(crate) use self::conventions::options_for_stored;
 pub use self::explain::{Contribution, Explanation};
 pub use self::head::{Calibration, Head, Rule, Verdict};
+use self::keys::Keys;
+use self::overlap::TrainingSample;
+pub use self::predict::{Predictions, Rows, Scorer};
 pub use self::raw::RawWeights;
-pub use self::scoring::{PredictOptions, Rows, Scored, Scorer, Warnings, cell_value};
+pub use self::row::{PredictOptions, Scored, cell_value};
 use crate::error::{Result, ensure};
-use crate::features::{Features, Value};
-use crate::formats::json::Wanted;
-use crate::table::Kind;
+use crate::features::{Encoder, Features, Value};
+use crate::table::{Kind, ParseOptions};
 
-/// All of a model but its weights.
+/// All of a model but its weights. This is its stored form, so a field may be added but never renamed.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Definition {
     pub card: Card,
@@ -36,17 +45,59 @@ pub struct Definition {
     pub head: Head,
     /// With an `image_shape`, the feature of each value of the image in row-major order.
     pub pixels: Option<Vec<Option<u32>>>,
+    /// How the training file spelt its column of row weights, if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weight_options: Option<ParseOptions>,
+}
+
+impl Definition {
+    /// Checks that the parts fit each other and the weights, so that using them cannot panic.
+    /// No limit on what a job may ask for applies here, since a model outlives the limits of its day.
+    fn check(&self, weights: ArrayView2<f32>) -> Result<()> {
+        let Self { card, classes, features, head, pixels, .. } = self;
+        features.check()?;
+        head.check(classes.len(), weights.ncols())?;
+        let has_own_classes = classes.is_consistent() && card.classes == classes.labels;
+        ensure!(has_own_classes, InvalidFile, "the model's classes do not agree");
+        ensure!(
+            weights.nrows() == features.width() + 1,
+            InvalidFile,
+            "the model has {} features but {} rows of weights",
+            features.width(),
+            weights.nrows()
+        );
+        let is_finite = weights.iter().fold(true, |all, weight| all & weight.is_finite());
+        ensure!(is_finite, InvalidFile, "a weight is not finite");
+
+        let described = card.inputs.iter().map(|input| (&input.name, input.kind));
+        let has_own_inputs = described.eq(features.inputs.iter().map(|input| (&input.name, input.kind)));
+        ensure!(has_own_inputs, InvalidFile, "the model's inputs do not agree");
+        let names: HashSet<&String> = features.inputs.iter().map(|input| &input.name).collect();
+        ensure!(names.len() == features.inputs.len(), InvalidFile, "two of the model's inputs have the same name");
+
+        let is_image = |(pixels, shape): (&Vec<Option<u32>>, &Vec<usize>)| {
+            let values = shape.iter().try_fold(1usize, |values, &length| values.checked_mul(length));
+            matches!(shape.len(), 2 | 3)
+                && !pixels.is_empty()
+                && values == Some(pixels.len())
+                && pixels.iter().flatten().all(|&feature| (feature as usize) < weights.nrows())
+        };
+        let has_own_pixels =
+            pixels.is_none() || pixels.as_ref().zip(card.spec.image_shape.as_ref()).is_some_and(is_image);
+        ensure!(has_own_pixels, InvalidFile, "the model's pixels do not fit its `image_shape`");
+        Ok(())
+    }
 }
 
 pub struct Model {
     definition: Definition,
-    /// One column an output; one row a feature, and last the biases.
+    /// It has a column for each output, and a row for each feature. The last row holds the biases.
     weights: Array2<f32>,
-    /// The first feature of each encoder.
+    training_sample: TrainingSample,
+    /// The index of each encoder's first feature.
     starts: Vec<usize>,
-    /// What each key of a JSON row is for.
-    keys: records::Keys,
-    /// The distances between outputs' weights that have been asked for.
+    keys: Keys,
+    /// The distances between outputs' weights that have been asked for so far.
     norms: Mutex<HashMap<(usize, usize), f64>>,
 }
 
@@ -61,59 +112,28 @@ impl std::ops::Deref for Model {
 impl Model {
     /// Checks that the parts fit together, since they may come from a file.
     pub fn new(definition: Definition, weights: Array2<f32>) -> Result<Self> {
-        let Definition { card, classes, features, head, pixels } = &definition;
-        features.check()?;
-        head.check(classes.len(), weights.ncols())?;
-        ensure!(
-            classes.is_consistent() && card.classes == classes.labels,
-            InvalidFile,
-            "the model's classes do not agree"
-        );
-        ensure!(
-            weights.nrows() == features.width() + 1,
-            InvalidFile,
-            "the model has {} features but {} rows of weights",
-            features.width(),
-            weights.nrows()
-        );
-        ensure!(
-            weights.iter().fold(true, |all, weight| all & weight.is_finite()),
-            InvalidFile,
-            "a weight is not finite"
-        );
-        card.spec.check()?;
-        let described = card.inputs.iter().map(|input| (&input.name, input.kind));
-        ensure!(
-            described.eq(features.inputs.iter().map(|input| (&input.name, input.kind))),
-            InvalidFile,
-            "the model's inputs do not agree"
-        );
-        let is_image = |(pixels, shape): (&Vec<Option<u32>>, &Vec<usize>)| {
-            pixels.len() == shape.iter().product::<usize>()
-                && pixels.iter().flatten().all(|&feature| (feature as usize) < weights.nrows())
-        };
-        ensure!(
-            pixels.is_none() || pixels.as_ref().zip(card.spec.image_shape.as_ref()).is_some_and(is_image),
-            InvalidFile,
-            "the model's pixels do not fit its `image_shape`"
-        );
-
-        let names = features.inputs.iter().map(|input| &input.name).collect::<hashbrown::HashSet<_>>().len();
-        ensure!(names == features.inputs.len(), InvalidFile, "two of the model's inputs have the same name");
-        let wanted = |slot, kind| if kind == Kind::Sparse { Wanted::Sparse(slot) } else { Wanted::Cell(slot) };
-        let keys = records::keys(
-            features.inputs.iter().enumerate().map(|(slot, input)| (input.name.as_str(), wanted(slot, input.kind))),
-        );
-        let starts = features.spans().map(|(_, start)| start).collect();
-        let weights = if weights.is_standard_layout() { weights } else { weights.as_standard_layout().into_owned() };
-        Ok(Self { definition, weights, starts, keys, norms: Mutex::default() })
+        definition.check(weights.view())?;
+        let inputs = definition.features.inputs.iter().enumerate();
+        Ok(Self {
+            keys: Keys::new(inputs.map(|(slot, input)| (input.name.as_str(), slot, input.kind == Kind::Sparse))),
+            starts: definition.features.spans().map(|(_, start)| start).collect(),
+            weights: if weights.is_standard_layout() { weights } else { weights.as_standard_layout().into_owned() },
+            definition,
+            training_sample: TrainingSample::default(),
+            norms: Mutex::default(),
+        })
     }
 
-    /// One column an output; one row an encoded feature, and last the biases.
+    pub(crate) fn with_training_sample(self, training_sample: TrainingSample) -> Self {
+        Self { training_sample, ..self }
+    }
+
+    /// It has a column for each output, and a row for each encoded feature. The last row holds the biases.
     pub fn weights(&self) -> ArrayView2<'_, f32> {
         self.weights.view()
     }
 
+    /// The number of scores that a row gets: one for each class, or a single one for two classes.
     pub fn outputs(&self) -> usize {
         self.weights.ncols()
     }
@@ -132,17 +152,18 @@ impl Model {
         self.features.inputs.iter().map(|input| input.name.clone()).collect()
     }
 
-    /// Writes a row's score for each output. Every prediction and evaluation goes through here.
+    /// Writes `W x + b` for the row whose inputs have these values.
     #[inline]
-    pub fn score<'v>(&self, value: impl Fn(usize) -> Value<'v> + Copy, scores: &mut [f64]) {
-        let (weights, outputs) = (self.weights.as_slice().expect("standard layout"), scores.len());
+    pub(crate) fn score<'v>(&self, value: impl Fn(usize) -> Value<'v> + Copy, scores: &mut [f64]) {
+        let weights = self.weights.as_slice().expect("standard layout");
+        let outputs = scores.len();
         scores.iter_mut().zip(&weights[weights.len() - outputs..]).for_each(|(score, &bias)| *score = bias.into());
         let encoders = self.features.encoders.iter().zip(&self.starts);
         if let [score] = scores {
             let mut sum = *score;
-            encoders.for_each(|(encoder, start)| {
-                encoder.encode(value, |feature, x| sum += x * f64::from(weights[start + feature]))
-            });
+            for (encoder, start) in encoders {
+                encoder.encode(value, |feature, x| sum += x * f64::from(weights[start + feature]));
+            }
             return *score = sum;
         }
         crate::linalg::vectorised(
@@ -153,10 +174,8 @@ impl Model {
                         value,
                         #[inline(always)]
                         |feature, x| {
-                            scores
-                                .iter_mut()
-                                .zip(&weights[(start + feature) * outputs..])
-                                .for_each(|(score, &weight)| *score += x * f64::from(weight));
+                            let weights = &weights[(start + feature) * outputs..];
+                            scores.iter_mut().zip(weights).for_each(|(score, &weight)| *score += x * f64::from(weight));
                         },
                     );
                 }
@@ -166,17 +185,18 @@ impl Model {
 
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
-        let names = self
-            .features
-            .encoders
-            .iter()
-            .map(|encoder| if let crate::features::Encoder::Text(text) = encoder { text.terms.len() } else { 0 });
-        let levels = self.features.inputs.iter().map(|input| input.levels.len() + 4).sum::<usize>();
+        const CARD_BYTES: usize = 32_768;
+        const TERM_BYTES: usize = 80;
+        const LEVEL_BYTES: usize = 160;
+        const INPUT_BYTES: usize = 640;
+        const CLASS_BYTES: usize = 400;
+        let terms = |encoder: &Encoder| if let Encoder::Text(text) = encoder { text.terms.len() } else { 0 };
+        let terms: usize = self.features.encoders.iter().map(terms).sum();
+        let inputs: usize =
+            self.features.inputs.iter().map(|input| INPUT_BYTES + LEVEL_BYTES * input.levels.len()).sum();
         let classes = self.classes.len();
-        32_768
-            + 4 * self.weights.len()
-            + 80 * names.sum::<usize>()
-            + 160 * levels
-            + classes * (400 + 16 * classes.min(500))
+        let confusion_matrices = 2 * size_of::<f64>() * classes * classes.min(500);
+        let weights = size_of::<f32>() * self.weights.len();
+        CARD_BYTES + weights + TERM_BYTES * terms + inputs + CLASS_BYTES * classes + confusion_matrices
     }
 }

@@ -1,57 +1,58 @@
 //! Scores JSON records as they are parsed.
 
-use serde_json::Value;
+use serde_json::Value as Json;
 
-use super::scoring::{Scored, Scorer, Warnings, cell_value};
-use crate::error::Result;
+use super::keys::Keys;
+use super::row::{RowScorer, Scored, cell_value};
+use super::warnings::Warnings;
+use crate::error::{Result, quoted};
 use crate::features::OwnedValue;
 use crate::formats::json::{Fields, Wanted};
-use crate::table::{Cell, NameMap};
+use crate::table::{Cell, NameMap, loose_match_warning};
 
-/// Scores that are gathered before they are passed on.
-const STRETCH_SCORES: usize = 8192;
+/// This many scores are gathered before they are passed on.
+const CHUNK_SCORES: usize = 8192;
+/// At most this many keys that name no slot exactly are remembered.
+const MAX_OTHER_KEYS: usize = 1024;
 
-pub type Keys = NameMap<Box<str>, Wanted>;
-
-/// `a.b.c` may come as `{"a": {"b": {"c": …}}}`, so its parents are wanted too.
-pub fn keys<'a>(cells: impl Iterator<Item = (&'a str, Wanted)> + Clone) -> Keys {
-    let parents =
-        cells.clone().flat_map(|(name, _)| name.match_indices('.').map(|(dot, _)| (&name[..dot], Wanted::Within)));
-    let mut keys = Keys::default();
-    for (name, wanted) in cells.chain(parents) {
-        keys.get_or_insert(name.into(), || wanted);
-    }
-    keys
+/// A cell whose key only resembles a slot's name. It is used if the record turns out to have nothing better.
+struct LooseCell {
+    /// The index of its key among `other_keys`.
+    key: usize,
+    slot: usize,
+    value: Result<OwnedValue<'static>>,
+    kept: Json,
 }
 
-/// Slots are the model's inputs, then the kept columns.
-pub struct Records<'a> {
-    scorer: &'a Scorer<'a>,
+pub(super) struct RecordScorer<'a> {
+    scorer: &'a RowScorer<'a>,
     pass_on: &'a mut dyn FnMut(Scored, Warnings) -> Result<()>,
-    kept_keys: Keys,
-    held: Vec<OwnedValue<'static>>,
-    kept: Vec<Value>,
+    /// The keys of the slots that follow the model's inputs.
+    extra_keys: Keys,
+    /// The keys that name no slot exactly, each with the slot that it resembles. They take the numbers after the slots.
+    other_keys: Vec<(String, Option<usize>)>,
+    other_key_indices: NameMap<Box<str>, usize>,
+    values: Vec<OwnedValue<'static>>,
+    kept: Vec<Json>,
     is_set: Vec<bool>,
-    /// The row's keys that nothing wanted, one a line. One of them may be a misspelling.
-    ignored: String,
+    loose_cells: Vec<LooseCell>,
     scored: Scored,
     warnings: Warnings,
 }
 
-impl<'a> Records<'a> {
-    pub fn new(scorer: &'a Scorer<'a>, pass_on: &'a mut dyn FnMut(Scored, Warnings) -> Result<()>) -> Self {
-        let (inputs, keep) = (scorer.model.features.inputs.len(), &scorer.options.keep);
-        let kept_keys = keys(keep.iter().zip(inputs..).map(|(name, slot)| (name.as_str(), Wanted::Cell(slot))));
-        let (held, kept, is_set) =
-            (vec![OwnedValue::Missing; inputs], vec![Value::Null; keep.len()], vec![false; inputs + keep.len()]);
+impl<'a> RecordScorer<'a> {
+    pub fn new(scorer: &'a RowScorer<'a>, pass_on: &'a mut dyn FnMut(Scored, Warnings) -> Result<()>) -> Self {
+        let extra_slots = scorer.model.features.inputs.len()..scorer.slots();
         Self {
             scorer,
             pass_on,
-            kept_keys,
-            held,
-            kept,
-            is_set,
-            ignored: String::new(),
+            extra_keys: Keys::new(extra_slots.map(|slot| (scorer.name(slot), slot, false))),
+            other_keys: Vec::new(),
+            other_key_indices: NameMap::default(),
+            values: vec![OwnedValue::Missing; scorer.parsed_slots()],
+            kept: vec![Json::Null; scorer.options.keep.len()],
+            is_set: vec![false; scorer.slots()],
+            loose_cells: Vec::new(),
             scored: Scored::default(),
             warnings: Warnings::default(),
         }
@@ -61,50 +62,101 @@ impl<'a> Records<'a> {
         (self.pass_on)(std::mem::take(&mut self.scored), std::mem::take(&mut self.warnings))
     }
 
-    fn name(&self, slot: usize) -> &'a str {
-        let inputs = &self.scorer.model.features.inputs;
-        inputs.get(slot).map_or_else(|| &self.scorer.options.keep[slot - inputs.len()], |input| &input.name)
+    fn want_other(&mut self, key: &str) -> Wanted {
+        let index = match self.other_key_indices.get(key) {
+            Some(index) => index,
+            None if self.other_keys.len() == MAX_OTHER_KEYS => return Wanted::No,
+            None => {
+                let slot = self.scorer.model.keys.get_loosely(key).or_else(|| self.extra_keys.get_loosely(key));
+                self.other_keys.push((key.to_owned(), slot));
+                self.other_key_indices.get_or_insert(key.into(), || self.other_keys.len() - 1)
+            }
+        };
+        self.other_keys[index].1.map_or(Wanted::No, |_| Wanted::Cell(self.is_set.len() + index))
+    }
+
+    /// Echoes a cell in each kept column that has the name of `slot`.
+    #[inline(always)]
+    fn keep(&mut self, slot: usize, cell: impl Fn() -> Json) {
+        for (kept, name) in self.scorer.options.keep.iter().enumerate() {
+            if name == self.scorer.name(slot) {
+                self.is_set[self.values.len() + kept] = true;
+                self.kept[kept] = cell();
+            }
+        }
+    }
+
+    #[cold]
+    fn set_loosely(&mut self, key: usize, cell: Cell, is_string: bool) {
+        let Some(slot) = self.other_keys[key].1 else { return };
+        let value = match slot < self.values.len() {
+            true => self.scorer.read(slot, cell).map(OwnedValue::into_owned),
+            false => Ok(OwnedValue::Missing),
+        };
+        self.loose_cells.push(LooseCell { key, slot, value, kept: json_value(cell, is_string) });
+    }
+
+    /// Fills the slots that the record did not name: from the one key that resembles each, or else as missing.
+    #[cold]
+    fn fill_absent(&mut self) -> Result<()> {
+        let cells = std::mem::take(&mut self.loose_cells);
+        for cell in &cells {
+            if self.is_set[cell.slot] || cells.iter().filter(|other| other.slot == cell.slot).count() > 1 {
+                continue;
+            }
+            let key = &self.other_keys[cell.key].0;
+            let value = cell.value.clone().map_err(|error| error.at(format_args!("column {}", quoted(key))))?;
+            self.warnings.note(loose_match_warning(key, self.scorer.name(cell.slot)));
+            self.is_set[cell.slot] = true;
+            self.values.get_mut(cell.slot).into_iter().for_each(|slot| slot.clone_from(&value));
+            self.keep(cell.slot, || cell.kept.clone());
+        }
+        self.scorer.check_present(|slot| !self.is_set[slot], self.other_keys.iter().map(|(key, _)| key.as_str()))?;
+        for (value, _) in self.values.iter_mut().zip(&self.is_set).filter(|(_, is_set)| !**is_set) {
+            *value = OwnedValue::Missing;
+        }
+        Ok(())
     }
 }
 
-impl Fields for Records<'_> {
+fn json_value(cell: Cell, is_string: bool) -> Json {
+    if let (Cell::Text(word), false) = (cell, is_string) { (word == "true").into() } else { cell_value(cell) }
+}
+
+impl Fields for RecordScorer<'_> {
     #[inline(always)]
     fn wants(&mut self, name: &str) -> Result<Wanted> {
         Ok(match self.scorer.model.keys.get(name) {
             Some(wanted @ (Wanted::Cell(_) | Wanted::Sparse(_))) => wanted,
-            parent => self.kept_keys.get(name).or(parent).unwrap_or_else(|| {
-                if self.ignored.len() < 4096 {
-                    self.ignored.extend([name, "\n"]);
-                }
-                Wanted::No
-            }),
+            parent => self.extra_keys.get(name).or(parent).unwrap_or_else(|| self.want_other(name)),
         })
     }
 
     #[inline(always)]
     fn set(&mut self, slot: usize, cell: Cell, is_string: bool) -> Result<()> {
+        if let Some(key) = slot.checked_sub(self.is_set.len()) {
+            self.set_loosely(key, cell, is_string);
+            return Ok(());
+        }
         self.is_set[slot] = true;
-        if slot < self.held.len() {
-            self.scorer.read(slot, cell, &mut self.held[slot], OwnedValue::into_owned)?;
+        if slot < self.values.len() {
+            self.values[slot] = self.scorer.read(slot, cell)?.into_owned();
         }
-        for kept in 0..self.kept.len() {
-            if self.name(self.held.len() + kept) == self.name(slot) {
-                self.is_set[self.held.len() + kept] = true;
-                self.kept[kept] = if let (Cell::Text(word), false) = (cell, is_string) {
-                    (word == "true").into()
-                } else {
-                    cell_value(cell)
-                };
-            }
+        // The weight may be one of the model's inputs too.
+        if self.scorer.weight.as_ref().is_some_and(|weight| weight.input.name == self.scorer.name(slot)) {
+            let weight_slot = self.values.len() - 1;
+            self.values[weight_slot] = self.scorer.read(weight_slot, cell)?.into_owned();
+            self.is_set[weight_slot] = true;
         }
+        self.keep(slot, || json_value(cell, is_string));
         Ok(())
     }
 
     fn set_all_missing(&mut self, parent: &str) {
         for slot in 0..self.is_set.len() {
-            if self.name(slot).strip_prefix(parent).is_some_and(|rest| rest.starts_with('.')) {
+            if self.scorer.name(slot).strip_prefix(parent).is_some_and(|rest| rest.starts_with('.')) {
                 self.is_set[slot] = true;
-                self.held.get_mut(slot).map(std::mem::take);
+                self.values.get_mut(slot).map(std::mem::take);
             }
         }
     }
@@ -112,18 +164,13 @@ impl Fields for Records<'_> {
     #[inline]
     fn end_record(&mut self) -> Result<bool> {
         if self.is_set.contains(&false) {
-            self.scorer.check_present(|slot| !self.is_set[slot], self.ignored.lines())?;
-            self.held
-                .iter_mut()
-                .zip(&self.is_set)
-                .filter(|(_, is_set)| !**is_set)
-                .for_each(|(held, _)| *held = OwnedValue::Missing);
+            self.fill_absent()?;
         }
-        self.scorer.add_row(&self.held, &mut self.scored, &mut self.warnings);
+        self.scorer.add_row(&self.values, &mut self.scored, &mut self.warnings);
         self.scored.kept.extend(self.kept.iter_mut().map(std::mem::take));
         self.is_set.fill(false);
-        self.ignored.clear();
-        if self.scored.scores.len() >= STRETCH_SCORES {
+        self.loose_cells.clear();
+        if self.scored.scores.len() >= CHUNK_SCORES {
             self.flush()?;
         }
         Ok(true)

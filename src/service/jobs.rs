@@ -15,7 +15,7 @@ use crate::limits::Limits;
 use crate::spec::Spec;
 use crate::store::{DatasetRow, JobRow, NewJob, Receipt, Status, Window};
 use crate::table::Table;
-use crate::train::{self, Task};
+use crate::train::{Plan, TrainingData};
 
 /// How often a job that is waited for is read again, in case word of its change was lost.
 const RECHECK: Duration = Duration::from_secs(1);
@@ -54,10 +54,10 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn task<'a>(&'a self, limits: &'a Limits) -> Result<Task<'a>> {
+    pub fn task<'a>(&'a self, limits: &'a Limits) -> Result<Plan<'a>> {
         let (validation_table, warm_start) =
             (self.validation_table.as_deref(), self.warm_start.as_deref().map(|served| &served.model));
-        Task::new(train::Job { spec: &self.spec, table: &self.table, validation_table, warm_start, limits })
+        Plan::new(TrainingData { spec: &self.spec, table: &self.table, validation_table, warm_start, limits })
     }
 }
 

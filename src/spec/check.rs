@@ -27,7 +27,7 @@ fn in_range<T: PartialOrd + Debug>(
     bail!(InvalidSpec, "`{field}` must be {}, not {value:?}", sides.join(" and "))
 }
 
-/// For the name of a model or an alias.
+/// Checks the name of a model or an alias.
 pub fn check_name(field: &str, name: &str) -> Result<()> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
     let is_valid =
@@ -79,7 +79,7 @@ impl Spec {
         Ok(())
     }
 
-    /// `why` says why there is none.
+    /// Refuses whatever needs validation rows. `why` ends the message, and says why there are none.
     pub fn check_needs_no_validation(&self, why: &str) -> Result<()> {
         let lists = [
             ("strength", self.strengths().map_or(1, <[_]>::len)),

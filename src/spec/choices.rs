@@ -56,6 +56,27 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Auto<T> {
     }
 }
 
+/// All suitable columns or none, or those that are listed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected true, false or a list of columns")]
+pub enum WhichColumns {
+    All(bool),
+    Listed(Vec<String>),
+}
+
+/// Something that a time can become.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TimeFeature {
+    /// The time itself, as a number.
+    Trend,
+    Month,
+    Weekday,
+    Hour,
+    /// How long it is after the time in this other column.
+    Since(String),
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", expecting = "expected \"balanced\" or an object of labels and their weights")]
 pub enum ClassWeight {

@@ -54,6 +54,7 @@ pub enum Bins {
 pub enum CharNgrams {
     Auto(Auto),
     Flag(bool),
+    Columns(Vec<String>),
 }
 
 #[derive(Serialize, ToSchema)]

@@ -13,7 +13,8 @@ use utoipa::ToSchema;
 
 pub use self::check::check_name;
 pub use self::choices::{
-    Auto, Choices, ClassWeight, Costs, Decision, Goal, Metric, SolverKind, Validation, ValidationMethod,
+    Auto, Choices, ClassWeight, Costs, Decision, Goal, Metric, SolverKind, TimeFeature, Validation, ValidationMethod,
+    WhichColumns,
 };
 use crate::error::{Code, Result, suggestion};
 use crate::solve::LossKind;
@@ -61,9 +62,18 @@ pub struct Spec {
     /// Piecewise-linear bins for each number: a count, 0 for none, or `"auto"` to take them if validation shows a gain.
     #[schema(value_type = Option<forms::Bins>)]
     pub bins: Option<Auto<usize>>,
-    /// Character n-grams for each text, or `"auto"` to take them if validation shows a gain or the script has no spaces.
+    /// Character n-grams: for each text, for the listed ones, or `"auto"` to take them if validation shows a gain or the
+    /// script has no spaces.
     #[schema(value_type = Option<forms::CharNgrams>)]
-    pub char_ngrams: Option<Auto<bool>>,
+    pub char_ngrams: Option<Auto<WhichColumns>>,
+    /// Whether punctuation marks are terms of a text. By default true if the job leaves the model's form to linclass.
+    pub punctuation: Option<bool>,
+    /// Whether outliers, and new values beyond the training range, count as the edge of that range, and sentinels as
+    /// missing. By default true if the job leaves the model's form to linclass.
+    pub clip: Option<bool>,
+    /// The features of each listed time. One that is not listed gets those that help on the latest rows if the job
+    /// leaves the model's form to linclass, and otherwise its trend, month, weekday and hour.
+    pub time_features: Option<BTreeMap<String, Vec<TimeFeature>>>,
     /// Lists of columns whose combinations become features. A time may be given as `name:month`, `name:weekday` or `name:hour`.
     pub crosses: Option<Vec<Vec<String>>>,
     /// Levels with fewer rows are pooled. By default only a column of over 100 levels pools any.
@@ -94,6 +104,11 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// A spec that leaves everything but the target to linclass.
+    pub fn for_target(target: &str) -> Self {
+        Self { target: target.to_owned(), ..Self::default() }
+    }
+
     /// Parses and checks a spec.
     pub fn from_json(json: &[u8]) -> Result<Self> {
         let spec: Self = from_json(json, Code::InvalidSpec)?;
@@ -108,13 +123,18 @@ impl Spec {
         self.l1_ratio.as_ref().map_or(vec![0.0], |ratios| ratios.0.clone())
     }
 
-    /// Nothing for `"auto"`.
+    /// Returns nothing for `"auto"`.
     pub fn strengths(&self) -> Option<&[f64]> {
         self.strength.as_ref().and_then(Auto::given).map(|strengths| &strengths.0[..])
     }
 
     pub fn is_unpenalised(&self) -> bool {
         self.strengths().is_some_and(|strengths| strengths.iter().all(|&strength| strength == 0.0))
+    }
+
+    /// Whether linclass may choose the features, as opposed to minimising the textbook cost on the columns as they are.
+    pub fn leaves_form_open(&self) -> bool {
+        self.strengths().is_none() && self.standardizes() && self.solver() == SolverKind::Auto
     }
 
     pub fn has_bias(&self) -> bool {

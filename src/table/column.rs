@@ -52,7 +52,7 @@ impl Column {
         builder.finish(false)
     }
 
-    /// Whole numbers. Those that a float would round keep their digits.
+    /// Whole numbers that a float would round keep their digits as a spelling.
     pub fn integers(values: impl IntoIterator<Item = Option<i128>>) -> Self {
         let mut builder = NumbersBuilder::default();
         for value in values {
@@ -83,7 +83,7 @@ impl Column {
         }
     }
 
-    /// Each row as an index into the column's distinct spellings. An empty spelling is missing.
+    /// Returns each row as an index into the column's distinct spellings. An empty spelling is missing.
     pub fn words(&self, rows: usize) -> (ScalarBuffer<u32>, StringArray) {
         let mut names = Strings::default();
         let mut add = |spelling: &str| {
@@ -93,7 +93,7 @@ impl Column {
         let codes: Vec<u32> = match self {
             Self::Words { codes, names } => return (codes.clone(), names.clone()),
             Self::Numbers(numbers) if numbers.spellings.values().is_empty() => {
-                // Mostly small whole numbers, which need no hashing.
+                // Most are small whole numbers, which need no hashing.
                 let (mut small, mut others) = ([u32::MAX; 256], HashMap::new());
                 let code = |(row, &value): (usize, &f64)| {
                     let code = if f64::from(value as u8) == value {

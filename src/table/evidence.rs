@@ -1,6 +1,7 @@
 //! What a column's cells look like, counted as they go by.
 
 use super::cell::is_placeholder;
+use super::duration::{ClockEvidence, Duration};
 use super::{number, time};
 use crate::error::{Result, ensure};
 
@@ -26,7 +27,7 @@ impl Votes {
         self.doubtful = self.doubtful.take().or_else(|| other.doubtful.clone());
     }
 
-    /// The one of `sides` that has most of the votes, by a wide margin.
+    /// Returns the side that has over nine in ten of the votes, if either has.
     pub fn winner<T: Copy>(&self, sides: [T; 2]) -> Option<T> {
         (0..2).find(|&side| self.only[side] > 9 * self.only[1 - side]).map(|side| sides[side])
     }
@@ -38,9 +39,11 @@ pub struct Evidence {
     pub(super) numbers: usize,
     /// Numbers that the format itself typed as numbers.
     pub(super) typed_numbers: usize,
-    /// Such as postal codes.
+    /// Long numbers with a leading zero, such as postal codes.
     pub(super) zero_padded: usize,
     pub(super) times: usize,
+    pub(super) durations: usize,
+    pub(super) clock: ClockEvidence,
     pub(super) placeholders: usize,
     /// Cells that are none of the above, and how many words they hold.
     pub(super) others: usize,
@@ -49,17 +52,20 @@ pub struct Evidence {
     pub(super) width: usize,
     /// The values in a sparse column.
     pub(super) stored: Option<usize>,
-    /// For a point, and for a comma.
+    /// The votes for a decimal point, and for a decimal comma.
     pub decimal: Votes,
-    /// For the day first, and for the month.
+    /// The votes for the day coming first, and for the month.
     pub date_order: Votes,
+    /// Dates such as `98/03/14`, which can only start with the year, and dates such as `14/03/98`, which cannot.
+    pub year_first: Votes,
 }
 
-/// A cell's text, read both as a number and as a time.
+/// A cell's text, read as a number, as a time and as a duration.
 #[derive(Default)]
 pub(super) struct Parsed {
     pub number: number::Meanings,
     pub time: time::Meanings,
+    pub duration: Option<Duration>,
     pub canonical: bool,
 }
 
@@ -101,6 +107,13 @@ impl Evidence {
         if time.dmy.or(time.mdy).or(time.ymd).is_some() {
             self.times += count;
             self.date_order.cast([time.dmy, time.mdy], text, count);
+            if time.dmy != time.mdy || time.ymd.is_some() {
+                self.year_first.cast([time.ymd, time.dmy.or(time.mdy)], text, count);
+            }
+        } else if let Some(duration) = Duration::parse(text) {
+            self.durations += count;
+            self.clock.observe(duration);
+            return Parsed { duration: Some(duration), ..Parsed::default() };
         } else if is_placeholder(text) {
             self.placeholders += count;
         } else {
@@ -123,6 +136,8 @@ impl Evidence {
         self.typed_numbers += other.typed_numbers;
         self.zero_padded += other.zero_padded;
         self.times += other.times;
+        self.durations += other.durations;
+        self.clock.merge(other.clock);
         self.placeholders += other.placeholders;
         self.others += other.others;
         self.other_words += other.other_words;
@@ -131,6 +146,7 @@ impl Evidence {
         self.stored = other.stored.map(|stored| stored + self.stored.unwrap_or(0)).or(self.stored);
         self.decimal.merge(&other.decimal);
         self.date_order.merge(&other.date_order);
+        self.year_first.merge(&other.year_first);
         ensure!(
             self.vectors == 0 || self.scalars() == 0,
             InvalidFile,
@@ -140,11 +156,11 @@ impl Evidence {
     }
 
     pub(super) fn scalars(&self) -> usize {
-        self.numbers + self.times + self.placeholders + self.others
+        self.numbers + self.times + self.durations + self.placeholders + self.others
     }
 }
 
-/// Up to a dozen. In a script without spaces, two characters count as a word.
+/// Counts up to a dozen words. In a script without spaces, two characters count as a word.
 fn word_count(text: &str) -> usize {
     let start = &text[..text.floor_char_boundary(160)];
     let unspaced = if start.is_ascii() { 0 } else { start.chars().filter(|&c| super::is_unspaced(c)).count() };

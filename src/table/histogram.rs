@@ -17,13 +17,13 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    /// Nothing for another type, or a column with no value.
+    /// Returns nothing for a column of another type, or one with no value.
     pub fn of(table: &Table, column: usize) -> Option<Self> {
         let info = Some(&table.columns[column])
             .filter(|info| matches!(info.kind, Kind::Number | Kind::Datetime | Kind::Text))?;
         let measure = |cell: Cell| match info.kind {
             Kind::Text => Some(cell.spelling().trim().chars().count() as f64).filter(|&length| length > 0.0),
-            _ => info.parse_options.number(cell).filter(|value| value.is_finite()),
+            _ => info.number_or_time(cell).filter(|value| value.is_finite()),
         };
         let values = || table.cells(column).filter_map(measure);
         let widen = |(low, high, whole): (f64, f64, bool), value: f64| {

@@ -7,8 +7,11 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-use super::cell::{Cell, ParseOptions};
+use super::cell::Cell;
+use super::parse::ParseOptions;
 use super::{NameMap, Table, number};
+use crate::control::Control;
+use crate::error::Result;
 
 /// What a usual spelling of a boolean means.
 pub fn truth(word: &str) -> Option<bool> {
@@ -16,7 +19,7 @@ pub fn truth(word: &str) -> Option<bool> {
     (is_any(["true", "yes", "t", "y", "1"]).then_some(true)).or(is_any(["false", "no", "f", "n", "0"]).then_some(false))
 }
 
-/// Equal for spellings that differ only in case, in spacing, in how characters are encoded, or as `30`, `+30` and `30.0` do.
+/// The key is the same for spellings that differ only in case, in spacing, in how characters are encoded, or as `30`, `+30` and `30.0` do.
 fn key(spelling: &str, case_sensitive: bool) -> Cow<'_, str> {
     let unsigned = spelling.strip_prefix('+').filter(|rest| rest.len() < 7).unwrap_or(spelling);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
@@ -43,22 +46,25 @@ pub struct Group {
 }
 
 impl Tally {
-    /// Of a table's column, with rows counted by their `weights` if there are any.
-    pub fn of(table: &Table, column: usize, weights: Option<&[f32]>) -> Self {
-        let (mut tally, mut start) = (Self::default(), 0);
+    /// Tallies a table's column. Rows count by their `weights` if there are any.
+    pub fn of(table: &Table, column: usize, weights: Option<&[f32]>, control: &Control) -> Result<Self> {
+        let parse_options = &table.columns[column].parse_options;
+        let mut tally = Self::default();
+        let mut first_row = 0;
         for (codes, names) in table.words(column) {
+            control.proceed()?;
             let mut totals = vec![0.0; names.len()];
-            for (row, &code) in (start..).zip(&codes) {
+            for (row, &code) in (first_row..).zip(&codes) {
                 totals[code as usize] += weights.map_or(1.0, |weights| weights[row].into());
             }
-            let used =
-                names.iter().flatten().zip(totals).filter(|&(name, total)| {
-                    total > 0.0 && !table.columns[column].parse_options.is_missing(name.trim())
-                });
-            used.for_each(|(name, total)| tally.add(name, total));
-            start += codes.len();
+            for (name, total) in names.iter().flatten().zip(totals) {
+                if total > 0.0 && !parse_options.is_missing(name.trim()) {
+                    tally.add(name, total);
+                }
+            }
+            first_row += codes.len();
         }
-        tally
+        Ok(tally)
     }
 
     pub fn add(&mut self, spelling: &str, weight: f64) {
@@ -122,8 +128,10 @@ impl Group {
 pub struct Levels {
     stored: Stored,
     by_spelling: NameMap<Box<str>, u32>,
-    /// So that the number 1.5 finds the level `1.50`.
+    /// With this, the number 1.5 finds the level `1.50`.
     by_value: HashMap<u64, u32>,
+    /// With this, a fraction finds its level when only one of the two has been through a 32-bit float.
+    by_narrowed_value: HashMap<u32, u32>,
     /// The levels for false and true, if there are no others.
     booleans: Option<[Option<u32>; 2]>,
 }
@@ -136,19 +144,22 @@ struct Stored {
 
 impl From<Stored> for Levels {
     fn from(stored: Stored) -> Self {
-        let (mut by_spelling, mut by_value) = (NameMap::<Box<str>, u32>::default(), HashMap::new());
+        let mut by_spelling = NameMap::<Box<str>, u32>::default();
+        let mut by_value = HashMap::new();
+        let mut by_narrowed_value = HashMap::new();
         for (level, name) in (0..).zip(&stored.names) {
             by_spelling.get_or_insert(name.as_str().into(), || level);
             by_spelling.get_or_insert(key(name, stored.case_sensitive).into(), || level);
             if let Some(value) = fraction(name) {
                 by_value.entry(value.to_bits()).or_insert(level);
+                by_narrowed_value.entry((value as f32).to_bits()).or_insert(level);
             }
         }
         let truths: Option<Vec<bool>> = stored.names.iter().map(|name| truth(name)).collect();
         let pair = truths.filter(|truths| matches!(truths[..], [_] | [true, false] | [false, true]));
         let booleans = pair
             .map(|truths| [false, true].map(|truth| truths.iter().position(|&t| t == truth).map(|level| level as u32)));
-        Self { stored, by_spelling, by_value, booleans }
+        Self { stored, by_spelling, by_value, by_narrowed_value, booleans }
     }
 }
 
@@ -200,12 +211,22 @@ impl Levels {
 
     fn find_respelt(&self, spelling: &str) -> Option<u32> {
         let by_key = self.by_spelling.get(&key(spelling, self.stored.case_sensitive));
-        let by_value = || self.by_value.get(&fraction(spelling).or_else(|| spelling.parse().ok())?.to_bits()).copied();
+        let by_value = || self.find_value(fraction(spelling).or_else(|| spelling.parse().ok())?);
         let by_truth = || self.booleans?[usize::from(truth(spelling)?)];
         by_key.or_else(by_value).or_else(by_truth)
     }
 
-    /// Nothing if the cell is missing; otherwise its level, or its spelling if it has none.
+    fn find_value(&self, value: f64) -> Option<u32> {
+        let is_narrow = |value: f64| f64::from(value as f32) == value;
+        let by_narrowed = || {
+            let level = *self.by_narrowed_value.get(&(value as f32).to_bits())?;
+            let named = fraction(&self.stored.names[level as usize])?;
+            (value.fract() != 0.0 && (is_narrow(value) || is_narrow(named))).then_some(level)
+        };
+        self.by_value.get(&value.to_bits()).copied().or_else(by_narrowed)
+    }
+
+    /// Returns nothing if the cell is missing. Otherwise it returns its level, or its spelling if it has none.
     #[inline]
     pub fn read<'a>(&self, cell: Cell<'a>, parse_options: &ParseOptions) -> Option<Result<u32, Cow<'a, str>>> {
         let spelling = cell.spelling();

@@ -2,14 +2,18 @@
 
 mod cell;
 mod column;
+pub mod duration;
 mod entries;
 mod evidence;
 pub mod file;
 mod histogram;
+mod index;
 mod levels;
+mod matrix;
 mod moments;
 mod names;
 pub mod number;
+mod parse;
 mod profile;
 mod survey;
 pub mod time;
@@ -18,17 +22,18 @@ use arrow_array::StringArray;
 use arrow_buffer::ScalarBuffer;
 use rayon::prelude::*;
 
-pub use self::cell::{Cell, Kind, ParseOptions, is_placeholder, is_unspaced};
-pub use self::column::{Column, ColumnBuilder, Strings};
+pub use self::cell::{Cell, Kind, PLACEHOLDER_MARKS, PLACEHOLDER_WORDS, is_placeholder, is_unspaced};
+pub use self::column::{Column, ColumnBuilder, Numbers, Strings};
 pub use self::entries::{parse_entries, sort_entries};
 pub use self::evidence::Votes;
 pub use self::histogram::Histogram;
+pub use self::index::{ColumnIndex, MAX_LOOSE_MATCH_WARNINGS, loose_match_warning, unique_loose_names};
 pub use self::levels::{Group, Levels, Tally, truth};
 pub use self::moments::Moments;
 pub use self::names::{NameMap, loose_name};
+pub use self::parse::{MAX_STRAYS, ParseOptions};
 pub use self::profile::{ColumnInfo, Conventions, describe, settle};
 pub use self::survey::{Converted, Storage, Survey};
-use crate::error::{Code, Result, quoted, suggestion};
 
 /// Some rows of every column.
 #[derive(Clone, Default)]
@@ -48,12 +53,17 @@ impl Table {
         self.batches.iter().map(|batch| batch.rows).sum()
     }
 
+    pub fn column_index(&self) -> ColumnIndex<'_> {
+        ColumnIndex::new(self.columns.iter().map(|column| column.name.as_str()))
+    }
+
     /// The cells of one column, from top to bottom.
     pub fn cells(&self, column: usize) -> impl Iterator<Item = Cell<'_>> {
         self.batches.iter().flat_map(move |batch| (0..batch.rows).map(move |row| batch.columns[column].cell(row)))
     }
 
-    /// `value(spelling)` for each row, called about once for each distinct trimmed spelling. An empty one is missing.
+    /// Gives each row `value` of its trimmed spelling, which is empty if the cell is missing.
+    /// `value` is called once for each distinct spelling of a batch.
     pub fn map_spellings<T: Copy>(&self, column: usize, mut value: impl FnMut(&str) -> T) -> Vec<T> {
         let mut values = Vec::with_capacity(self.rows());
         for (codes, names) in self.words(column) {
@@ -67,32 +77,12 @@ impl Table {
         self.batches.par_iter().map(|batch| batch.columns[column].words(batch.rows)).collect()
     }
 
-    /// The batch that holds `row`, and the row's place in it.
+    /// The batch that holds `row`, and the row's index in it.
     pub fn locate(&self, mut row: usize) -> Option<(&Batch, usize)> {
         self.batches.iter().find_map(|batch| {
-            let place = row;
+            let index = row;
             row = row.saturating_sub(batch.rows);
-            (place < batch.rows).then_some((batch, place))
-        })
-    }
-}
-
-/// Finds columns by name.
-pub struct ColumnIndex<'a> {
-    columns: &'a [ColumnInfo],
-    positions: hashbrown::HashMap<&'a str, usize>,
-}
-
-impl<'a> ColumnIndex<'a> {
-    pub fn new(columns: &'a [ColumnInfo]) -> Self {
-        Self { columns, positions: columns.iter().enumerate().map(|(at, column)| (column.name.as_str(), at)).collect() }
-    }
-
-    /// `field` is what asked for the column, for the message when there is none.
-    pub fn find(&self, name: &str, field: &str) -> Result<usize> {
-        self.positions.get(name).copied().ok_or_else(|| {
-            let nearest = suggestion(name, self.columns.iter().map(|column| column.name.as_str()));
-            Code::UnknownColumn.because(format!("`{field}`: the dataset has no column {}{nearest}", quoted(name)))
+            (index < batch.rows).then_some((batch, index))
         })
     }
 }

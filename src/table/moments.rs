@@ -16,11 +16,12 @@ impl Default for Moments {
 }
 
 impl Moments {
-    /// Of values with their weights. NaNs and weights of zero are skipped.
+    /// Takes values with their weights. NaNs and weights of zero are skipped.
     pub fn of(values: impl Iterator<Item = (f64, f64)>) -> Self {
         let mut values = values.filter(|&(value, weight)| !value.is_nan() && weight > 0.0).peekable();
         let Some(&(origin, _)) = values.peek() else { return Self::default() };
-        let (Self { mut count, mut squares, mut min, mut max, .. }, mut sum) = (Self::default(), 0.0);
+        let Self { mut count, mut squares, mut min, mut max, .. } = Self::default();
+        let mut sum = 0.0;
         for (value, weight) in values {
             count += weight;
             sum += weight * (value - origin);
@@ -35,7 +36,8 @@ impl Moments {
         if self.count == 0.0 || other.count == 0.0 {
             return if self.count == 0.0 { other } else { self };
         }
-        let (count, apart) = (self.count + other.count, other.mean - self.mean);
+        let count = self.count + other.count;
+        let apart = other.mean - self.mean;
         Self {
             count,
             mean: self.mean + apart * (other.count / count),

@@ -66,14 +66,14 @@ pub fn plain(text: &str) -> Option<Plain> {
     })
 }
 
-/// The digits as one number, and the place of the point or else the length.
+/// Returns the digits as one number, and the index of the point, which is the length if there is none.
 fn long_digits(digits: &[u8]) -> Option<(i64, usize)> {
     let point = digits.iter().position(|&byte| byte == b'.').unwrap_or(digits.len());
     let add = |sum: i64, &byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));
     Some((digits[..point].iter().chain(digits.get(point + 1..).unwrap_or_default()).try_fold(0, add)?, point))
 }
 
-/// The same for one to eight bytes, all at once, since a loop would mispredict its end on almost every cell.
+/// Does what `long_digits` does for one to eight bytes, all at once, since a loop would mispredict its end on almost every cell.
 #[inline(always)]
 fn short_digits(digits: &[u8]) -> Option<(i64, usize)> {
     const ONES: u64 = u64::MAX / 255;
@@ -88,7 +88,7 @@ fn short_digits(digits: &[u8]) -> Option<(i64, usize)> {
     let first_point = points.wrapping_sub(ONES) & !points & (ONES << 7);
     let before = ((first_point & first_point.wrapping_neg()) >> 7).wrapping_sub(1);
     let count = length - usize::from(first_point != 0);
-    // Without its point, as digit values, with the last digit in the top byte.
+    // This drops the point and leaves the value of each digit in a byte, with the last digit in the top one.
     let values =
         (((word & before) | (word >> 8 & !before)) ^ (ONES * u64::from(b'0'))).checked_shl(8 * (8 - count as u32))?;
     if (values | values.wrapping_add(ONES * 0x76)) & (ONES << 7) != 0 {

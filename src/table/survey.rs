@@ -3,12 +3,14 @@
 use arrow_array::Array;
 use arrow_buffer::NullBuffer;
 
-use super::cell::{Cell, ParseOptions, trim};
+use super::cell::{Cell, trim};
 use super::column::{Column, ColumnBuilder, NumbersBuilder, Strings};
+use super::duration::ClockUnits;
 use super::evidence::{Evidence, Parsed};
 use super::levels::Tally;
 use super::moments::Moments;
 use super::number::{self, Decimal};
+use super::parse::ParseOptions;
 use super::time::DateOrder;
 use crate::error::Result;
 
@@ -20,6 +22,7 @@ const TALLIED_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Storage {
     Numbers(Decimal),
+    Durations(ClockUnits),
     Times(Option<DateOrder>),
     Words,
     Vectors(usize),
@@ -30,10 +33,12 @@ pub enum Storage {
 #[derive(Default)]
 pub struct Survey {
     pub evidence: Evidence,
-    /// Of the stored values, under a storage of numbers or times.
+    /// The moments of the stored values, if they are numbers or times.
     pub(super) moments: Moments,
-    /// Every spelling under a storage of words; otherwise those that did not read.
+    /// Every spelling if the column is stored as words, and otherwise those that did not parse.
     pub(super) tally: Tally,
+    /// How many cells did not parse as numbers or times.
+    pub(super) unparsed: usize,
     tallied_bytes: usize,
     pub(super) overflowed: bool,
 }
@@ -43,8 +48,9 @@ pub struct Converted {
     pub column: Column,
     evidence: Evidence,
     moments: Moments,
-    /// How many cells have each of the column's names, or under another storage, the cells that did not read.
+    /// For words, how many cells have each spelling.
     counts: Vec<usize>,
+    /// For numbers and times, the cells that did not parse.
     unread: Vec<String>,
 }
 
@@ -52,6 +58,7 @@ impl Survey {
     pub fn add(&mut self, batch: &Converted) -> Result<()> {
         self.evidence.merge(&batch.evidence)?;
         self.moments = self.moments.merge(batch.moments);
+        self.unparsed += batch.unread.len();
         batch.unread.iter().for_each(|word| self.count(word, 1));
         if let Column::Words { names, .. } = &batch.column {
             names
@@ -75,7 +82,7 @@ impl Survey {
 }
 
 impl Storage {
-    /// Cells that do not fit the storage are noted too, so that a wrong storage can be put right.
+    /// Cells that do not fit are noted too, so that a wrong choice of storage can be put right.
     pub fn convert(self, column: &Column, rows: usize, parse_options: &ParseOptions) -> Converted {
         let vectors = saved_vectors(column, rows);
         let column = vectors.as_ref().unwrap_or(column);
@@ -106,7 +113,7 @@ impl Storage {
         }
         let cells = (0..rows).map(|row| column.cell(row));
         batch.column = match self {
-            Self::Numbers(_) | Self::Times(_) => batch.read_scalars(cells, parse_options, self),
+            Self::Numbers(_) | Self::Durations(_) | Self::Times(_) => batch.read_scalars(cells, parse_options, self),
             Self::Words | Self::Sparse => batch.read_words(column, rows, parse_options),
             Self::Vectors(width) => {
                 batch.read_words(column, rows, parse_options);
@@ -121,7 +128,7 @@ impl Storage {
     }
 }
 
-/// Embeddings that were saved as text, as pandas and PostgreSQL save them in CSV.
+/// Parses embeddings that were saved as text, as pandas and PostgreSQL save them in CSV.
 fn saved_vectors(column: &Column, rows: usize) -> Option<Column> {
     let mut builder = ColumnBuilder::default();
     let first = (0..rows).map(|row| column.cell(row)).find(|&cell| cell != Cell::Missing)?;
@@ -150,13 +157,16 @@ impl Converted {
         let takes_plain = storage == Storage::Numbers(Decimal::Point) && parse_options.missing.is_empty();
         let choose = |parsed: &Parsed| match storage {
             Storage::Numbers(decimal) => parsed.number.under(decimal),
+            Storage::Durations(units) => {
+                parsed.duration.map(|duration| duration.seconds(units)).or(parsed.number.point)
+            }
             Storage::Times(order) => parsed.time.under(order),
             _ => None,
         };
         let mut builder = NumbersBuilder::default();
         builder.values.reserve(cells.len());
         for cell in cells {
-            // Nearly every cell of nearly every file.
+            // Nearly every cell of nearly every file takes this path.
             if let (true, Cell::Text(text)) = (takes_plain, cell)
                 && let Some(plain) = number::plain(text)
             {

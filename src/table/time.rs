@@ -18,7 +18,7 @@ pub enum DateOrder {
 pub struct Meanings {
     pub dmy: Option<f64>,
     pub mdy: Option<f64>,
-    /// Only for a two-digit year, and only used when asked for.
+    /// This is set only for a two-digit year, and is used only when the order says so.
     pub ymd: Option<f64>,
 }
 
@@ -37,6 +37,9 @@ impl Meanings {
         }
     }
 }
+
+/// The days from a spreadsheet's day 0 to 1970.
+pub const SPREADSHEET_DAYS: f64 = 25_569.0;
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -84,7 +87,7 @@ impl<'a> Cursor<'a> {
         found
     }
 
-    /// What follows the hour and its colon, as seconds from midnight UTC.
+    /// Reads what follows the hour and its colon, as seconds from midnight UTC.
     fn clock(&mut self, mut hour: u32) -> Option<f64> {
         let minute = self.digits().filter(|minute| minute.0 < 60 && minute.1 == 2)?.0;
         let second =
@@ -161,11 +164,9 @@ fn read(text: &str) -> Option<Meanings> {
     Some(Meanings { dmy: certain, mdy: certain, ymd: None })
 }
 
-/// A number in a column of times, by its size: a year, a spreadsheet's count of days, a day such as 20250403,
+/// Reads a number in a column of times by its size: a year, a spreadsheet's count of days, a day such as 20250403,
 /// or seconds since 1970, or thousandths of them and so on.
 pub fn from_number(number: f64) -> f64 {
-    /// From a spreadsheet's day 0 to 1970.
-    const SPREADSHEET_DAYS: f64 = 25_569.0;
     let digits = if (1000.0..3000.0).contains(&number) { number * 10_000.0 + 101.0 } else { number } as u32;
     let day = NaiveDate::from_ymd_opt(digits as i32 / 10_000, digits / 100 % 100, digits % 100);
     match day.filter(|_| number.fract() == 0.0 && (10_000_101..=30_000_000).contains(&digits)) {
@@ -179,7 +180,7 @@ pub fn from_number(number: f64) -> f64 {
     }
 }
 
-/// In RFC 3339.
+/// Writes a time as RFC 3339 does.
 pub fn spell(seconds: f64) -> String {
     let time = DateTime::from_timestamp_millis((seconds * 1e3).round() as i64).unwrap_or_default();
     time.to_rfc3339_opts(chrono::SecondsFormat::AutoSi, true)

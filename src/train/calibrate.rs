@@ -1,5 +1,5 @@
-//! Fits `softmax(scale · logits + offsets)` to held-out rows: Platt's method for two classes, and a temperature
-//! with an offset a class for more.
+//! Fits `softmax(scale · logits + offsets)` to held-out rows by Newton's method. That is Platt's method for two
+//! classes, and for more it is a temperature with an offset for each class.
 
 use rayon::prelude::*;
 
@@ -7,138 +7,163 @@ use crate::linalg::math::softmax;
 use crate::model::{Calibration, Head};
 use crate::solve::Examples;
 
+/// So few parameters need no more scores than this, as long as there are this many rows for each class.
 const SAMPLED_SCORES: usize = 400_000;
+const MIN_ROWS_A_CLASS: usize = 50;
+/// One task handles about this many scores.
+const CHUNK_SCORES: usize = 16_384;
+const MAX_STEPS: usize = 50;
+const MAX_HALVINGS: i32 = 12;
+/// Newton's method ends when a step gains less than this share of the cost.
+const TOLERANCE: f64 = 1e-6;
+/// Scores that tell nothing must not be turned upside down, so the scale stays above this.
+const MIN_SCALE: f64 = 1e-3;
 
 struct Sample {
     classes: usize,
-    /// Scaled to a spread of 1, one row after another.
+    /// The logits of one row after another. Each row has a mean of 0, and all together have a standard deviation of 1.
     logits: Vec<f64>,
     labels: Vec<u32>,
+    /// Each row's share of the weight.
     shares: Vec<f64>,
-    /// Labels are softened by this much and offsets held near `prior`, as if by one more row. That keeps both finite.
-    doubt: f64,
+    /// Labels are smoothed by this much and offsets held near `prior`, as if by one more row. That keeps both finite.
+    smoothing: f64,
+    /// The offsets that would just undo the class weights.
     prior: Vec<f64>,
 }
 
-/// The cost with its gradient and the Hessian's diagonal and first row. The scale comes first, then the offsets.
+/// The cost at some parameters, with its derivatives. The scale comes first in each list, and then the offsets.
 #[derive(Clone)]
-struct Local {
+struct Derivatives {
     cost: f64,
     gradient: Vec<f64>,
+    /// The Hessian's diagonal, and its row for the scale.
     diagonal: Vec<f64>,
-    coupling: Vec<f64>,
+    scale_row: Vec<f64>,
 }
 
-/// `scores` are those of `held`, and `class_weights` those that the model was fitted under.
-pub fn calibrate(head: &Head, scores: &[f32], held: &Examples, class_weights: &[f64]) -> Calibration {
-    let (classes, outputs) = (head.classes, scores.len() / held.len());
-    let places: Vec<usize> = held.spread((SAMPLED_SCORES / classes).max(50 * classes)).collect();
-    let mut logits = vec![0.0; places.len() * classes];
-    for (&place, logits) in places.iter().zip(logits.chunks_exact_mut(classes)) {
-        head.logits(scores[place * outputs..][..outputs].iter().map(|&score| score.into()), logits);
-        let mean = logits.iter().sum::<f64>() / classes as f64;
-        logits.iter_mut().for_each(|logit| *logit -= mean);
-    }
-    let spread = (logits.iter().map(|logit| logit * logit).sum::<f64>() / logits.len() as f64).sqrt().max(1e-12);
-    logits.iter_mut().for_each(|logit| *logit /= spread);
-    let picked = held.select(places);
-    let shares = picked.weights.iter().map(|&weight| f64::from(weight) / picked.total_weight()).collect();
-    let mean_log = class_weights.iter().map(|weight| weight.ln()).sum::<f64>() / classes as f64;
-    let prior = class_weights.iter().map(|weight| mean_log - weight.ln()).collect();
-    let sample =
-        Sample { classes, logits, doubt: 1.0 / (picked.len() as f64 + 1.0), labels: picked.labels, shares, prior };
-
+/// `scores` are those of `held_out`, and `class_weights` are those that the model was fitted under.
+pub fn calibrate(head: &Head, scores: &[f32], held_out: &Examples, class_weights: &[f64]) -> Calibration {
+    let (sample, deviation) = Sample::new(head, scores, held_out, class_weights);
     let mut parameters = [&[1.0], &sample.prior[..]].concat();
-    let mut here = sample.measure(&parameters);
-    for _ in 0..50 {
-        let step = here.step(classes);
-        let moved = |length: f64| {
-            let mut moved: Vec<f64> =
-                parameters.iter().zip(&step).map(|(value, change)| value - length * change).collect();
-            // Scores that tell nothing must not be turned upside down.
-            moved[0] = moved[0].max(1e-3);
-            (sample.measure(&moved), moved)
+    let mut current = sample.derivatives(&parameters);
+    for _ in 0..MAX_STEPS {
+        let step = current.newton_step(sample.classes);
+        let try_step = |halvings: i32| {
+            let moved = parameters.iter().zip(&step).map(|(value, change)| value - 0.5f64.powi(halvings) * change);
+            let mut moved: Vec<f64> = moved.collect();
+            moved[0] = moved[0].max(MIN_SCALE);
+            (sample.derivatives(&moved), moved)
         };
-        let Some((there, moved)) =
-            (0..12).map(|halvings| moved(0.5f64.powi(halvings))).find(|(there, _)| there.cost < here.cost)
-        else {
+        let Some((next, moved)) = (0..MAX_HALVINGS).map(try_step).find(|(next, _)| next.cost < current.cost) else {
             break;
         };
-        let gain = here.cost - there.cost;
-        (here, parameters) = (there, moved);
-        if gain < 1e-6 * here.cost {
+        let gain = current.cost - next.cost;
+        (current, parameters) = (next, moved);
+        if gain < TOLERANCE * current.cost {
             break;
         }
     }
-    Calibration { scale: parameters[0] / spread, offsets: parameters.split_off(1) }
+    Calibration { scale: parameters[0] / deviation, offsets: parameters.split_off(1) }
 }
 
 impl Sample {
-    fn measure(&self, parameters: &[f64]) -> Local {
-        let (classes, zeros) = (self.classes, vec![0.0; self.classes + 1]);
-        let empty = Local { cost: 0.0, gradient: zeros.clone(), diagonal: zeros.clone(), coupling: zeros };
-        let length = (16_384 / classes).max(1);
-        let part = |(part, logits): (usize, &[f64])| {
-            let mut local = empty.clone();
-            let mut chances = vec![0.0; classes];
-            for (row, logits) in (part * length..).zip(logits.chunks_exact(classes)) {
-                self.add_row(row, logits, parameters, &mut chances, &mut local);
-            }
-            local
-        };
-        let parts: Vec<Local> = self.logits.par_chunks(length * classes).enumerate().map(part).collect();
-        let mut total = empty;
-        for part in parts {
-            total.cost += part.cost;
-            for (sums, more) in [
-                (&mut total.gradient, part.gradient),
-                (&mut total.diagonal, part.diagonal),
-                (&mut total.coupling, part.coupling),
-            ] {
-                sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
-            }
+    /// Also returns the standard deviation that the logits were divided by.
+    fn new(head: &Head, scores: &[f32], held_out: &Examples, class_weights: &[f64]) -> (Self, f64) {
+        let classes = head.classes;
+        let outputs = scores.len() / held_out.len();
+        let indices: Vec<usize> = held_out.spread((SAMPLED_SCORES / classes).max(MIN_ROWS_A_CLASS * classes)).collect();
+        let mut logits = vec![0.0; indices.len() * classes];
+        for (&index, logits) in indices.iter().zip(logits.chunks_exact_mut(classes)) {
+            head.logits(scores[index * outputs..][..outputs].iter().map(|&score| score.into()), logits);
+            let mean = logits.iter().sum::<f64>() / classes as f64;
+            logits.iter_mut().for_each(|logit| *logit -= mean);
         }
-        // With many classes each offset has few rows to go by, and is held more firmly.
-        let pull = self.doubt * if classes > 2 { 4.0 } else { 0.1 };
-        for (at, prior) in (1..).zip(&self.prior) {
-            total.cost += pull * (parameters[at] - prior).powi(2) / 2.0;
-            total.gradient[at] += pull * (parameters[at] - prior);
-            total.diagonal[at] += pull;
+        let deviation = (logits.iter().map(|logit| logit * logit).sum::<f64>() / logits.len() as f64).sqrt().max(1e-12);
+        logits.iter_mut().for_each(|logit| *logit /= deviation);
+        let rows = held_out.select(indices);
+        let shares = rows.weights.iter().map(|&weight| f64::from(weight) / rows.total_weight()).collect();
+        let mean_log = class_weights.iter().map(|weight| weight.ln()).sum::<f64>() / classes as f64;
+        let prior = class_weights.iter().map(|weight| mean_log - weight.ln()).collect();
+        let smoothing = 1.0 / (rows.len() as f64 + 1.0);
+        (Self { classes, logits, labels: rows.labels, shares, smoothing, prior }, deviation)
+    }
+
+    fn derivatives(&self, parameters: &[f64]) -> Derivatives {
+        let classes = self.classes;
+        let zeros = || vec![0.0; classes + 1];
+        let zero = Derivatives { cost: 0.0, gradient: zeros(), diagonal: zeros(), scale_row: zeros() };
+        let chunk_rows = (CHUNK_SCORES / classes).max(1);
+        let of_chunk = |(chunk, logits): (usize, &[f64])| {
+            let mut sums = zero.clone();
+            let mut probabilities = vec![0.0; classes];
+            for (row, logits) in (chunk * chunk_rows..).zip(logits.chunks_exact(classes)) {
+                self.add_row(row, logits, parameters, &mut probabilities, &mut sums);
+            }
+            sums
+        };
+        let chunks: Vec<Derivatives> = self.logits.par_chunks(chunk_rows * classes).enumerate().map(of_chunk).collect();
+        let mut total = chunks.into_iter().fold(zero, Derivatives::plus);
+        // With many classes each offset has few rows to go by, and is held to its prior more firmly.
+        let ridge = self.smoothing * if classes > 2 { 4.0 } else { 0.1 };
+        for (offset, prior) in (1..).zip(&self.prior) {
+            total.cost += ridge * (parameters[offset] - prior).powi(2) / 2.0;
+            total.gradient[offset] += ridge * (parameters[offset] - prior);
+            total.diagonal[offset] += ridge;
         }
         total
     }
 
-    fn add_row(&self, row: usize, logits: &[f64], parameters: &[f64], chances: &mut [f64], local: &mut Local) {
-        let (share, label, even) = (self.shares[row], self.labels[row] as usize, self.doubt / self.classes as f64);
+    fn add_row(
+        &self,
+        row: usize,
+        logits: &[f64],
+        parameters: &[f64],
+        probabilities: &mut [f64],
+        sums: &mut Derivatives,
+    ) {
+        let share = self.shares[row];
         let calibrated = |class: usize| parameters[0] * logits[class] + parameters[class + 1];
-        chances.iter_mut().enumerate().for_each(|(class, chance)| *chance = calibrated(class));
-        softmax(chances);
-        let expected: f64 = chances.iter().zip(logits).map(|(chance, logit)| chance * logit).sum();
-        let top = (0..self.classes).max_by(|&a, &b| chances[a].total_cmp(&chances[b])).unwrap_or(0);
-        local.cost += share * (calibrated(top) - chances[top].ln());
-        for (class, (&chance, &logit)) in chances.iter().zip(logits).enumerate() {
-            let target = even + if class == label { 1.0 - self.doubt } else { 0.0 };
-            local.cost -= share * target * calibrated(class);
-            local.gradient[0] += share * (chance - target) * logit;
-            local.diagonal[0] += share * chance * (logit - expected).powi(2);
-            local.gradient[class + 1] += share * (chance - target);
-            local.diagonal[class + 1] += share * chance * (1.0 - chance);
-            local.coupling[class + 1] += share * chance * (logit - expected);
+        probabilities.iter_mut().enumerate().for_each(|(class, probability)| *probability = calibrated(class));
+        softmax(probabilities);
+        let mean_logit: f64 = probabilities.iter().zip(logits).map(|(probability, logit)| probability * logit).sum();
+        // The log of the softmax's denominator is read off the likeliest class, where nothing has underflowed.
+        let top = (0..self.classes).max_by(|&a, &b| probabilities[a].total_cmp(&probabilities[b])).unwrap_or(0);
+        sums.cost += share * (calibrated(top) - probabilities[top].ln());
+        for (class, (&probability, &logit)) in probabilities.iter().zip(logits).enumerate() {
+            let own = if class == self.labels[row] as usize { 1.0 - self.smoothing } else { 0.0 };
+            let target = self.smoothing / self.classes as f64 + own;
+            sums.cost -= share * target * calibrated(class);
+            sums.gradient[0] += share * (probability - target) * logit;
+            sums.diagonal[0] += share * probability * (logit - mean_logit).powi(2);
+            sums.gradient[class + 1] += share * (probability - target);
+            sums.diagonal[class + 1] += share * probability * (1.0 - probability);
+            sums.scale_row[class + 1] += share * probability * (logit - mean_logit);
         }
     }
 }
 
-impl Local {
-    /// Newton's step, with the offsets taken as independent of each other. The factor makes that exact when the classes are alike.
-    fn step(&self, classes: usize) -> Vec<f64> {
-        let give = |at: usize| (1.0 - 1.0 / classes as f64) / self.diagonal[at];
-        let through_offsets =
-            |values: &[f64]| (1..=classes).map(|at| self.coupling[at] * give(at) * values[at]).sum::<f64>();
-        let curvature = (self.diagonal[0] - through_offsets(&self.coupling)).max(1e-3 * self.diagonal[0]) + 1e-12;
+impl Derivatives {
+    fn plus(mut self, other: Self) -> Self {
+        let add = |sums: &mut [f64], more: &[f64]| sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
+        self.cost += other.cost;
+        add(&mut self.gradient, &other.gradient);
+        add(&mut self.diagonal, &other.diagonal);
+        add(&mut self.scale_row, &other.scale_row);
+        self
+    }
+
+    /// The offsets are taken as independent of each other, and are eliminated to solve for the scale first.
+    /// The factor `1 − 1/classes` makes that exact when the classes are alike.
+    fn newton_step(&self, classes: usize) -> Vec<f64> {
+        let inverse = |offset: usize| (1.0 - 1.0 / classes as f64) / self.diagonal[offset];
+        let through_offsets = |values: &[f64]| {
+            (1..=classes).map(|offset| self.scale_row[offset] * inverse(offset) * values[offset]).sum::<f64>()
+        };
+        let curvature = (self.diagonal[0] - through_offsets(&self.scale_row)).max(1e-3 * self.diagonal[0]) + 1e-12;
         let scale = (self.gradient[0] - through_offsets(&self.gradient)) / curvature;
-        [scale]
-            .into_iter()
-            .chain((1..=classes).map(|at| give(at) * (self.gradient[at] - self.coupling[at] * scale)))
-            .collect()
+        let offsets =
+            (1..=classes).map(|offset| inverse(offset) * (self.gradient[offset] - self.scale_row[offset] * scale));
+        [scale].into_iter().chain(offsets).collect()
     }
 }

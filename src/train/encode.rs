@@ -1,173 +1,181 @@
-//! Fits a task's encoders, once and on all its labelled rows. None of them sees the target.
+//! Fits the encoders that do not see the target. They are fitted once, on all labelled rows, and shared by every fold.
+
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::columns::constants_warning;
-use super::task::Task;
-use crate::control::Control;
-use crate::error::{Result, Warning, ensure};
-use crate::features::{Encoder, Features, Frame, Input, Pooling, Recipe, Scaling, Training, Unit, describe_input};
-use crate::spec::{Auto, SolverKind};
+use super::candidate::FeatureGroup;
+use super::fit::Fitter;
+use super::plan::{Extra, FeaturePlan, TimePart};
+use crate::error::{Error, Result, ensure, quoted};
+use crate::features::{
+    Aspect, Bins, Encoder, Factor, FeatureBlock, Number, NumberSummary, OneHot, Outliers, Pooling, Sparse, Text,
+    TextOptions, Unit, Vector, quantiles,
+};
+use crate::linalg::Block;
 use crate::table::Kind;
 
-/// `"auto"` tries bins on this many rows or more, and on at most this many columns.
-const ROWS_FOR_BINS: usize = 500;
-pub(super) const BINNED_COLUMNS: usize = 64;
-/// It tries character n-grams on short texts, if their bytes times the classes are at most this.
-const SHORT_TEXT: usize = 250;
-const CHARACTER_WORK: usize = 10_000_000;
+/// Within a cross, a number is cut into this many ranges.
+const CROSSED_RANGES: usize = 8;
 
-pub(super) fn characters_are_affordable(mean_length: usize, rows: usize, classes: usize) -> bool {
-    mean_length <= SHORT_TEXT && mean_length * rows * classes.max(8) <= CHARACTER_WORK
-}
-
-pub struct Encoding<'a> {
-    task: &'a Task<'a>,
-    /// The table's rows, then the validation table's.
-    pub frame: Frame<'a>,
-    /// How many rows each of the table's counts as, so that a weight of 3 is the same as three copies.
-    multiplicities: Vec<f32>,
-    pub features: Features,
-}
-
-impl<'a> Encoding<'a> {
-    pub fn new(task: &'a Task<'a>, control: &Control, warnings: &mut Vec<Warning>) -> Result<Self> {
-        let (table, chosen) = (task.job.table, &task.selection.chosen);
-        let least = task
-            .examples
-            .weights
-            .iter()
-            .fold(f32::INFINITY, |least, &weight| if weight < least { weight } else { least });
-        let mut multiplicities = vec![0.0; table.rows()];
-        task.examples
-            .rows
-            .iter()
-            .zip(&task.examples.weights)
-            .for_each(|(&row, weight)| multiplicities[row as usize] = weight / least);
-        let described =
-            chosen.par_iter().map(|chosen| describe_input(table, chosen.column, chosen.kind, &multiplicities));
-        let (inputs, notes): (Vec<Input>, Vec<_>) = described.collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        warnings.extend(notes.into_iter().flatten());
-        let mut frame = Frame::default();
-        frame.append(table, &inputs, &chosen.iter().map(|chosen| chosen.column).collect::<Vec<_>>())?;
-        if let Some(other) = task.job.validation_table.filter(|_| task.held_out.is_some()) {
-            frame.append(other, &inputs, &task.columns_in(other)?).map_err(|error| error.at("`validation.id`"))?;
-        }
-        let mut encoding = Self { task, frame, multiplicities, features: Features { inputs, encoders: Vec::new() } };
-        encoding.fit(control, warnings)?;
-        Ok(encoding)
+impl<'a> Fitter<'a> {
+    fn features(self) -> &'a FeaturePlan {
+        &self.plan.features
     }
 
-    fn recipe<'r>(&'r self, control: &'r Control) -> Recipe<'r> {
-        let (spec, classes) = (self.task.job.spec, self.task.classes.len());
-        // To the `auto` solver, centring changes only the bias, and with no penalty scaling changes nothing.
-        let is_free = spec.solver() == SolverKind::Auto;
-        let (bias, scales) = (spec.has_bias(), spec.standardizes() || (is_free && spec.is_unpenalised()));
-        Recipe {
-            training: Training { frame: &self.frame, weights: &self.multiplicities },
-            inputs: &self.features.inputs,
-            scaling: Scaling { bias, centers: bias && (scales || is_free), scales },
-            pooling: Pooling { min_count: spec.min_level_count, drops_base: bias && spec.is_unpenalised() },
-            outputs: if classes == 2 { 1 } else { classes },
-            most_terms: (self.task.job.limits.max_weights / 8 / classes).min(1 << 21),
-            control,
-        }
+    fn inputs(self) -> std::ops::Range<usize> {
+        0..self.prepared.inputs.len()
     }
 
-    fn fit(&mut self, control: &Control, warnings: &mut Vec<Warning>) -> Result<()> {
-        let (spec, selection, recipe) = (self.task.job.spec, &self.task.selection, self.recipe(control));
-        let (mut encoders, mut kept) = (Vec::new(), Vec::new());
-        for (input, (basic, is_constant)) in recipe.basics()?.into_iter().enumerate() {
-            kept.push(!is_constant || selection.chosen[input].is_required || !spec.has_bias());
-            if kept[input] {
-                encoders.extend(basic);
-                encoders.extend(self.asked_for(&recipe, input)?);
-            }
+    /// The features that every candidate has, apart from those of times.
+    pub fn base_features(self) -> Result<Vec<FeatureGroup<'a>>> {
+        let of_input = |input: usize| {
+            self.control.proceed()?;
+            self.plain_encoders(input).map_err(|error| self.at_column(error, input))
+        };
+        let mut encoders: Vec<Encoder> =
+            self.inputs().into_par_iter().map(of_input).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        for cross in &self.features().crosses {
+            encoders.push(self.cross(cross)?);
         }
-        for cross in &selection.crosses {
-            let input_of = |column| {
-                selection.chosen.iter().position(|chosen| chosen.column == column).expect("a crossed column is chosen")
-            };
-            encoders.push(
-                recipe.cross(cross.iter().map(|(column, aspect)| (input_of(*column), aspect.clone())).collect())?,
-            );
+        let mut groups = self.shared(encoders)?;
+        for input in self.inputs().filter(|&input| self.prepared.inputs[input].kind == Kind::Text) {
+            groups.extend(self.text(input, Unit::Words)?);
         }
-        let (mut inputs, mut constants, mut places) = (Vec::new(), Vec::new(), Vec::new());
-        for (input, &is_kept) in std::mem::take(&mut self.features.inputs).into_iter().zip(&kept) {
-            places.push(inputs.len());
-            if is_kept { inputs.push(input) } else { constants.push(input.name) }
-        }
-        warnings.extend(constants_warning(&constants));
-        encoders.iter_mut().for_each(|encoder| encoder.renumber(|input| places[input]));
-        self.frame.retain(&kept);
-        self.features = Features::new(inputs, encoders);
-        ensure!(self.features.width() > 0, InvalidColumn, "no column varies among the rows that have a label");
-        Ok(())
+        groups.extend(self.extra_features(Extra::Yes)?);
+        Ok(groups)
     }
 
-    /// The extra encoder that the spec, or a script without spaces, calls for.
-    fn asked_for(&self, recipe: &Recipe, input: usize) -> Result<Option<Encoder>> {
-        let spec = self.task.job.spec;
-        Ok(
-            match (
-                recipe.inputs[input].kind,
-                spec.bins.as_ref().and_then(Auto::given),
-                spec.char_ngrams.as_ref().and_then(Auto::given),
-            ) {
-                (Kind::Number, Some(&bins @ 2..), _) => recipe.bins(input, bins),
-                (Kind::Text, _, wanted) if wanted.copied().unwrap_or_else(|| recipe.is_unspaced(input)) => {
-                    Some(recipe.text(input, Unit::Characters)?)
+    /// The bins and character n-grams of the inputs for which the plan says `wanted`.
+    pub fn extra_features(self, wanted: Extra) -> Result<Vec<FeatureGroup<'a>>> {
+        let inputs = self.inputs().filter(|&input| self.features().inputs[input].extra == wanted);
+        let (numbers, texts): (Vec<usize>, Vec<usize>) =
+            inputs.partition(|&input| self.prepared.inputs[input].kind == Kind::Number);
+        let bins = |input: usize| {
+            let range = self.prepared.inputs[input].range.filter(|_| self.features().clips);
+            Bins::fit(input, &self.prepared.training_rows().numbers(input), self.features().bins, range)
+                .map(Encoder::Bins)
+        };
+        let mut groups = self.shared(numbers.into_par_iter().filter_map(bins).collect())?;
+        for input in texts {
+            groups.extend(self.text(input, Unit::Characters)?);
+        }
+        Ok(groups)
+    }
+
+    /// The features of some parts of times. A part that does not vary has none.
+    pub fn time_features(self, parts: &[(usize, TimePart)]) -> Result<Vec<FeatureGroup<'a>>> {
+        let mut encoders = Vec::new();
+        let mut bounded_trends = Vec::new();
+        for &(input, part) in parts {
+            match self.time_encoder(input, part).map_err(|error| self.at_column(error, input))? {
+                Some(Encoder::Number(trend)) if part == TimePart::Trend && trend.bounds.is_some() => {
+                    bounded_trends.push(trend)
                 }
-                _ => None,
-            },
-        )
-    }
-
-    pub fn take_features(&mut self) -> Features {
-        Features {
-            inputs: std::mem::take(&mut self.features.inputs),
-            encoders: std::mem::take(&mut self.features.encoders),
-        }
-    }
-
-    /// The number of bins that `"auto"` tries.
-    pub fn auto_bins(&self) -> usize {
-        ((self.task.examples.len() as f64).cbrt() as usize).clamp(4, 32)
-    }
-
-    /// The features with what `"auto"` may add, if there is anything.
-    pub fn extended(&self, control: &Control) -> Result<Option<Features>> {
-        let (spec, recipe, rows) = (self.task.job.spec, self.recipe(control), self.task.examples.len());
-        // Unless asked for by name, they are for those who left the model's form to linclass.
-        let is_default = spec.strengths().is_none()
-            && spec.standardizes()
-            && spec.solver() == SolverKind::Auto
-            && spec.image_shape.is_none();
-        let of_kind = |kind| (0..recipe.inputs.len()).filter(move |&input| recipe.inputs[input].kind == kind);
-        let mut extras = Vec::new();
-        if spec
-            .bins
-            .map_or(is_default && rows >= ROWS_FOR_BINS && of_kind(Kind::Number).count() <= BINNED_COLUMNS, |bins| {
-                bins.given().is_none()
-            })
-        {
-            extras.par_extend(
-                of_kind(Kind::Number)
-                    .collect::<Vec<_>>()
-                    .into_par_iter()
-                    .filter_map(|input| recipe.bins(input, self.auto_bins())),
-            );
-        }
-        for input in of_kind(Kind::Text).filter(|&input| !recipe.is_unspaced(input)) {
-            let is_affordable = characters_are_affordable(recipe.mean_length(input), rows, recipe.outputs);
-            if spec
-                .char_ngrams
-                .map_or(is_default && is_affordable && rows >= ROWS_FOR_BINS, |wanted| wanted.given().is_none())
-            {
-                extras.push(recipe.text(input, Unit::Characters)?);
+                encoder => encoders.extend(encoder),
             }
         }
-        Ok((!extras.is_empty())
-            .then(|| Features::new(self.features.inputs.clone(), [self.features.encoders.clone(), extras].concat())))
+        let mut groups = self.shared(encoders)?;
+        groups.extend((!bounded_trends.is_empty()).then_some(FeatureGroup::Trends(bounded_trends)));
+        Ok(groups)
+    }
+
+    fn shared(self, encoders: Vec<Encoder>) -> Result<Vec<FeatureGroup<'a>>> {
+        let blocks = FeatureBlock::encode(encoders, &self.prepared.frame, self.control)?;
+        Ok(blocks.into_iter().map(|block| FeatureGroup::Shared(Arc::new(block))).collect())
+    }
+
+    fn at_column(self, error: Error, input: usize) -> Error {
+        error.at(format_args!("column {}", quoted(&self.prepared.inputs[input].name)))
+    }
+
+    /// An input that does not vary gets none, unless the plan keeps it.
+    fn plain_encoders(self, input: usize) -> Result<Vec<Encoder>> {
+        let training = self.prepared.training_rows();
+        let described = &self.prepared.inputs[input];
+        let bounds = self.prepared.bounds[input];
+        let keeps_constant = self.features().keeps_constant(input);
+        let indicator = |has_missing: bool| has_missing.then_some(Encoder::Missing(input));
+        Ok(match described.kind {
+            Kind::Number | Kind::Datetime => {
+                let summary = NumberSummary::of(&training.numbers(input), bounds);
+                let is_kept = keeps_constant || !summary.is_constant() || summary.is_partly_missing();
+                let is_time = self.features().inputs[input].time.is_some();
+                let number = (is_kept && !is_time).then(|| Number::fit(input, &summary, self.features().scaling));
+                number
+                    .transpose()?
+                    .map(Encoder::Number)
+                    .into_iter()
+                    .chain(indicator(summary.is_partly_missing()))
+                    .collect()
+            }
+            Kind::Boolean | Kind::Category => {
+                let one_hot = self.one_hot(input, Aspect::Level(described.levels.len()), self.features().pooling);
+                Vec::from_iter((keeps_constant || !one_hot.is_constant()).then_some(Encoder::OneHot(one_hot)))
+            }
+            Kind::Vector => {
+                let has_missing = training.frame.parts.iter().any(|part| part.columns[input].has_missing_vectors());
+                let vector = Vector::fit(training, input, described.width, self.features().scaling, bounds)?;
+                [Encoder::Vector(vector)].into_iter().chain(indicator(has_missing)).collect()
+            }
+            Kind::Sparse => {
+                vec![Encoder::Sparse(Sparse::fit(training, input, described.width, self.plan.target.outputs(), bounds))]
+            }
+            // A text's encoder comes with its own block.
+            Kind::Text => Vec::new(),
+        })
+    }
+
+    fn one_hot(self, input: usize, aspect: Aspect, pooling: Pooling) -> OneHot {
+        OneHot::fit(self.prepared.training_rows(), vec![Factor { input, aspect }], pooling)
+    }
+
+    /// Returns nothing if no term is common enough.
+    fn text(self, input: usize, unit: Unit) -> Result<Option<FeatureGroup<'a>>> {
+        let FeaturePlan { punctuation, max_terms, .. } = *self.features();
+        let options = TextOptions { unit, punctuation, max_terms };
+        let (text, matrix) = Text::fit(self.prepared.training_rows(), input, options, self.control)?;
+        let block = FeatureBlock { encoders: vec![Encoder::Text(text)], matrix: Arc::new(Block::Sparse(matrix)) };
+        Ok((block.width() > 0).then(|| FeatureGroup::Shared(Arc::new(block))))
+    }
+
+    fn time_encoder(self, input: usize, part: TimePart) -> Result<Option<Encoder>> {
+        let training = self.prepared.training_rows();
+        let calendar = |aspect: Aspect| {
+            let one_hot = self.one_hot(input, aspect, Pooling { min_count: Some(1), ..self.features().pooling });
+            Ok((!one_hot.is_constant()).then_some(Encoder::OneHot(one_hot)))
+        };
+        let (summary, since) = match part {
+            TimePart::Month => return calendar(Aspect::Month),
+            TimePart::Weekday => return calendar(Aspect::Weekday),
+            TimePart::Hour => return calendar(Aspect::Hour),
+            TimePart::Trend => (NumberSummary::of(&training.numbers(input), self.prepared.bounds[input]), None),
+            TimePart::Since(start) => {
+                let spans = training.numbers(input).minus(&training.numbers(start));
+                let outliers = self.features().clips.then(|| Outliers::find(&spans)).flatten();
+                (NumberSummary::of(&spans, outliers.map(|outliers| outliers.inliers)), Some(start))
+            }
+        };
+        let number = Number { since, ..Number::fit(input, &summary, self.features().scaling)? };
+        Ok((self.features().keeps_constant(input) || !summary.is_constant()).then_some(Encoder::Number(number)))
+    }
+
+    fn cross(self, parts: &[(usize, Option<Aspect>)]) -> Result<Encoder> {
+        let training = self.prepared.training_rows();
+        let factor = |(input, aspect): &(usize, Option<Aspect>)| {
+            let described = &self.prepared.inputs[*input];
+            let aspect = aspect.clone().unwrap_or_else(|| match described.kind.has_levels() {
+                true => Aspect::Level(described.levels.len()),
+                false => {
+                    let cuts = quantiles(&training.numbers(*input), CROSSED_RANGES);
+                    Aspect::Range(cuts.into_iter().skip(1).take(CROSSED_RANGES - 1).collect())
+                }
+            });
+            Factor { input: *input, aspect }
+        };
+        let factors: Vec<Factor> = parts.iter().map(factor).collect();
+        let is_countable = OneHot::possible_states(&factors).is_some();
+        ensure!(is_countable, InvalidSpec, "`crosses`: a cross has too many combinations to count");
+        Ok(Encoder::OneHot(OneHot::fit(training, factors, self.features().pooling)))
     }
 }

@@ -1,51 +1,58 @@
-//! Fits one setting on each fold's training rows and scores the rows that it held out.
+//! One trial: fits a candidate at one setting on each fold's training rows, and scores the rows that the fold held out.
 
 use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::calibrate::calibrate;
-use super::fitter::{FitOptions, Fitter, Setting};
-use super::split::KEPT;
-use super::task::Task;
+use super::candidate::Candidate;
+use super::fit::{FitOptions, Fitter, Setting};
 use crate::error::Result;
-use crate::metrics::{Estimate, Outcomes, estimate};
+use crate::metrics::{Estimate, estimate};
 use crate::model::Head;
-use crate::solve::{Examples, Objective, Penalty, Problem};
+use crate::solve::{Objective, Penalty, Problem};
 use crate::spec::{Metric, SolverKind};
 
-pub struct Folds {
-    /// The rows that each trains on, and those that it holds out.
-    parts: Vec<(Examples, Examples)>,
-    /// All the held-out rows, one fold after another.
-    pub held: Examples,
-}
+/// The fits of a search only have to be good enough to compare.
+pub const SEARCH_TOLERANCE: f64 = 1e-3;
+/// A hinge is far slower to solve closely, and its held-out scores settle long before its cost does.
+const HINGE_SLACK: f64 = 3.0;
+/// More features are worth having if they gain this many standard errors, and this share of the metric.
+const CLEAR_STANDARD_ERRORS: f64 = 2.0;
+const CLEAR_SHARE: f64 = 0.003;
 
-/// A setting with what validation found.
+/// A setting, with what validation found.
 #[derive(Clone)]
 pub struct Validated {
     pub setting: Setting,
-    /// Of each fold.
+    /// The weights of each fold.
     pub weights: Vec<Array2<f32>>,
     pub mean_iterations: f64,
-    /// Of the held-out rows.
+    /// The scores of the held-out rows, in the order of `Folds::held_out`.
     pub scores: Vec<f32>,
     pub head: Head,
     pub is_calibrated: bool,
+    /// The metric that the job chooses by, and its value on the held-out rows.
     pub metric: Metric,
-    pub figure: Estimate,
+    pub estimate: Estimate,
     pub log_loss: f64,
 }
 
 impl Validated {
-    /// Lower is better. Log loss settles ties, which counting metrics often have.
-    pub fn rank(&self) -> (f64, f64) {
-        (self.metric.as_cost(self.figure.value), self.log_loss)
+    /// The metric, turned so that lower is better.
+    pub fn cost(&self) -> f64 {
+        self.metric.as_cost(self.estimate.value)
     }
 
-    /// By more than chance would, and by enough to be worth a more complicated model.
+    /// Log loss settles ties, which metrics that count rows often have.
+    pub fn beats(&self, other: &Self) -> bool {
+        (self.cost(), self.log_loss) < (other.cost(), other.log_loss)
+    }
+
+    /// Whether it wins by more than chance would, and by enough to be worth a more complicated model.
     pub fn clearly_beats(&self, other: &Self) -> bool {
-        let gain = other.rank().0 - self.rank().0;
-        gain > 2.0 * self.figure.minus(&other.figure).standard_error() && gain > 0.003 * other.figure.value.abs()
+        let gain = other.cost() - self.cost();
+        let standard_error = self.estimate.minus(&other.estimate).standard_error();
+        gain > CLEAR_STANDARD_ERRORS * standard_error && gain > CLEAR_SHARE * other.estimate.value.abs()
     }
 
     pub fn mean_weights(&self) -> Array2<f32> {
@@ -53,65 +60,65 @@ impl Validated {
     }
 }
 
-impl Folds {
-    /// Nothing if the task holds nothing out.
-    pub fn new(task: &Task) -> Option<Self> {
-        if let Some(held) = &task.held_out {
-            return Some(Self { parts: vec![(task.examples.clone(), held.clone())], held: held.clone() });
-        }
-        let last = task.folds.iter().copied().filter(|&fold| fold != KEPT).max()?;
-        let places =
-            |fold: u8, is_in: bool| (0..task.folds.len()).filter(move |&place| (task.folds[place] == fold) == is_in);
-        let part = |fold| (task.examples.select(places(fold, false)), task.examples.select(places(fold, true)));
-        let parts = (0..=last).into_par_iter().map(part).filter(|(_, held)| !held.is_empty()).collect();
-        Some(Self { parts, held: task.examples.select((0..=last).flat_map(|fold| places(fold, true))) })
-    }
+/// What one fold's fit gave.
+struct FoldResult {
+    weights: Array2<f32>,
+    iterations: usize,
+    held_out_scores: Vec<f32>,
+}
 
-    pub fn len(&self) -> usize {
-        self.parts.len()
-    }
-
-    pub fn outcomes(&self, head: &Head, scores: &[f32]) -> Outcomes {
-        head.outcomes(scores, self.held.len(), |row| (self.held.labels[row], self.held.weights[row]))
-    }
-
-    /// Each fold starts from its own entry in `starts`, so no held-out row reaches it.
-    pub fn validate(
-        &self,
-        fitter: &Fitter,
-        setting: Setting,
-        starts: Option<&[Array2<f32>]>,
-        tolerance: f64,
-    ) -> Result<Validated> {
-        let (task, loss) = (fitter.task, fitter.loss(setting.loss));
-        let starts = starts.filter(|_| task.job.spec.solver() == SolverKind::Auto);
-        let tolerance = if loss.kinked().is_some() { (3.0 * tolerance).max(1e-3) } else { tolerance };
-        let fit = |(fold, (training, held)): (usize, &(Examples, Examples))| {
-            let start = starts.map(|starts| starts[fold].view());
-            let solution = fitter.fit(
-                setting,
-                training,
-                FitOptions { start, rough_tolerance: Some(tolerance), watch: Some(held), last_epoch: None },
-            )?;
-            let problem = Problem { design: &fitter.design, examples: held, loss: &*loss, penalty: Penalty::default() };
-            let scores =
-                Objective::new(problem, fitter.control).scores(&fitter.design.flatten(solution.weights.view()))?;
-            Ok((solution.weights, (solution.fit.iterations, scores)))
+/// Each fold starts from its own entry in `starts`, so that no held-out row reaches it through the weights.
+pub fn validate(
+    fitter: Fitter,
+    candidate: &Candidate,
+    setting: Setting,
+    starts: Option<&[Array2<f32>]>,
+    tolerance: f64,
+) -> Result<Validated> {
+    let plan = fitter.plan;
+    let loss = fitter.loss(setting.loss);
+    // The textbook solvers always start from zero.
+    let starts = starts.filter(|_| plan.solver.kind == SolverKind::Auto);
+    let tolerance = if loss.kinked().is_some() { (HINGE_SLACK * tolerance).max(SEARCH_TOLERANCE) } else { tolerance };
+    let fit_fold = |index: usize| {
+        let fold = &candidate.folds.folds[index];
+        let set = &candidate.sets[index];
+        let options = FitOptions {
+            start: starts.map(|starts| starts[index].view()),
+            rough_tolerance: Some(tolerance),
+            early_stopping_rows: Some(&fold.held_out),
+            last_epoch: None,
+            cutout: fitter.cutout(set.encoders(), &set.design),
         };
-        let fits: Vec<_> = self.parts.par_iter().enumerate().map(fit).collect::<Result<_>>()?;
-        let (weights, (iterations, scores)): (_, (Vec<usize>, Vec<Vec<f32>>)) = fits.into_iter().unzip();
-        let (scores, mut head) = (scores.concat(), fitter.head(setting.loss));
-        let is_calibrated = !head.has_probabilities() || task.has_class_weights();
-        if is_calibrated {
-            head.calibration = Some(calibrate(&head, &scores, &self.held, &task.class_weights));
-        }
-        let (outcomes, wanted) = (self.outcomes(&head, &scores), task.job.spec.metric.unwrap_or_default());
-        // A ranking metric is undefined when one class is all that was held out.
-        let measured =
-            [wanted, Metric::LogLoss].into_iter().find_map(|metric| Some((metric, estimate(&outcomes, metric)?)));
-        let (metric, figure) = measured.expect("validation gives probabilities");
-        let (log_loss, mean_iterations) =
-            (outcomes.mean(|row| row.log_loss.into()), iterations.iter().sum::<usize>() as f64 / self.len() as f64);
-        Ok(Validated { setting, weights, mean_iterations, scores, head, is_calibrated, metric, figure, log_loss })
+        let solution = fitter.fit(&set.design, setting, &fold.training, options)?;
+        let held_out =
+            Problem { design: &set.design, examples: &fold.held_out, loss: &*loss, penalty: Penalty::default() };
+        let held_out_scores =
+            Objective::new(held_out, fitter.control).scores(&set.design.flatten(solution.weights.view()))?;
+        Ok(FoldResult { weights: solution.weights, iterations: solution.fit.iterations, held_out_scores })
+    };
+    let results: Vec<FoldResult> = (0..candidate.sets.len()).into_par_iter().map(fit_fold).collect::<Result<_>>()?;
+
+    let scores: Vec<f32> = results.iter().flat_map(|result| &result.held_out_scores).copied().collect();
+    let mut head = fitter.head(setting.loss);
+    let is_calibrated = !head.has_probabilities() || plan.target.has_class_weights();
+    if is_calibrated {
+        head.calibration = Some(calibrate(&head, &scores, &candidate.folds.held_out, &plan.target.class_weights));
     }
+    let outcomes = candidate.folds.outcomes(&head, &scores);
+    // A ranking metric is undefined when one class is all that was held out.
+    let measure = |metric: Metric| Some((metric, estimate(&outcomes, metric)?));
+    let (metric, estimate) =
+        measure(plan.search.metric).or_else(|| measure(Metric::LogLoss)).expect("validation gives probabilities");
+    Ok(Validated {
+        setting,
+        mean_iterations: results.iter().map(|result| result.iterations as f64).sum::<f64>() / results.len() as f64,
+        weights: results.into_iter().map(|result| result.weights).collect(),
+        scores,
+        head,
+        is_calibrated,
+        metric,
+        estimate,
+        log_loss: outcomes.mean(|row| row.log_loss.into()),
+    })
 }

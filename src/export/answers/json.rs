@@ -58,7 +58,6 @@ pub fn write(answers: &Answers, reference: &str, scorer: Scorer, out: &mut impl 
             Ok(out.write_all(&bytes[leading_comma..])?)
         },
     )?;
-    let warnings = warnings.list(answers.model);
     if is_document {
         out.write_all(b"],\"warnings\":")?;
         serde_json::to_writer(&mut *out, &warnings).map_err(std::io::Error::from)?;

@@ -95,7 +95,7 @@ pub fn write_arrow(answers: &Answers, scorer: Scorer, out: &mut impl Write) -> R
         StreamWriter::try_new(out, table(answers, &Scored::default())?.schema_ref()).map_err(write_error)?;
     let warnings = scorer.run(|scored| table(answers, &scored), |batch| stream.write(&batch).map_err(write_error))?;
     stream.finish().map_err(write_error)?;
-    Ok(warnings.list(answers.model))
+    Ok(warnings)
 }
 
 pub fn write_csv(answers: &Answers, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
@@ -108,7 +108,7 @@ pub fn write_csv(answers: &Answers, scorer: Scorer, out: &mut impl Write) -> Res
     out.write_all(&header)?;
     let warnings = scorer
         .run(|scored| table(answers, &scored).map(|batch| csv_rows(&batch)), |bytes| Ok(out.write_all(&bytes)?))?;
-    Ok(warnings.list(answers.model))
+    Ok(warnings)
 }
 
 fn csv_rows(batch: &RecordBatch) -> Vec<u8> {

@@ -5,7 +5,7 @@ mod svg;
 use crate::error::{Code, Result, bail, ensure, quoted, suggestion};
 use crate::features::{Input, OwnedValue};
 use crate::model::Model;
-use crate::table::{Cell, ColumnIndex, Kind, Table, number, time};
+use crate::table::{Cell, Kind, Table, number, time};
 
 const WIDTH: usize = 560;
 const HEIGHT: usize = 420;
@@ -102,7 +102,7 @@ fn strongest_axes(model: &Model) -> impl Iterator<Item = Axis> {
 
 /// Some of a table's rows, with their classes.
 fn sample(model: &Model, table: &Table) -> Option<Vec<(Row, usize)>> {
-    let (index, inputs) = (ColumnIndex::new(&table.columns), &model.features.inputs);
+    let (index, inputs) = (table.column_index(), &model.features.inputs);
     let columns: Vec<usize> = inputs
         .iter()
         .map(|input| &input.name)

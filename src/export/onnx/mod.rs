@@ -8,22 +8,19 @@ use prost::Message;
 
 use self::graph::{Graph, PREFIX};
 use self::proto::{Attribute, BOOL, DOUBLE, FLOAT, INT64, STRING, Tensor, ValueInfo};
-use super::spellings::{level_spellings, sentinels};
+use super::spellings::level_spellings;
 use crate::error::{Result, bail, ensure, quoted};
-use crate::features::{Aspect, Bins, Encoder, Factor, Input, OneHot};
+use crate::features::{Aspect, Bins, Encoder, Factor, Input, Interval, Number, OneHot};
 use crate::model::{LabelType, Model, Rule};
 use crate::table::Kind;
 
 /// Protocol Buffers stop at 2 GiB.
-const MOST_WEIGHTS: usize = 200_000_000;
+const MAX_WEIGHTS: usize = 200_000_000;
 
 pub fn encode(model: &Model, reference: &str) -> Result<Vec<u8>> {
-    ensure!(
-        model.weights().len() <= MOST_WEIGHTS,
-        Unsupported,
-        "the model has more weights than an ONNX file can hold"
-    );
-    let (graph, weights) = (Graph::default(), model.weights().mapv(f64::from));
+    ensure!(model.weights().len() <= MAX_WEIGHTS, Unsupported, "the model has more weights than an ONNX file can hold");
+    let graph = Graph::default();
+    let weights = model.weights().mapv(f64::from);
     let values: Vec<String> =
         model.features.inputs.iter().map(|input| declare(&graph, input)).collect::<Result<_>>()?;
     let builder = Builder { graph: &graph, inputs: &model.features.inputs, values: &values };
@@ -68,7 +65,11 @@ fn declare(graph: &Graph, input: &Input) -> Result<String> {
                     &[&graph.op("Equal", &[&value, &graph.number(sentinel)]), &graph.number(f64::NAN), &value],
                 )
             };
-            (DOUBLE, 1, sentinels(input).fold(name.clone(), blank))
+            (
+                DOUBLE,
+                1,
+                input.parse_options.sentinels().chain(input.sentinels.iter().copied()).fold(name.clone(), blank),
+            )
         }
         Kind::Boolean | Kind::Category => {
             let states = level_spellings(input)
@@ -94,7 +95,8 @@ struct Builder<'a> {
 impl Builder<'_> {
     /// An encoder's part of the scores.
     fn scores(&self, encoder: &Encoder, weights: ArrayView2<f64>) -> Option<String> {
-        let (graph, x) = (self.graph, &self.values[encoder.input()]);
+        let graph = self.graph;
+        let x = &self.values[encoder.input()];
         let scaled = |x: &str| {
             let (centers, factors): (Vec<_>, Vec<_>) = (0..encoder.width())
                 .map(|feature| encoder.affine(feature))
@@ -105,20 +107,24 @@ impl Builder<'_> {
             // Whatever is missing lies at the centre, unless it has been filled in.
             graph.op("Where", &[&graph.is_nan(&features), &graph.number(0.0), &features])
         };
-        let columns =
-            |places: Vec<i64>| graph.with("Gather", &[x, &graph.ints(places)], vec![Attribute::int("axis", 1)]);
+        let columns = |matrix: &str, positions: Vec<i64>| {
+            graph.with("Gather", &[matrix, &graph.ints(positions)], vec![Attribute::int("axis", 1)])
+        };
         let features = match encoder {
-            Encoder::Number(number) => scaled(&graph.op("Where", &[&graph.is_nan(x), &graph.number(number.fill), x])),
+            Encoder::Number(number) => scaled(&self.clipped(number)),
             Encoder::Missing(input) => graph.cast(
-                &graph.is_nan(&if self.inputs[*input].kind.is_scalar() { x.clone() } else { columns(vec![0]) }),
+                &graph.is_nan(&if self.inputs[*input].kind.is_scalar() { x.clone() } else { columns(x, vec![0]) }),
                 DOUBLE,
             ),
-            Encoder::Vector(_) => scaled(x),
+            Encoder::Vector(vector) => scaled(&self.with_norm_within(vector.norm_bounds, x)),
             Encoder::Sparse(_) if encoder.width() == 0 => return None,
-            Encoder::Sparse(sparse) => sparse
-                .used
-                .as_ref()
-                .map_or_else(|| x.clone(), |used| columns(used.iter().copied().map(i64::from).collect())),
+            Encoder::Sparse(sparse) => {
+                let row = self.with_norm_within(sparse.norm_bounds, x);
+                sparse
+                    .used
+                    .as_ref()
+                    .map_or(row.clone(), |used| columns(&row, used.iter().copied().map(i64::from).collect()))
+            }
             Encoder::Bins(bins) => return Some(self.bins(bins, weights)),
             Encoder::OneHot(one_hot) => return Some(self.one_hot(one_hot, weights)),
             Encoder::Text(_) => unreachable!("text inputs are refused"),
@@ -126,9 +132,32 @@ impl Builder<'_> {
         Some(graph.op("MatMul", &[&features, &graph.array(weights)]))
     }
 
-    /// The first knot's weights, plus each rise to the next knot as far as the number has come.
+    fn clip(&self, value: &str, bounds: Interval) -> String {
+        self.graph.op("Clip", &[value, &self.graph.number(bounds.low), &self.graph.number(bounds.high)])
+    }
+
+    /// A number encoder's value before it is centred and scaled.
+    fn clipped(&self, number: &Number) -> String {
+        let graph = self.graph;
+        let own = &self.values[number.input];
+        let raw = number.since.map_or(own.clone(), |start| graph.op("Sub", &[own, &self.values[start]]));
+        let filled = graph.op("Where", &[&graph.is_nan(&raw), &graph.number(number.fill), &raw]);
+        number.bounds.map_or(filled.clone(), |bounds| self.clip(&filled, bounds))
+    }
+
+    /// Scales each row of a matrix so that its norm lies within the bounds, if there are any. Zeros stay zeros.
+    fn with_norm_within(&self, bounds: Option<Interval>, matrix: &str) -> String {
+        let Some(bounds) = bounds else { return matrix.to_owned() };
+        let graph = self.graph;
+        let squares = graph.op("ReduceSum", &[&graph.op("Mul", &[matrix, matrix]), &graph.ints(vec![1])]);
+        let norm = graph.op("Add", &[&graph.op("Sqrt", &[&squares]), &graph.number(1e-200)]);
+        graph.op("Mul", &[matrix, &graph.op("Div", &[&self.clip(&norm, bounds), &norm])])
+    }
+
+    /// A curve is the first knot's weights, plus each rise to the next knot as far as the number has come.
     fn bins(&self, Bins { input, knots }: &Bins, weights: ArrayView2<f64>) -> String {
-        let (graph, x) = (self.graph, &self.values[*input]);
+        let graph = self.graph;
+        let x = &self.values[*input];
         let lengths: Vec<f64> = knots.windows(2).map(|pair| pair[1] - pair[0]).collect();
         let along = graph
             .op("Div", &[&graph.op("Sub", &[x, &graph.numbers(&knots[..lengths.len()])]), &graph.numbers(&lengths)]);
@@ -168,9 +197,10 @@ impl Builder<'_> {
     }
 
     fn state(&self, factor: &Factor) -> String {
-        /// From 1 March of the year 0, which starts the Gregorian calendar's cycle of 400 years, to 1970.
+        /// The days to 1970 from 1 March of the year 0, which starts the Gregorian calendar's cycle of 400 years.
         const DAYS_BEFORE_1970: f64 = 719_468.0;
-        let (graph, x) = (self.graph, &self.values[factor.input]);
+        let graph = self.graph;
+        let x = &self.values[factor.input];
         let count = |unit: f64| {
             let known = graph.op("Where", &[&graph.is_nan(x), &graph.number(0.0), x]);
             graph.cast(
@@ -187,7 +217,7 @@ impl Builder<'_> {
             // That day was a Wednesday.
             Aspect::Weekday => graph.by(&graph.by(&count(86_400.0), "Add", 2), "Mod", 7),
             Aspect::Month => {
-                // The day within its century, then within its year; from March on, five months are always 153 days.
+                // This finds the day within its century, and then within its year. From March on, five months are always 153 days.
                 let within = |days: &str, cycle: i64| {
                     graph.by(&graph.by(&graph.by(&graph.by(days, "Mul", 4), "Add", 3), "Mod", cycle), "Div", 4)
                 };
@@ -211,25 +241,27 @@ impl Builder<'_> {
 }
 
 fn decide(graph: &Graph, model: &Model, scores: &str) {
-    let (head, classes) = (&model.head, model.classes.len());
+    let head = &model.head;
+    let classes = model.classes.len();
     let mut merits = scores.to_owned();
     if model.outputs() == 1 {
         let is_positive = [0, 1].map(|class| f64::from(u8::from(class == model.class_of(0))));
         merits = graph.op("Mul", &[&graph.op("Sub", &[scores, &graph.number(head.cut)]), &graph.numbers(&is_positive)]);
     }
-    let mut chances = None;
+    let mut probabilities = None;
     if let Some(calibration) = &head.calibration {
         let logits = graph.op(
             "Add",
             &[&graph.op("Mul", &[&merits, &graph.number(calibration.scale)]), &graph.numbers(&calibration.offsets)],
         );
-        let chances = chances.insert(graph.node("probabilities".to_owned(), "Softmax", &[&logits], Vec::new()));
+        let probabilities =
+            probabilities.insert(graph.node("probabilities".to_owned(), "Softmax", &[&logits], Vec::new()));
         merits = match &head.rule {
-            Rule::Weighted(weights) => graph.op("Mul", &[chances, &graph.numbers(weights)]),
+            Rule::Weighted(weights) => graph.op("Mul", &[probabilities, &graph.numbers(weights)]),
             Rule::Costs(costs) => graph.op(
                 "MatMul",
                 &[
-                    chances,
+                    probabilities,
                     &graph.array(
                         Array2::from_shape_fn((classes, classes), |(actual, given)| -costs[given][actual]).view(),
                     ),
@@ -242,14 +274,17 @@ fn decide(graph: &Graph, model: &Model, scores: &str) {
                 };
                 graph.op(
                     "Add",
-                    &[&graph.op("Mul", &[chances, &of_classes(1.0, 0.0)]), &of_classes(0.0, threshold.next_down())],
+                    &[
+                        &graph.op("Mul", &[probabilities, &of_classes(1.0, 0.0)]),
+                        &of_classes(0.0, threshold.next_down()),
+                    ],
                 )
             }
         };
     }
     let mut class = graph.with("ArgMax", &[&merits], vec![Attribute::int("axis", 1)]);
-    if let Some((chances, least)) = chances.as_ref().zip(head.min_confidence) {
-        let confidence = graph.with("GatherElements", &[chances, &class], vec![Attribute::int("axis", 1)]);
+    if let Some((probabilities, least)) = probabilities.as_ref().zip(head.min_confidence) {
+        let confidence = graph.with("GatherElements", &[probabilities, &class], vec![Attribute::int("axis", 1)]);
         class = graph.op(
             "Where",
             &[&graph.op("Less", &[&confidence, &graph.number(least)]), &graph.int(classes as i64), &class],
@@ -257,7 +292,7 @@ fn decide(graph: &Graph, model: &Model, scores: &str) {
     }
     let labels = labels(model);
     graph.0.borrow_mut().output.push(ValueInfo::rows("label", labels.data_type, None));
-    graph.0.borrow_mut().output.extend(chances.map(|name| ValueInfo::rows(&name, DOUBLE, Some(classes))));
+    graph.0.borrow_mut().output.extend(probabilities.map(|name| ValueInfo::rows(&name, DOUBLE, Some(classes))));
     graph.node("label".to_owned(), "Gather", &[&graph.constant(labels), &graph.flat(&class)], Vec::new());
 }
 

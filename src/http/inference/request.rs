@@ -194,7 +194,7 @@ pub fn answer(
         has_binary |= is_binary;
         tensors.push(Tensor { info, parameters: Some(parameters), data: (!is_binary).then(|| values.into()) });
     }
-    let warnings: Vec<String> = warnings.list(model).into_iter().map(|warning| warning.detail).collect();
+    let warnings: Vec<String> = warnings.into_iter().map(|warning| warning.detail).collect();
     let parameters =
         Map::from_iter((!warnings.is_empty()).then(|| ("warnings".to_owned(), warnings.join("; ").into())));
     let id = request.id.unwrap_or_else(crate::store::new_id);

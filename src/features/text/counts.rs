@@ -1,0 +1,89 @@
+//! Counts the terms of some texts. Each text is cut up only once, for both the vocabulary and the design matrix.
+
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+use super::tokens::{Tokenizer, term_hash};
+use crate::control::Control;
+use crate::error::Result;
+use crate::features::block::CHUNK_ROWS;
+use crate::linalg::Csr;
+
+pub struct Term {
+    pub hash: u64,
+    /// Terms are numbered as they are first met.
+    pub id: u32,
+    /// How many texts have it, each by its count.
+    pub texts: f32,
+    /// Where its latest entry is, among the entries of all rows. It wraps around.
+    last_entry: u32,
+}
+
+/// The terms of a run of consecutive rows.
+#[derive(Default)]
+pub struct TermCounts {
+    pub terms: HashTable<Term>,
+    /// The spellings of all terms, end to end in the order of their ids.
+    spellings: String,
+    spelling_ends: Vec<usize>,
+    /// A row for each text. Its indices are ids of terms, and its values say how often the text has them.
+    pub chunks: Vec<Csr<'static>>,
+}
+
+impl TermCounts {
+    /// Each text comes with the number of observations that it counts as.
+    pub fn of(texts: &[(&str, f32)], tokenizer: Tokenizer, control: &Control) -> Result<Self> {
+        let mut counted = Self::default();
+        let mut earlier_entries = 0u32;
+        let mut spans = Vec::new();
+        for texts in texts.chunks(CHUNK_ROWS) {
+            let mut offsets = vec![0];
+            let (mut ids, mut frequencies): (Vec<u32>, Vec<f32>) = Default::default();
+            for &(text, count) in texts {
+                control.proceed()?;
+                let words = tokenizer.normalise(text);
+                // Hashing apart from looking up lets the processor wait for many cache lines at once.
+                tokenizer.for_each_term(&words, |span| spans.push((term_hash(&words.as_bytes()[span.clone()]), span)));
+                let row_start = ids.len();
+                for (hash, span) in spans.drain(..) {
+                    let term = counted.find_or_add(hash, || &words[span]);
+                    let entry = term.last_entry.wrapping_sub(earlier_entries) as usize;
+                    if entry >= row_start && ids.get(entry) == Some(&term.id) {
+                        frequencies[entry] += 1.0;
+                    } else {
+                        term.texts += count;
+                        term.last_entry = earlier_entries.wrapping_add(ids.len() as u32);
+                        ids.push(term.id);
+                        frequencies.push(1.0);
+                    }
+                }
+                offsets.push(ids.len() as u32);
+            }
+            earlier_entries = earlier_entries.wrapping_add(ids.len() as u32);
+            counted.chunks.push(Csr { offsets: offsets.into(), indices: ids.into(), values: frequencies.into() });
+        }
+        Ok(counted)
+    }
+
+    #[inline(always)]
+    fn find_or_add<'s>(&mut self, hash: u64, spelling: impl FnOnce() -> &'s str) -> &mut Term {
+        match self.terms.entry(hash, |term| term.hash == hash, |term| term.hash) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(vacant) => {
+                let id = self.spelling_ends.len() as u32;
+                self.spellings.push_str(spelling());
+                self.spelling_ends.push(self.spellings.len());
+                vacant.insert(Term { hash, id, texts: 0.0, last_entry: u32::MAX }).into_mut()
+            }
+        }
+    }
+
+    pub fn find(&self, hash: u64) -> Option<&Term> {
+        self.terms.find(hash, |term| term.hash == hash)
+    }
+
+    pub fn spelling(&self, id: u32) -> &str {
+        let start = id.checked_sub(1).map_or(0, |previous| self.spelling_ends[previous as usize]);
+        &self.spellings[start..self.spelling_ends[id as usize]]
+    }
+}

@@ -1,0 +1,176 @@
+//! TF-IDF over words and word pairs, or over runs of characters: `(1 + ln count) · idf`, scaled to length 1.
+
+mod counts;
+mod tokens;
+
+use std::sync::OnceLock;
+
+use hashbrown::HashTable;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use self::counts::{Term, TermCounts};
+pub use self::tokens::Unit;
+use self::tokens::{Tokenizer, term_hash};
+use super::frame::TrainingRows;
+use super::value::Value;
+use crate::control::Control;
+use crate::error::Result;
+use crate::linalg::{Csr, Sparse};
+
+/// With fewer texts than this, a term counts even if only one of them has it.
+const FEW_TEXTS: f64 = 200.0;
+
+#[derive(Clone, Copy)]
+pub struct TextOptions {
+    pub unit: Unit,
+    pub punctuation: bool,
+    pub max_terms: usize,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Text {
+    pub input: usize,
+    pub unit: Unit,
+    /// Whether punctuation marks are terms too.
+    #[serde(default)]
+    pub punctuation: bool,
+    /// The commonest terms come first, so that their weights share cache lines.
+    pub terms: Vec<Box<str>>,
+    pub idf: Vec<f32>,
+    /// Each term's hash and feature.
+    #[serde(skip)]
+    index: OnceLock<HashTable<(u64, u32)>>,
+}
+
+impl Text {
+    /// Returns the encoder, and its features for every row of the frame.
+    pub fn fit(
+        training: TrainingRows,
+        input: usize,
+        TextOptions { unit, punctuation, max_terms }: TextOptions,
+        control: &Control,
+    ) -> Result<(Self, Sparse<'static>)> {
+        let mut texts = Vec::with_capacity(training.frame.rows());
+        for part in &training.frame.parts {
+            for row in part.rows.clone() {
+                let value = part.columns[input].value(row - part.rows.start);
+                let text = if let Value::Text(text) = value { text } else { "" };
+                texts.push((text, training.counts.get(row).copied().unwrap_or(0.0)));
+            }
+        }
+        let runs = texts.par_chunks(texts.len().div_ceil(rayon::current_num_threads()).max(1));
+        let runs: Vec<TermCounts> =
+            runs.map(|texts| TermCounts::of(texts, Tokenizer { unit, punctuation }, control)).collect::<Result<_>>()?;
+
+        let total: f64 = texts.iter().map(|&(_, count)| f64::from(count)).sum();
+        let mut vocabulary = common_terms(&runs, if total < FEW_TEXTS { 0.0 } else { 1.5 }, control)?;
+        vocabulary.truncate(max_terms);
+        let describe = |term: &CommonTerm| {
+            let idf = ((1.0 + total) / (1.0 + f64::from(term.texts))).ln() + 1.0;
+            (Box::from(term.spelling), idf as f32)
+        };
+        let (terms, idf) = vocabulary.par_iter().map(describe).unzip();
+        let index = build_index(vocabulary.iter().map(|term| term.hash)).into();
+        let encoder = Self { input, unit, punctuation, terms, idf, index };
+        control.proceed()?;
+
+        let chunks = runs.into_par_iter().flat_map_iter(|run| encoder.weigh_counts(run)).collect();
+        let matrix = Sparse::new(chunks, encoder.terms.len());
+        Ok((encoder, matrix))
+    }
+
+    #[inline(always)]
+    fn feature(&self, hash: u64) -> Option<u32> {
+        let index = self.index.get_or_init(|| build_index(self.terms.iter().map(|term| term_hash(term.as_bytes()))));
+        index.find(hash, |entry| entry.0 == hash).map(|entry| entry.1)
+    }
+
+    /// Emits the features of one text, given each of its terms' features and how often it occurs.
+    #[inline(always)]
+    fn weigh(&self, counts: &mut [(u32, f64)], mut emit: impl FnMut(usize, f64)) {
+        for (feature, count) in counts.iter_mut() {
+            *count = f64::from(self.idf[*feature as usize]) * if *count > 1.0 { 1.0 + count.ln() } else { 1.0 };
+        }
+        let to_unit_length = counts.iter().map(|(_, weight)| weight * weight).sum::<f64>().sqrt().recip();
+        counts.iter().for_each(|&(feature, weight)| emit(feature as usize, weight * to_unit_length));
+    }
+
+    /// Turns the counts of a run of rows into their features, in the same buffers.
+    fn weigh_counts(&self, run: TermCounts) -> Vec<Csr<'static>> {
+        let mut features = vec![None; run.terms.len()];
+        run.terms.iter().for_each(|term| features[term.id as usize] = self.feature(term.hash));
+        let mut counts = Vec::new();
+        let mut chunks = run.chunks;
+        for chunk in &mut chunks {
+            let (indices, values) = (chunk.indices.to_mut(), chunk.values.to_mut());
+            let (mut read, mut written) = (0, 0);
+            for row_end in &mut chunk.offsets.to_mut()[1..] {
+                let entries = std::mem::replace(&mut read, *row_end as usize)..*row_end as usize;
+                counts.clear();
+                counts.extend(entries.filter_map(|at| Some((features[indices[at] as usize]?, f64::from(values[at])))));
+                self.weigh(&mut counts, |feature, value| {
+                    (indices[written], values[written]) = (feature as u32, value as f32);
+                    written += 1;
+                });
+                *row_end = written as u32;
+            }
+            indices.truncate(written);
+            values.truncate(written);
+        }
+        chunks
+    }
+
+    pub fn encode(&self, value: Value, emit: impl FnMut(usize, f64)) {
+        let Value::Text(text) = value else { return };
+        let tokenizer = Tokenizer { unit: self.unit, punctuation: self.punctuation };
+        let words = tokenizer.normalise(text);
+        // Hashing apart from looking up lets the processor wait for many cache lines at once.
+        let mut hashes = Vec::with_capacity(words.len() / 2);
+        tokenizer.for_each_term(&words, |span| hashes.push(term_hash(&words.as_bytes()[span])));
+        let mut features: Vec<u32> = hashes.into_iter().filter_map(|hash| self.feature(hash)).collect();
+        features.sort_unstable();
+        let mut counts: Vec<_> = features.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as f64)).collect();
+        self.weigh(&mut counts, emit);
+    }
+
+    /// Gives `review:not good` for words, and `review~_go` for characters, where `_` is a word's edge.
+    pub fn name(&self, feature: usize, column: &str) -> String {
+        match self.unit {
+            Unit::Words => format!("{column}:{}", self.terms[feature]),
+            Unit::Characters => format!("{column}~{}", self.terms[feature].replace(' ', "_")),
+        }
+    }
+}
+
+fn build_index(hashes: impl ExactSizeIterator<Item = u64>) -> HashTable<(u64, u32)> {
+    let mut index = HashTable::with_capacity(hashes.len());
+    for (hash, feature) in hashes.zip(0..) {
+        index.insert_unique(hash, (hash, feature), |entry: &(u64, u32)| entry.0);
+    }
+    index
+}
+
+struct CommonTerm<'a> {
+    texts: f32,
+    hash: u64,
+    spelling: &'a str,
+}
+
+/// Merges the runs' terms, and returns those that more than `rare` texts have, the commonest first.
+fn common_terms<'a>(runs: &'a [TermCounts], rare: f32, control: &Control) -> Result<Vec<CommonTerm<'a>>> {
+    // Each term is added up by the first run that has it.
+    let merge = |run: usize, term: &Term| {
+        if control.is_cancelled() || runs[..run].iter().any(|earlier| earlier.find(term.hash).is_some()) {
+            return None;
+        }
+        let later: f32 = runs[run + 1..].iter().filter_map(|later| Some(later.find(term.hash)?.texts)).sum();
+        let texts = term.texts + later;
+        (texts > rare).then(|| CommonTerm { texts, hash: term.hash, spelling: runs[run].spelling(term.id) })
+    };
+    let of_run = |run: usize| runs[run].terms.iter().filter_map(move |term| merge(run, term));
+    let mut terms: Vec<CommonTerm> = (0..runs.len()).into_par_iter().flat_map_iter(of_run).collect();
+    control.proceed()?;
+    terms.par_sort_unstable_by_key(|term| (std::cmp::Reverse(term.texts.to_bits()), term.hash));
+    Ok(terms)
+}

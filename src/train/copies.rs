@@ -1,0 +1,192 @@
+//! Finds rows that are copies of other rows, as oversampling, a bad join or a file that was appended twice leaves them.
+//!
+//! A model can remember a row. So a copy must stay in the fold of its original, and must not make the original's rare
+//! levels and terms look common. Rows that are merely alike by chance are no copies: new rows will repeat them too.
+
+use hashbrown::HashMap;
+use rayon::prelude::*;
+
+use crate::control::Control;
+use crate::error::Result;
+use crate::features::{Frame, Input, Value, extend_fingerprint, row_fingerprint};
+use crate::solve::Examples;
+use crate::table::Kind;
+
+/// If no class has more than this share of repeated rows, they are taken for copies with no further look.
+const FEW_REPEATS: f64 = 0.01;
+/// A table with fewer distinct rows than this can only repeat by its nature.
+const MIN_DISTINCT_ROWS: usize = 20;
+/// A text or vector column with more values than this holds documents, which are never alike by chance.
+const MIN_DISTINCT_DOCUMENTS: usize = 50;
+/// Rows that share a document are copies even if their other columns differ, unless more than this many share it.
+const MAX_ROWS_OF_A_DOCUMENT: f64 = 10.0;
+/// A category is the table's key if it has this share of as many levels as there are distinct rows.
+const KEY_SHARE: f64 = 0.9;
+/// A key's rows recur by nature if each has this many rows on average, or if this share of repeats have other labels.
+const RECURRING_ROWS: f64 = 10.0;
+const RECURRING_DISAGREEMENT: f64 = 0.05;
+
+#[derive(Default)]
+pub struct Copies {
+    /// For each example, the index of the first example that it is a copy of, or its own. It is absent if none is a copy.
+    pub originals: Option<Vec<u32>>,
+    /// How many observations each example counts as. A row and its copies share a count of 1.
+    pub counts: Vec<f32>,
+    /// The share of the examples that repeat another by chance, if the rows were compared.
+    pub chance_share: Option<f64>,
+}
+
+/// The examples, and the columns that they are compared by.
+#[derive(Clone, Copy)]
+pub struct Comparison<'a> {
+    pub frame: &'a Frame<'a>,
+    pub inputs: &'a [Input],
+    pub examples: &'a Examples,
+    /// How many rows each example stands for, by its weight.
+    pub frequencies: &'a [f32],
+}
+
+/// The examples that have the same key.
+struct Groups {
+    /// For each example, the index of the first one in its group.
+    firsts: Vec<u32>,
+    /// At the index of a group's first example, the sum of its frequencies.
+    sizes: Vec<f64>,
+    count: usize,
+}
+
+impl Groups {
+    fn new(keys: impl ExactSizeIterator<Item = u64>, frequencies: &[f32]) -> Self {
+        let mut first_of_key = HashMap::with_capacity(keys.len());
+        let firsts: Vec<u32> = keys.zip(0..).map(|(key, index)| *first_of_key.entry(key).or_insert(index)).collect();
+        let mut sizes = vec![0.0; firsts.len()];
+        firsts.iter().zip(frequencies).for_each(|(&first, &frequency)| sizes[first as usize] += f64::from(frequency));
+        Self { firsts, sizes, count: first_of_key.len() }
+    }
+
+    fn size_of(&self, example: usize) -> f64 {
+        self.sizes[self.firsts[example] as usize]
+    }
+}
+
+impl Comparison<'_> {
+    pub fn find_copies(self, control: &Control) -> Result<Copies> {
+        let groups = Groups::new(self.keys(control)?.into_iter(), self.frequencies);
+        control.proceed()?;
+        let is_copied = self.copied_groups(&groups, control)?;
+        let mut counts = self.frequencies.to_vec();
+        let mut originals: Vec<u32> = (0..self.examples.len() as u32).collect();
+        let mut alike_by_chance = 0;
+        for (index, &first) in groups.firsts.iter().enumerate() {
+            if is_copied[first as usize] {
+                originals[index] = first;
+                counts[index] /= groups.size_of(index) as f32;
+            } else {
+                alike_by_chance += usize::from(first as usize != index);
+            }
+        }
+        let has_copies = originals.iter().zip(0..).any(|(&original, index)| original != index);
+        let chance_share = Some(alike_by_chance as f64 / self.examples.len() as f64);
+        Ok(Copies { originals: has_copies.then_some(originals), counts, chance_share })
+    }
+
+    /// A fingerprint of each example's values in some inputs.
+    fn fingerprints(self, inputs: &[usize]) -> Vec<u64> {
+        let of_rows = self
+            .frame
+            .map_rows(|part, row| row_fingerprint(inputs.iter().map(|&input| part.columns[input].value(row))));
+        self.examples.rows.iter().map(|&row| of_rows[row as usize]).collect()
+    }
+
+    /// Examples with the same key are alike: in all inputs, or in documents that few rows share.
+    fn keys(self, control: &Control) -> Result<Vec<u64>> {
+        let (long, short): (Vec<usize>, Vec<usize>) = (0..self.inputs.len()).partition(|&input| self.is_long(input));
+        if long.is_empty() || short.is_empty() {
+            return Ok(self.fingerprints(&[long, short].concat()));
+        }
+        let mut keys = self.fingerprints(&long);
+        control.proceed()?;
+        let documents = Groups::new(keys.iter().copied(), &vec![1.0; keys.len()]);
+        let blank = row_fingerprint(long.iter().map(|_| Value::Missing));
+        for (index, (key, rest)) in keys.iter_mut().zip(self.fingerprints(&short)).enumerate() {
+            let is_own = *key != blank && documents.size_of(index) <= MAX_ROWS_OF_A_DOCUMENT;
+            if !is_own || documents.count <= MIN_DISTINCT_DOCUMENTS {
+                *key = extend_fingerprint(*key, Value::Number(f64::from_bits(rest >> 2)));
+            }
+        }
+        Ok(keys)
+    }
+
+    fn is_long(self, input: usize) -> bool {
+        matches!(self.inputs[input].kind, Kind::Text | Kind::Vector | Kind::Sparse)
+    }
+
+    /// Says, at the index of each group's first example, whether the group is one row and its copies.
+    fn copied_groups(self, groups: &Groups, control: &Control) -> Result<Vec<bool>> {
+        let is_repeated: Vec<bool> = groups.sizes.iter().map(|&size| size > 1.0).collect();
+        if self.has_few_repeats(groups) {
+            return Ok(is_repeated);
+        }
+        if groups.count < MIN_DISTINCT_ROWS || self.recurs_by_key(groups) {
+            return Ok(vec![false; is_repeated.len()]);
+        }
+        let repeated: Vec<usize> = (0..is_repeated.len()).filter(|&index| is_repeated[index]).collect();
+        let mut is_copied = vec![false; is_repeated.len()];
+        for (&index, expected) in repeated.iter().zip(self.expected_rows(&repeated, control)?) {
+            is_copied[index] = expected < 1.0;
+        }
+        Ok(is_copied)
+    }
+
+    fn has_few_repeats(self, groups: &Groups) -> bool {
+        let mut excess_of_class = HashMap::<u32, f64>::new();
+        if groups.sizes.iter().any(|&size| size > 1.0) {
+            for (index, &label) in self.examples.labels.iter().enumerate() {
+                *excess_of_class.entry(label).or_default() +=
+                    f64::from(u8::from(groups.size_of(index) > 1.0)) - FEW_REPEATS;
+            }
+        }
+        excess_of_class.values().all(|&excess| excess <= 0.0)
+    }
+
+    /// Whether one category, such as a product, determines the whole row and comes up again and again.
+    /// The columns are then far from independent, so repeats would look more surprising than they are.
+    fn recurs_by_key(self, groups: &Groups) -> bool {
+        let has_key = self.inputs.iter().any(|input| input.levels.len() as f64 >= KEY_SHARE * groups.count as f64);
+        let labels = &self.examples.labels;
+        let repeats = (labels.len() - groups.count) as f64;
+        let disagreements =
+            labels.iter().zip(&groups.firsts).filter(|&(&label, &first)| label != labels[first as usize]);
+        let mean_size = groups.sizes.iter().sum::<f64>() / groups.count as f64;
+        has_key && (mean_size >= RECURRING_ROWS || disagreements.count() as f64 > RECURRING_DISAGREEMENT * repeats)
+    }
+
+    /// How many rows would be like each of the given examples, if the inputs were independent of each other.
+    fn expected_rows(self, examples: &[usize], control: &Control) -> Result<Vec<f64>> {
+        let total: f64 = self.frequencies.iter().map(|&frequency| f64::from(frequency)).sum();
+        let shares_in = |input: usize| {
+            control.proceed()?;
+            let values = self.fingerprints(&[input]);
+            let mut rows_of_value = HashMap::<u64, f64>::new();
+            for (&value, &frequency) in values.iter().zip(self.frequencies) {
+                *rows_of_value.entry(value).or_default() += f64::from(frequency);
+            }
+            let holds_documents = self.is_long(input) && rows_of_value.len() > MIN_DISTINCT_DOCUMENTS;
+            let blank = row_fingerprint([Value::Missing].into_iter());
+            let share =
+                |value: u64| if holds_documents && value != blank { 0.0 } else { rows_of_value[&value] / total };
+            Ok(examples.iter().map(|&example| share(values[example])).collect::<Vec<f64>>())
+        };
+        let mut expected = vec![total; examples.len()];
+        // A few inputs at a time bound the memory, and once no repeat is expected the others cannot change that.
+        for inputs in Vec::from_iter(0..self.inputs.len()).chunks(rayon::current_num_threads()) {
+            for shares in inputs.par_iter().map(|&input| shares_in(input)).collect::<Result<Vec<_>>>()? {
+                expected.iter_mut().zip(shares).for_each(|(expected, share)| *expected *= share);
+            }
+            if expected.iter().all(|&expected| expected < 1.0) {
+                break;
+            }
+        }
+        Ok(expected)
+    }
+}

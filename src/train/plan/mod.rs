@@ -1,0 +1,105 @@
+//! A spec, checked against its data and with every default filled in.
+//!
+//! Whatever is wrong with a job is found here, before it is queued. Training reads only the plan.
+
+mod columns;
+mod decision;
+mod features;
+mod image;
+mod solver;
+mod target;
+mod validation;
+
+use hashbrown::HashSet;
+
+pub(super) use self::columns::{constants_warning, is_time_like};
+pub(super) use self::decision::{DecisionPlan, RulePlan};
+pub(super) use self::features::{Extra, FeaturePlan, InputPlan, TimePart, TimePlan};
+pub(super) use self::solver::{SearchPlan, SolverPlan};
+pub(super) use self::target::Target;
+pub(super) use self::validation::{HOLDOUT_FRACTION, Scheme, ValidationPlan};
+use crate::error::{Result, Warning, ensure, listed};
+use crate::limits::Limits;
+use crate::model::Model;
+use crate::spec::Spec;
+use crate::table::Table;
+
+/// Everything that a job reads.
+#[derive(Clone, Copy)]
+pub struct TrainingData<'a> {
+    pub spec: &'a Spec,
+    pub table: &'a Table,
+    /// The table that the spec's `validation.id` names.
+    pub validation_table: Option<&'a Table>,
+    /// The model that the spec's `warm_start` names.
+    pub warm_start: Option<&'a Model>,
+    pub limits: &'a Limits,
+}
+
+/// A job that is known to make sense, and is ready to [`train`](Plan::train).
+pub struct Plan<'a> {
+    pub(super) table: &'a Table,
+    pub(super) warm_start: Option<&'a Model>,
+    pub(super) limits: &'a Limits,
+    pub(super) target: Target,
+    pub(super) features: FeaturePlan,
+    pub(super) solver: SolverPlan,
+    pub(super) search: SearchPlan,
+    pub(super) validation: ValidationPlan<'a>,
+    pub(super) decision: Option<DecisionPlan>,
+    pub(super) warnings: Vec<Warning>,
+    /// The spec as it was posted. It decides nothing from here on, and is only copied into the model's card.
+    pub(super) posted: &'a Spec,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(data: TrainingData<'a>) -> Result<Self> {
+        let TrainingData { spec, table, warm_start, limits, .. } = data;
+        spec.check()?;
+        let index = table.column_index();
+        let mut warnings = Vec::new();
+        let types = columns::declared_types(table, spec, &index)?;
+        let target = Target::new(data, &index, &types, &mut warnings)?;
+        let group = spec.validation.as_ref().and_then(|validation| validation.group.as_ref());
+        let group = group.map(|name| index.find(name, "validation.group")).transpose()?;
+        let reserved: Vec<usize> = target.weight_column.into_iter().chain(group).collect();
+        let chosen = columns::choose(table, spec, &index, &types, target.column, &reserved, &mut warnings)?;
+        let features = FeaturePlan::new(data, &index, chosen, &target)?;
+        let decision = spec.decision.as_ref().map(|decision| DecisionPlan::new(decision, spec, &target)).transpose()?;
+        let validation = ValidationPlan::new(data, &index, group, &target, &features, &mut warnings)?;
+        warnings.extend(index.into_warnings());
+        let plan = Self {
+            table,
+            warm_start,
+            limits,
+            solver: SolverPlan::new(spec, target.examples.len()),
+            search: SearchPlan::new(spec),
+            target,
+            features,
+            validation,
+            decision,
+            warnings,
+            posted: spec,
+        };
+        warm_start.map_or(Ok(()), |old| plan.check_warm_start(old)).map(|()| plan)
+    }
+
+    fn check_warm_start(&self, old: &Model) -> Result<()> {
+        let shares_a_class = self.target.classes.keys.names().iter().any(|key| old.classes.keys.find(key).is_some());
+        ensure!(
+            shares_a_class,
+            InvalidSpec,
+            "`warm_start`: that model's classes are {}, and none is in this target",
+            listed(old.classes.keys.names())
+        );
+        let old_inputs: HashSet<String> = old.input_names().into_iter().collect();
+        let is_shared = |input: &InputPlan| old_inputs.contains(&self.table.columns[input.column].name);
+        ensure!(
+            self.features.inputs.iter().any(is_shared),
+            InvalidSpec,
+            "`warm_start`: that model's inputs are {}, and none is among the features",
+            listed(old.input_names())
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! How each fit is solved, and which settings are searched.
+
+use crate::solve::{LossKind, Settings};
+use crate::spec::{Metric, SolverKind, Spec};
+
+const DEFAULT_MARGIN: f64 = 1.0;
+const DEFAULT_MOMENTUM: f64 = 0.9;
+
+pub struct SolverPlan {
+    pub kind: SolverKind,
+    pub margin: f64,
+    pub tolerance: f64,
+    /// The next four are chosen from the data where they are not given.
+    pub max_iterations: Option<usize>,
+    pub learning_rate: Option<f64>,
+    pub epochs: Option<usize>,
+    pub batch_size: Option<usize>,
+    pub momentum: f64,
+    pub seed: u64,
+    pub dropout: f64,
+    pub mixup: f64,
+    pub batch_norm: bool,
+    /// The side of the square that is cut out of each image.
+    pub cutout: Option<usize>,
+    /// Whether any of the last four is turned on.
+    pub is_regularised: bool,
+}
+
+impl SolverPlan {
+    pub(super) fn new(spec: &Spec, rows: usize) -> Self {
+        Self {
+            kind: spec.solver(),
+            margin: spec.margin.unwrap_or(DEFAULT_MARGIN),
+            tolerance: spec.tolerance.unwrap_or(Settings::default().tolerance),
+            max_iterations: spec.max_iterations,
+            learning_rate: spec.learning_rate,
+            epochs: spec.epochs,
+            batch_size: spec.batch_size.map(|size| size.min(rows)),
+            momentum: spec.momentum.unwrap_or(DEFAULT_MOMENTUM),
+            seed: spec.seed.unwrap_or(0),
+            dropout: spec.dropout.unwrap_or(0.0),
+            mixup: spec.mixup.unwrap_or(0.0),
+            batch_norm: spec.batch_norm == Some(true),
+            cutout: spec.cutout.filter(|&side| side > 0),
+            is_regularised: spec.regulariser().is_some(),
+        }
+    }
+}
+
+/// Every combination of these is tried.
+pub struct SearchPlan {
+    pub losses: Vec<LossKind>,
+    pub l1_ratios: Vec<f64>,
+    /// The strengths that were given, the strongest first. Without any, a path of strengths is followed.
+    pub strengths: Option<Vec<f64>>,
+    pub metric: Metric,
+}
+
+impl SearchPlan {
+    pub(super) fn new(spec: &Spec) -> Self {
+        let mut strengths = spec.strengths().map(<[f64]>::to_vec);
+        strengths.iter_mut().for_each(|strengths| strengths.sort_by(|a, b| b.total_cmp(a)));
+        Self { losses: spec.losses(), l1_ratios: spec.l1_ratios(), strengths, metric: spec.metric.unwrap_or_default() }
+    }
+}

@@ -1,0 +1,175 @@
+//! Reads the columns once, and finds what must be known before any encoder is fitted: outliers, sentinels and copies.
+//! None of it depends on which rows are held out.
+
+use rayon::prelude::*;
+
+use super::copies::{Comparison, Copies};
+use super::plan::{Plan, Scheme};
+use crate::control::Control;
+use crate::error::{Result, Warning, quoted};
+use crate::features::{Frame, Input, Interval, Outliers, TrainingRows, VectorNorms};
+use crate::model::options_for_stored;
+use crate::table::Kind;
+
+/// At most this many columns get a warning about their outliers.
+const MAX_OUTLIER_WARNINGS: usize = 20;
+/// The weight that counts as one row is this quantile of the weights, so that a few tiny ones do not set it.
+const UNIT_WEIGHT_QUANTILE: f64 = 0.1;
+
+pub struct Prepared<'a> {
+    /// These follow the plan's inputs. Those that no encoder comes to read are dropped from the model at the end.
+    pub inputs: Vec<Input>,
+    pub frame: Frame<'a>,
+    /// What each input's numbers, or its vectors' norms, are clipped to.
+    pub bounds: Vec<Option<Interval>>,
+    pub copies: Copies,
+    /// These two have an entry for each row of the training table. See [`TrainingRows`].
+    weights: Vec<f32>,
+    counts: Vec<f32>,
+}
+
+impl<'a> Prepared<'a> {
+    pub fn new(plan: &'a Plan, control: &Control, warnings: &mut Vec<Warning>) -> Result<Self> {
+        let weights = by_row(plan, &plan.target.examples.weights);
+        let fit = plan
+            .features
+            .inputs
+            .par_iter()
+            .map(|input| Input::fit(plan.table, input.column, input.kind, &weights, control));
+        let (inputs, notes): (Vec<Input>, Vec<_>) = fit.collect::<Result<Vec<_>>>()?.into_iter().unzip();
+        warnings.extend(notes.into_iter().flatten());
+        let mut frame = Frame::default();
+        frame.append(plan.table, &inputs, &plan.features.columns, control)?;
+
+        let mut prepared =
+            Self { inputs, frame, bounds: Vec::new(), copies: Copies::default(), weights, counts: Vec::new() };
+        prepared.find_outliers(plan.features.clips, control, warnings)?;
+        prepared.find_copies(plan, control)?;
+        if let Scheme::Table { table, columns, .. } = &plan.validation.scheme {
+            let for_table = |(input, &column): (&Input, &usize)| Input {
+                parse_options: options_for_stored(input.parse_options.clone(), table, column),
+                ..input.clone()
+            };
+            let inputs: Vec<Input> = prepared.inputs.iter().zip(columns).map(for_table).collect();
+            prepared.frame.append(table, &inputs, columns, control).map_err(|error| error.at("`validation.id`"))?;
+        }
+        Ok(prepared)
+    }
+
+    pub fn training_rows(&self) -> TrainingRows<'_> {
+        TrainingRows { frame: &self.frame, weights: &self.weights, counts: &self.counts }
+    }
+
+    /// The values of a number or a time in these rows. NaN is missing.
+    pub fn numbers_of(&self, input: usize, rows: &[u32]) -> Vec<f64> {
+        rows.iter().map(|&row| self.frame.value(input, row as usize).number().unwrap_or(f64::NAN)).collect()
+    }
+
+    /// Gives each input its range and, if the job `clips`, its bounds and its sentinels.
+    fn find_outliers(&mut self, clips: bool, control: &Control, warnings: &mut Vec<Warning>) -> Result<()> {
+        let survey = |(index, input): (usize, &Input)| {
+            control.proceed()?;
+            Ok(match input.kind {
+                Kind::Number | Kind::Datetime => survey_numbers(self.training_rows(), index, input, clips),
+                Kind::Vector | Kind::Sparse => survey_norms(self.training_rows(), index, input, clips),
+                _ => None,
+            })
+        };
+        let extents: Vec<Option<Extent>> = self.inputs.par_iter().enumerate().map(survey).collect::<Result<_>>()?;
+        let mut notes = Vec::new();
+        self.bounds = vec![None; self.inputs.len()];
+        for (index, extent) in extents.into_iter().enumerate() {
+            let Some(Extent { range, bounds, sentinels, warnings }) = extent else { continue };
+            let input = &mut self.inputs[index];
+            input.range = Some(range).filter(|range| range.width() > 0.0 || !input.kind.is_scalar());
+            input.sentinels = sentinels;
+            if !input.sentinels.is_empty() {
+                self.frame.reread(index, input, control)?;
+            }
+            self.bounds[index] = clips.then_some(bounds);
+            notes.extend(warnings);
+        }
+        warnings.extend(notes.into_iter().take(MAX_OUTLIER_WARNINGS));
+        Ok(())
+    }
+
+    fn find_copies(&mut self, plan: &Plan, control: &Control) -> Result<()> {
+        let examples = &plan.target.examples;
+        let mut sorted = examples.weights.clone();
+        let quantile = (UNIT_WEIGHT_QUANTILE * sorted.len() as f64) as usize;
+        let unit = *sorted.select_nth_unstable_by(quantile, f32::total_cmp).1;
+        let frequencies: Vec<f32> = examples.weights.iter().map(|weight| (weight / unit).max(1.0)).collect();
+        // Copies matter only to validation, and to encoders that count rows.
+        let counts_rows = self.inputs.iter().any(|input| input.kind.has_levels() || input.kind == Kind::Text);
+        if counts_rows || plan.validation.folds() > 0 {
+            let comparison =
+                Comparison { frame: &self.frame, inputs: &self.inputs, examples, frequencies: &frequencies };
+            self.copies = comparison.find_copies(control)?;
+            self.counts = by_row(plan, &std::mem::take(&mut self.copies.counts));
+        } else {
+            self.counts = by_row(plan, &frequencies);
+        }
+        Ok(())
+    }
+}
+
+/// Spreads a value for each example over the table's rows. A row that is no example gets 0.
+fn by_row(plan: &Plan, values: &[f32]) -> Vec<f32> {
+    let mut of_rows = vec![0.0; plan.table.rows()];
+    plan.target.examples.rows.iter().zip(values).for_each(|(&row, &value)| of_rows[row as usize] = value);
+    of_rows
+}
+
+/// How far an input's training values reach.
+struct Extent {
+    range: Interval,
+    bounds: Interval,
+    sentinels: Vec<f64>,
+    warnings: Vec<Warning>,
+}
+
+fn survey_numbers(training: TrainingRows, index: usize, input: &Input, clips: bool) -> Option<Extent> {
+    let mut outliers = Outliers::find(&training.numbers(index))?;
+    let column = quoted(&input.name);
+    let sentinels = if clips { outliers.take_sentinels() } else { Vec::new() };
+    let of_sentinel = |&(value, rows): &(f64, usize)| {
+        let value = input.spell(value);
+        let detail = format!(
+            "column {column}: {rows} rows hold {value}, which is far from all other values and counts as missing"
+        );
+        Warning::new("sentinel_value", detail)
+    };
+    let mut warnings: Vec<Warning> = sentinels.iter().map(of_sentinel).collect();
+    // A long tail is no news to someone who has asked for the textbook cost, but an isolated value may be.
+    if let Some(farthest) = outliers.farthest().filter(|&farthest| clips || !outliers.range.contains(farthest)) {
+        let [low, high, farthest] =
+            [outliers.inliers.low, outliers.inliers.high, farthest].map(|value| input.spell_size(value));
+        let detail = format!(
+            "column {column}: {} rows lie far outside {low} to {high}, as far as {farthest}; {}",
+            outliers.rows(),
+            treatment(clips)
+        );
+        warnings.push(Warning::new("outliers", detail));
+    }
+    let sentinels = sentinels.into_iter().map(|(value, _)| value).collect();
+    Some(Extent { range: outliers.range, bounds: outliers.inliers, sentinels, warnings })
+}
+
+fn survey_norms(training: TrainingRows, index: usize, input: &Input, clips: bool) -> Option<Extent> {
+    let VectorNorms { range, outliers } = VectorNorms::of(training, index, clips)?;
+    let warning = (outliers > 0).then(|| {
+        let rows = if clips { outliers.to_string() } else { "some".to_owned() };
+        let detail = format!(
+            "column {}: {rows} rows have an L2 norm far above the others', which reach {}; {}",
+            quoted(&input.name),
+            input.spell_size(range.high),
+            treatment(clips)
+        );
+        Warning::new("outliers", detail)
+    });
+    Some(Extent { range, bounds: range, sentinels: Vec::new(), warnings: warning.into_iter().collect() })
+}
+
+fn treatment(clips: bool) -> &'static str {
+    if clips { "they count as the edge of that range" } else { "they are used as they are, unless `clip` is true" }
+}

@@ -1,0 +1,71 @@
+//! The final fit, of the selected features and setting on all rows.
+
+use std::sync::Arc;
+
+use super::candidate::FeatureSet;
+use super::fit::{FitOptions, Fitter, Setting};
+use super::select::{Evidence, Selection};
+use super::warm_start;
+use crate::error::Result;
+use crate::features::{Encoder, Features};
+use crate::linalg::Design;
+use crate::solve::{Solution, Stop};
+use crate::spec::SolverKind;
+
+pub struct Fitted<'a> {
+    /// The design's features. They hold only the inputs that the model needs.
+    pub features: Features,
+    /// For each of those inputs, its index among the prepared ones.
+    pub input_indices: Vec<usize>,
+    pub design: Design<'a>,
+    pub setting: Setting,
+    pub solution: Solution,
+    pub evidence: Option<Evidence>,
+}
+
+impl Fitted<'_> {
+    /// Whether some weights could grow without end, because nothing penalises them and they separate classes.
+    pub fn is_separable(&self) -> bool {
+        self.solution.separable || self.solution.fit.stop == Stop::Separable
+    }
+}
+
+pub fn refit<'a>(fitter: Fitter<'a>, Selection { groups, setting, evidence }: Selection<'a>) -> Result<Fitted<'a>> {
+    let plan = fitter.plan;
+    let set = FeatureSet::fit(&groups, fitter, &plan.target.examples)?;
+    let cutout = fitter.cutout(set.encoders(), &set.design);
+    // With the groups gone, the encoders can be moved out of their blocks rather than copied.
+    drop(groups);
+    let FeatureSet { blocks, design } = set;
+    let encoders = blocks.into_iter().flat_map(|block| Arc::unwrap_or_clone(block).encoders).collect();
+    let (features, input_indices) = without_unused_inputs(fitter, encoders);
+
+    let validated = evidence.as_ref().map(|evidence| &evidence.best);
+    // The old model has seen the validation rows, so only this last fit may start from it.
+    let from_model = plan.warm_start.map(|old| warm_start::weights(plan, old, &features, setting.loss));
+    let from_folds = validated.filter(|_| plan.solver.kind == SolverKind::Auto && setting.strength > 0.0);
+    let start = from_model.or_else(|| from_folds.map(|validated| validated.mean_weights()));
+    // The folds stopped where their held-out loss was lowest, and this fit has no such rows to go by.
+    let last_epoch = validated
+        .filter(|_| plan.solver.kind == SolverKind::Sgd)
+        .map(|validated| validated.mean_iterations.ceil() as usize);
+    let options =
+        FitOptions { start: start.as_ref().map(|start| start.view()), last_epoch, cutout, ..FitOptions::default() };
+    let mut solution = fitter.fit(&design, setting, &plan.target.examples, options)?;
+    if !solution.fit.converged && last_epoch.is_some_and(|last| last < fitter.settings(&design).max_iterations) {
+        solution.fit.stop = Stop::EarlyStopping;
+    }
+    Ok(Fitted { features, input_indices, design, setting, solution, evidence })
+}
+
+/// Drops the inputs that no encoder reads, so that predictions need not send them. Also returns the indices of the rest.
+fn without_unused_inputs(fitter: Fitter, mut encoders: Vec<Encoder>) -> (Features, Vec<usize>) {
+    let mut is_kept: Vec<bool> = fitter.plan.features.inputs.iter().map(|input| input.is_required).collect();
+    encoders.iter().flat_map(Encoder::inputs).for_each(|input| is_kept[input] = true);
+    let kept: Vec<usize> = (0..is_kept.len()).filter(|&input| is_kept[input]).collect();
+    let mut new_indices = vec![0; is_kept.len()];
+    kept.iter().enumerate().for_each(|(new, &old)| new_indices[old] = new);
+    encoders.iter_mut().for_each(|encoder| encoder.renumber(&new_indices));
+    let inputs = kept.iter().map(|&input| fitter.prepared.inputs[input].clone()).collect();
+    (Features { inputs, encoders }, kept)
+}

@@ -1,0 +1,108 @@
+//! What a user should know about the inputs, the validation and the final fit.
+
+use super::{diagnosis, fingerprint};
+use crate::error::{Warning, listed, quoted};
+use crate::model::overlap::{Overlap, TrainingSample};
+use crate::model::{Head, Importance};
+use crate::solve::Stop;
+use crate::spec::SolverKind;
+use crate::train::fit::Fitter;
+use crate::train::plan::{Scheme, TimePart, TimePlan, constants_warning};
+use crate::train::refit::Fitted;
+use crate::train::split::unvalidated_warning;
+
+/// Names the inputs that turned out to be of no use.
+pub fn of_inputs(fitter: Fitter, fitted: &Fitted, time_parts: &[(usize, TimePart)]) -> Vec<Warning> {
+    let mut constants = Vec::new();
+    let mut idle_times = Vec::new();
+    for (input, (plan, described)) in fitter.plan.features.inputs.iter().zip(&fitter.prepared.inputs).enumerate() {
+        let has_parts = time_parts.iter().any(|&(own, part)| own == input || part == TimePart::Since(input));
+        if plan.time == Some(TimePlan::WhatHelps) && !has_parts {
+            idle_times.push(&described.name);
+        } else if (plan.time.is_none() || has_parts) && fitted.input_indices.binary_search(&input).is_err() {
+            constants.push(&described.name);
+        }
+    }
+    let of_times = (!idle_times.is_empty()).then(|| {
+        let detail = format!(
+            "these times are not used, because nothing in them helped to predict later rows from earlier ones: {}; `time_features` overrides this",
+            listed(&idle_times)
+        );
+        Warning::new("time_left_out", detail)
+    });
+    constants_warning(&constants).into_iter().chain(of_times).collect()
+}
+
+pub fn of_validation(fitter: Fitter, fitted: &Fitted, sample: &TrainingSample) -> Vec<Warning> {
+    /// Copies are worth a word if they are this share of the rows.
+    const NOTABLE_COPIES: f64 = 0.01;
+    let Some(evidence) = &fitted.evidence else { return Vec::new() };
+    let target = &fitter.plan.target;
+    let held_out = &evidence.folds.held_out;
+    if let Scheme::Table { .. } = fitter.plan.validation.scheme {
+        let mut overlap = Overlap::new(sample);
+        overlap.observe(&held_out.rows.iter().map(|&row| fingerprint(fitter, fitted, row)).collect::<Vec<_>>());
+        let warn = |share: f64| {
+            let detail = format!(
+                "about {:.0}% of the validation rows are training rows too, so their figures flatter the model",
+                100.0 * share
+            );
+            Warning::new("trained_on_this", detail)
+        };
+        return Vec::from_iter(overlap.notable_share(target.examples.len()).map(warn));
+    }
+    let originals = fitter.prepared.copies.originals.iter().flatten();
+    let copies = originals.zip(0..).filter(|&(&original, index)| original != index).count();
+    let is_random =
+        matches!(fitter.plan.validation.scheme, Scheme::Random { .. }) && evidence.description.column.is_none();
+    let of_copies = (is_random && copies as f64 >= NOTABLE_COPIES * target.examples.len() as f64).then(|| {
+        Warning::new(
+            "copied_rows",
+            format!("{copies} rows are copies of other rows; each was validated in the same fold as its original"),
+        )
+    });
+    unvalidated_warning(&target.classes, &held_out.labels).into_iter().chain(of_copies).collect()
+}
+
+pub fn of_fit(fitter: Fitter, fitted: &Fitted, head: &Head, importance: &[Importance]) -> Vec<Warning> {
+    let fit = &fitted.solution.fit;
+    let mut warnings = Vec::new();
+    if fitted.is_separable() {
+        let together = || {
+            let columns = importance.iter().take(5).map(|share| quoted(&share.column));
+            format!("the columns together, above all {}, separate the classes", columns.collect::<Vec<_>>().join(", "))
+        };
+        let detail = format!(
+            "{}, and there is no penalty, so the size of the weights is arbitrary; give `strength` a positive value",
+            diagnosis::separating_features(fitter, fitted).unwrap_or_else(together)
+        );
+        warnings.push(Warning::new("separable", detail));
+    }
+    let distance = format!("the cost may be {:.1e} of itself above the minimum", fit.gap);
+    let steps = fit.iterations;
+    let solver = &fitter.plan.solver;
+    let detail = match fit.stop {
+        Stop::IterationLimit if solver.is_regularised => {
+            Some(format!("{distance}, as is to be expected when mini-batches are regularised"))
+        }
+        Stop::IterationLimit if solver.kind == SolverKind::Auto => {
+            Some(format!("`max_iterations` ran out after {steps}, and {distance}"))
+        }
+        Stop::IterationLimit => Some(format!(
+            "after {steps} epochs {distance}; raise `epochs` or `max_iterations`, or use the `auto` solver"
+        )),
+        Stop::EarlyStopping => {
+            Some(format!("training stopped after {steps} epochs, where the validation loss was lowest; {distance}"))
+        }
+        Stop::Precision => Some(format!(
+            "precision stopped the solver short of `tolerance`: {distance}; if two columns are nearly equal, give their difference instead"
+        )),
+        Stop::Tolerance | Stop::Separable => None,
+    };
+    warnings.extend(detail.map(|detail| Warning::new("not_converged", detail)));
+    if !head.has_probabilities() {
+        let detail = "this loss gets its probabilities from validation rows, and there were none, so predictions have only a label";
+        warnings.push(Warning::new("no_probabilities", detail));
+    }
+    warnings
+}
