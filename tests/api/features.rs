@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::server::{Server, assert_close, each, list, number, numbers, warning};
+use crate::server::{Server, assert_close, each, list, number, numbers, text, warning};
 use crate::tables::{csv, rewritten, two_classes};
 
 #[test]
@@ -75,7 +75,7 @@ fn a_time_gives_its_trend_month_weekday_and_hour() {
         )
     });
     let mut strongest: Vec<_> =
-        server.train(file, json!({})).weights().into_iter().filter(|(name, _)| name != "(bias)").collect();
+        server.train(file, json!({"strength": 1e-3})).weights().into_iter().filter(|(name, _)| name != "(bias)").collect();
     assert_eq!(strongest.len(), 1 + 12 + 7 + 24);
     strongest.retain(|(_, weight)| *weight > 1.5);
     assert!(
@@ -207,4 +207,40 @@ fn a_libsvm_index_is_the_position_that_it_names() {
             && weights[4] == 0.0
             && near["features"][40_000] == "features[40000]"
     );
+}
+
+#[test]
+fn punctuation_counts() {
+    let server = Server::start();
+    let file = csv("text,y", 300, 1, |random, row| {
+        format!("the parcel came on day {} {},{}", random.below(50), [":(", ":)"][row % 2], row % 2)
+    });
+    let model = server.train(&file, json!({}));
+    assert!(model.validated("accuracy") == 1.0 && model.weights()["text:: )"] > 0.0);
+    assert!(server.train(&file, json!({"punctuation": false})).validated("accuracy") < 0.6);
+}
+
+#[test]
+fn a_spec_with_character_n_grams_for_one_text_of_two_gives_the_same_model_again() {
+    let server = Server::start();
+    let file = csv("chinese,english,y", 200, 1, |random, row| {
+        let chinese: String = (0..12).map(|_| char::from_u32(0x4e00 + random.below(100) as u32).unwrap()).collect();
+        let english: String = (0..8).map(|_| format!("w{} ", random.below(100))).collect();
+        format!("{chinese}{},{english},{}", ["退款", "配送"][row % 2], row % 2)
+    });
+    let first = server.train(&file, json!({}));
+    assert_eq!(first.card["spec"]["char_ngrams"], json!(["chinese"]));
+    let again = server.post("jobs?wait=60", first.card["spec"].to_string()).expect(200);
+    assert!(server.model(text(&again["model"])).weights().keys().eq(first.weights().keys()));
+}
+
+#[test]
+fn the_index_of_joined_pandas_frames_is_no_feature() {
+    let server = Server::start();
+    for name in ["__index_level_0__", "Unnamed: 0", ""] {
+        let file = rewritten(&two_classes(200, 1, 0.0), &format!("{name},a,y"), |row, cells| {
+            format!("{},{},{}", row % 120, cells[0], cells[2])
+        });
+        assert_eq!(each(&server.train(file, json!({})).card["inputs"], "name"), json!(["a"]), "{name}");
+    }
 }

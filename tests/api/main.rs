@@ -2,7 +2,9 @@
 
 mod access;
 mod backend;
+mod cells;
 mod command_line;
+mod copies;
 mod crashes;
 mod datasets;
 mod decisions;
@@ -12,6 +14,7 @@ mod formats;
 mod idempotency;
 mod jobs;
 mod observing;
+mod outliers;
 mod overload;
 mod predictions;
 mod quickstart;
@@ -19,6 +22,8 @@ mod registry;
 mod server;
 mod storage;
 mod tables;
+mod times;
 mod training;
 mod validation;
 mod viewpoints;
+mod writers;
