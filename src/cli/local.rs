@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use linclass::control::{Control, Progress};
 use linclass::export::answers::{Answers, Layout, Request, Spellings};
 use linclass::export::portable;
-use linclass::formats::{ReadOptions, Reader, Source, ingest, map_file};
+use linclass::formats::{ReadOptions, Reader, Source, ingest};
 use linclass::limits::Limits;
 use linclass::model::{Model, PredictOptions, Rows};
 use linclass::spec::{Spec, from_json};
@@ -45,7 +45,8 @@ impl Data {
                 Ok(BufWriter::new(NamedTempFile::new()?))
             })?;
             warn(&description.warnings);
-            file::read(map_file(stored.into_inner().map_err(|error| error.into_error())?.path())?, description.columns)
+            let stored = stored.into_inner().map_err(|error| error.into_error())?.into_temp_path();
+            file::read(Source::temporary(stored, std::env::temp_dir().into()).bytes()?, description.columns)
         };
         read().map_err(|error| error.at(path.display()))
     }

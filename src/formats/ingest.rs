@@ -1,4 +1,4 @@
-//! From a file to a stored table, in memory that does not grow with the file.
+//! Turns a file into a stored table, in memory that does not grow with the file.
 //!
 //! Columns are stored as their first rows suggest while every cell is surveyed. If the whole of a column
 //! says otherwise, the file is read again.
@@ -7,10 +7,14 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
+use hashbrown::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Chunk, Dialect, ReadOptions, Reader, ShortLines, Source};
+use super::chunk::{Chunk, ShortLines};
+use super::options::{Dialect, ReadOptions};
+use super::reader::Reader;
+use super::source::Source;
 use crate::error::{Result, Warning, bail, ensure, quoted};
 use crate::limits::Limits;
 use crate::table::file::{self, TableWriter};
@@ -19,7 +23,10 @@ use crate::table::{
     Column, ColumnInfo, Conventions, Converted, Kind, ParseOptions, Storage, Survey, Table, describe, settle,
 };
 
-const MOST_WARNINGS: usize = 100;
+/// A wide table could have a warning for every column, which nobody would read.
+const MAX_WARNINGS: usize = 100;
+/// The second pass knows every column, and the third is spare. Only a file that changes meanwhile needs more.
+const MAX_PASSES: usize = 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Description {
@@ -29,150 +36,186 @@ pub struct Description {
     pub warnings: Vec<Warning>,
 }
 
-/// What one reading of the file found.
+/// What one pass over the file has seen of all its columns.
 #[derive(Default)]
-struct Findings {
+struct TableSurvey {
     names: Arc<[String]>,
-    surveys: Vec<Survey>,
-    typed_strings: hashbrown::HashSet<usize>,
+    columns: Vec<Survey>,
+    typed_strings: HashSet<usize>,
+    string_lists: HashSet<usize>,
     rows: usize,
     short_lines: ShortLines,
 }
 
-impl Findings {
-    fn add(&mut self, piece: Chunk, columns: &[Converted]) -> Result<()> {
-        if piece.names.len() > self.names.len() {
-            self.names = piece.names;
-            self.surveys.resize_with(self.names.len(), Survey::default);
+impl TableSurvey {
+    fn add(&mut self, chunk: Chunk, columns: &[Converted]) -> Result<()> {
+        if chunk.names.len() > self.names.len() {
+            self.names = chunk.names;
+            self.columns.resize_with(self.names.len(), Survey::default);
         }
-        for ((survey, column), name) in self.surveys.iter_mut().zip(columns).zip(self.names.iter()) {
+        for ((survey, column), name) in self.columns.iter_mut().zip(columns).zip(self.names.iter()) {
             survey.add(column).map_err(|error| error.at(format_args!("column {}", quoted(name))))?;
         }
-        self.typed_strings.extend(piece.typed_strings);
-        self.short_lines.add(piece.short_lines);
-        self.rows += piece.batch.rows;
+        for (survey, kinds) in self.columns.iter_mut().zip(chunk.declared_kinds) {
+            survey.declared_kinds = kinds;
+        }
+        self.typed_strings.extend(chunk.typed_strings);
+        self.string_lists.extend(chunk.string_lists);
+        self.short_lines.add(chunk.short_lines);
+        self.rows += chunk.batch.rows;
         ensure!(self.rows < u32::MAX as usize, LimitExceeded, "a table may have at most {} rows", u32::MAX - 1);
         Ok(())
     }
 
+    /// How each column should be stored and read, by what has been seen.
     fn settle(&self, options: &ReadOptions) -> Vec<(Storage, Conventions)> {
-        let file = Conventions::shown_by(&self.surveys);
-        self.surveys.iter().map(|survey| settle(survey, options.conventions(), file)).collect()
+        let file = Conventions::shown_by(&self.columns);
+        self.columns.iter().map(|survey| settle(survey, options.conventions(), file)).collect()
+    }
+
+    /// Whether storing the columns as `used` gave what the `settled` types would have.
+    fn is_stored_as(&self, used: &[Storage], settled: &[(Storage, Conventions)]) -> bool {
+        let mut columns = self.columns.iter().zip(used).zip(settled);
+        used.len() == settled.len() && columns.all(|((survey, &used), &(wanted, _))| survey.is_stored_as(used, wanted))
     }
 }
 
-/// Columns beyond `storages` are surveyed as words, and planned ones that the piece lacks are missing.
-fn convert(piece: &mut Chunk, storages: &[Storage], parse_options: &ParseOptions) -> Vec<Converted> {
-    let (rows, mut columns) = (piece.batch.rows, std::mem::take(&mut piece.batch.columns));
-    if columns.len() < storages.len() {
-        columns.resize(storages.len(), Column::numbers(std::iter::repeat_n(f64::NAN, rows)));
+/// Takes the columns out of a chunk, and converts each to its storage type. One that has no type yet is surveyed as
+/// words, and one that the chunk lacks is missing.
+fn convert(chunk: &mut Chunk, storage_types: &[Storage], parse_options: &ParseOptions) -> Vec<Converted> {
+    let rows = chunk.batch.rows;
+    let mut columns = std::mem::take(&mut chunk.batch.columns);
+    if columns.len() < storage_types.len() {
+        columns.resize(storage_types.len(), Column::numbers(std::iter::repeat_n(f64::NAN, rows)));
     }
-    columns
-        .iter()
-        .enumerate()
-        .map(|(at, column)| storages.get(at).unwrap_or(&Storage::Words).convert(column, rows, parse_options))
-        .collect()
+    let storage_types = storage_types.iter().chain(std::iter::repeat(&Storage::Words));
+    columns.iter().zip(storage_types).map(|(column, storage)| storage.convert(column, rows, parse_options)).collect()
 }
 
 /// Writes the table to a sink from `create`, which is called again if the file has to be read again.
 pub fn ingest<W: Write>(reader: &Reader, mut create: impl FnMut() -> Result<W>) -> Result<(Description, W)> {
-    let (options, parse_options) = (reader.context.options, reader.context.options.parse_options());
-    let mut findings = Findings::default();
-    let survey_only = |mut piece| Ok((convert(&mut piece, &[], &parse_options), piece));
-    reader.read(survey_only, |(columns, piece)| findings.add(piece, &columns).map(|()| findings.rows == 0))?;
-    ensure!(
-        findings.rows > 0,
-        InvalidFile,
-        "the file has no rows of data; if its one line is data, add `header=false`"
-    );
-    for _ in 0..3 {
-        let storages: Vec<Storage> = findings.settle(options).into_iter().map(|(storage, _)| storage).collect();
-        let names = std::mem::take(&mut findings).names;
-        let mut writer = None;
-        let prepare = |mut piece: Chunk| {
-            let columns = convert(&mut piece, &storages, &parse_options);
-            let stored = columns.iter().take(if piece.batch.rows > 0 { storages.len() } else { 0 });
-            let arrays: Vec<ArrayRef> =
-                stored.map(|converted| file::to_arrow(converted.column.clone())).collect::<Result<_>>()?;
-            Ok((piece, columns, arrays))
-        };
-        reader.read(prepare, |(piece, columns, arrays)| {
-            findings.add(piece, &columns)?;
-            if !arrays.is_empty() {
-                let started = writer.take().map_or_else(|| TableWriter::new(create()?, &names, &arrays), Ok)?;
-                writer.insert(started).write(arrays)?;
-            }
-            Ok(true)
-        })?;
-        let settled = findings.settle(options);
-        let holds =
-            |((survey, &used), (wanted, _)): ((&Survey, &Storage), &(Storage, _))| survey.is_stored_as(used, *wanted);
-        if storages.len() == settled.len() && findings.surveys.iter().zip(&storages).zip(&settled).all(holds) {
+    let options = reader.context.options;
+    let mut survey = survey_first_rows(reader)?;
+    for _ in 0..MAX_PASSES {
+        let storage_types: Vec<Storage> = survey.settle(options).into_iter().map(|(storage, _)| storage).collect();
+        let names = std::mem::take(&mut survey).names;
+        let writer = write_table(reader, &names, &storage_types, &mut survey, &mut create)?;
+        let settled = survey.settle(options);
+        if survey.is_stored_as(&storage_types, &settled) {
             let Some(writer) = writer else { bail!(InvalidFile, "the file has no columns") };
-            return Ok((description(reader, findings, &settled)?, writer.finish()?));
+            return Ok((describe_table(reader, &survey, &settled)?, writer.finish()?));
         }
     }
     bail!(InvalidFile, "the file changed while it was being read")
 }
 
-fn description(reader: &Reader, findings: Findings, settled: &[(Storage, Conventions)]) -> Result<Description> {
-    let (options, mut dialect, mut warnings) =
-        (reader.context.options, reader.dialect.clone(), reader.warnings.clone());
-    warnings.extend(findings.short_lines.warning());
-    if dialect.format.is_json() && findings.rows == 1 {
+/// Surveys the first chunk that has rows.
+fn survey_first_rows(reader: &Reader) -> Result<TableSurvey> {
+    let parse_options = reader.context.options.parse_options();
+    let mut survey = TableSurvey::default();
+    reader.read(
+        |mut chunk| Ok((convert(&mut chunk, &[], &parse_options), chunk)),
+        |(columns, chunk)| survey.add(chunk, &columns).map(|()| survey.rows == 0),
+    )?;
+    let advice = if reader.dialect.header == Some(true) { "; if its one line is data, add `header=false`" } else { "" };
+    ensure!(survey.rows > 0, InvalidFile, "the file has no rows of data{advice}");
+    Ok(survey)
+}
+
+/// Makes one pass over the file, which stores its columns as `storage_types` and adds every cell to `survey`.
+fn write_table<W: Write>(
+    reader: &Reader,
+    names: &[String],
+    storage_types: &[Storage],
+    survey: &mut TableSurvey,
+    create: &mut impl FnMut() -> Result<W>,
+) -> Result<Option<TableWriter<W>>> {
+    let parse_options = reader.context.options.parse_options();
+    let prepare = |mut chunk: Chunk| {
+        let columns = convert(&mut chunk, storage_types, &parse_options);
+        let stored = columns.iter().take(if chunk.batch.rows > 0 { storage_types.len() } else { 0 });
+        let arrays: Vec<ArrayRef> =
+            stored.map(|converted| file::to_arrow(converted.column.clone())).collect::<Result<_>>()?;
+        Ok((chunk, columns, arrays))
+    };
+    let mut writer = None;
+    reader.read(prepare, |(chunk, columns, arrays)| {
+        survey.add(chunk, &columns)?;
+        if !arrays.is_empty() {
+            let started = writer.take().map_or_else(|| TableWriter::new(create()?, names, &arrays), Ok)?;
+            writer.insert(started).write(arrays)?;
+        }
+        Ok(true)
+    })?;
+    Ok(writer)
+}
+
+fn describe_table(reader: &Reader, table: &TableSurvey, settled: &[(Storage, Conventions)]) -> Result<Description> {
+    let mut warnings = reader.warnings.clone();
+    warnings.extend(table.short_lines.warning());
+    if reader.dialect.format.is_json() && table.rows == 1 {
         warnings.push(Warning::new(
             "one_row",
             "the JSON is one object, so it is one row; from pandas, write it with `orient=\"records\"`",
         ));
     }
-    let (mut columns, common) = (Vec::new(), options.parse_options());
-    for (at, ((name, survey), (_, conventions))) in
-        findings.names.iter().zip(&findings.surveys).zip(settled).enumerate()
-    {
-        check_doubts(name, survey, *conventions, &dialect, &mut warnings)?;
+    let common = reader.context.options.parse_options();
+    let mut columns = Vec::new();
+    for (index, (survey, &(_, conventions))) in table.columns.iter().zip(settled).enumerate() {
+        let name = &table.names[index];
+        check_ambiguity(name, survey, conventions, &reader.dialect, &mut warnings)?;
         let parse_options = match survey.kind() {
             Kind::Datetime => ParseOptions { date_order: conventions.date_order, ..common.clone() },
             _ => ParseOptions { decimal: conventions.decimal.unwrap_or_default(), ..common.clone() },
         };
-        columns.push(describe(
-            name,
-            survey,
-            findings.rows,
-            parse_options,
-            findings.typed_strings.contains(&at),
-            &mut warnings,
-        ));
+        let strings_are_typed = table.typed_strings.contains(&index);
+        let mut column = describe(name, survey, table.rows, parse_options, strings_are_typed, &mut warnings);
+        column.list = table.string_lists.contains(&index);
+        columns.push(column);
     }
-    // Spreadsheets leave empty unnamed columns, and in JSON an object's own name holds nothing.
-    let parents: hashbrown::HashSet<&str> =
-        findings.names.iter().flat_map(|name| name.match_indices('.').map(|(dot, _)| &name[..dot])).collect();
-    let is_artefact = |name: &str| {
+    drop_filler_columns(&mut columns, table, &reader.dialect);
+    ensure!(!columns.is_empty(), InvalidFile, "the file has no columns");
+    if warnings.len() > MAX_WARNINGS {
+        let more = warnings.split_off(MAX_WARNINGS).len();
+        warnings.push(Warning::new("more_warnings", format!("{more} more warnings are not shown")));
+    }
+    Ok(Description { rows: table.rows, columns, dialect: complete_dialect(reader, table), warnings })
+}
+
+/// Spreadsheets leave empty columns with no name, and in JSON an object's own name holds nothing.
+fn drop_filler_columns(columns: &mut Vec<ColumnInfo>, table: &TableSurvey, dialect: &Dialect) {
+    let parents: HashSet<&str> =
+        table.names.iter().flat_map(|name| name.match_indices('.').map(|(dot, _)| &name[..dot])).collect();
+    let is_filler = |name: &str| {
         (name.starts_with("column_") && dialect.header == Some(true))
             || (dialect.format.is_json() && parents.contains(name))
     };
-    columns.retain(|column| column.missing < findings.rows || !is_artefact(&column.name));
-    ensure!(!columns.is_empty(), InvalidFile, "the file has no columns");
-    if warnings.len() > MOST_WARNINGS {
-        let more = warnings.split_off(MOST_WARNINGS).len();
-        warnings.push(Warning::new("more_warnings", format!("{more} more warnings are not shown")));
+    columns.retain(|column| column.missing < table.rows || !is_filler(&column.name));
+}
+
+/// The reader's dialect, with what only the whole file could show.
+fn complete_dialect(reader: &Reader, table: &TableSurvey) -> Dialect {
+    let conventions = reader.context.options.conventions().or(Conventions::shown_by(&table.columns));
+    let encoding = reader.context.encoding.get().copied().unwrap_or(encoding_rs::UTF_8);
+    let is_text = reader.dialect.format.is_text();
+    Dialect {
+        decimal: conventions.decimal.or(is_text.then_some(Decimal::Point)),
+        date_order: conventions.date_order,
+        encoding: is_text.then(|| encoding.name().to_lowercase()),
+        ..reader.dialect.clone()
     }
-    let file = options.conventions().or(Conventions::shown_by(&findings.surveys));
-    (dialect.decimal, dialect.date_order) =
-        (file.decimal.or(dialect.format.is_text().then_some(Decimal::Point)), file.date_order);
-    let encoding = reader.context.source.encoding.get().copied().unwrap_or(encoding_rs::UTF_8);
-    dialect.encoding = dialect.format.is_text().then(|| encoding.name().to_lowercase());
-    Ok(Description { rows: findings.rows, columns, dialect, warnings })
 }
 
 /// Refuses a column that reads two ways when nothing in the file says which.
-fn check_doubts(
+fn check_ambiguity(
     name: &str,
     survey: &Survey,
     conventions: Conventions,
     dialect: &Dialect,
     warnings: &mut Vec<Warning>,
 ) -> Result<()> {
-    let (name, seen) = (quoted(name), &survey.evidence);
+    let name = quoted(name);
+    let seen = &survey.evidence;
     if let (Kind::Datetime, None, Some(date)) = (survey.kind(), conventions.date_order, &seen.date_order.doubtful) {
         bail!(
             AmbiguousFile,

@@ -1,12 +1,16 @@
 //! What a user may say about a file, and what was found out about it.
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::error::{Result, bail, quoted};
+use crate::error::{Code, Error, Result, bail, quoted};
 use crate::table::number::Decimal;
 use crate::table::time::DateOrder;
 use crate::table::{Conventions, ParseOptions};
+
+/// A line feed as the delimiter makes each line one cell.
+pub const NO_DELIMITER: u8 = b'\n';
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -23,11 +27,13 @@ pub enum Format {
     #[serde(alias = "npy")]
     Npz,
     Xlsx,
+    Arff,
+    Fasttext,
 }
 
 impl Format {
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Csv | Self::Tsv | Self::Json | Self::Jsonl | Self::Libsvm)
+        !matches!(self, Self::Parquet | Self::Arrow | Self::Npz | Self::Xlsx)
     }
 
     /// Whether its numbers and dates may be spelt by local conventions.
@@ -38,6 +44,11 @@ impl Format {
     pub fn is_json(self) -> bool {
         matches!(self, Self::Json | Self::Jsonl)
     }
+}
+
+/// Makes a function that turns a library's complaint about a file into an error.
+pub fn damaged<E: std::fmt::Display>(format: Format) -> impl Fn(E) -> Error {
+    move |error| Code::InvalidFile.because(format!("the file cannot be read as {format:?}: {error}"))
 }
 
 /// Overrides for what is otherwise worked out from the file.
@@ -71,7 +82,7 @@ impl ReadOptions {
         Conventions { decimal: self.decimal, date_order: self.date_order }
     }
 
-    /// What holds for every column.
+    /// The options that hold for every column.
     pub fn parse_options(&self) -> ParseOptions {
         let words =
             self.missing.iter().flat_map(|words| words.split(',')).map(str::trim).filter(|word| !word.is_empty());
@@ -82,7 +93,14 @@ impl ReadOptions {
         }
     }
 
-    /// A line feed stands for no delimiter.
+    pub(super) fn encoding(&self) -> Result<Option<&'static Encoding>> {
+        let Some(label) = &self.encoding else { return Ok(None) };
+        match Encoding::for_label_no_replacement(label.as_bytes()) {
+            None => bail!(InvalidQuery, "`encoding`: {} is not a known encoding", quoted(label)),
+            known => Ok(known),
+        }
+    }
+
     pub(super) fn delimiter(&self) -> Result<Option<u8>> {
         let Some(given) = self.delimiter.as_deref() else {
             return Ok((self.format == Some(Format::Tsv)).then_some(b'\t'));
@@ -93,7 +111,7 @@ impl ReadOptions {
             ("tab" | "\\t", _) => b'\t',
             ("bar" | "pipe", _) => b'|',
             ("space", _) => b' ',
-            ("none", _) => b'\n',
+            ("none", _) => NO_DELIMITER,
             (_, &[byte]) if !matches!(byte, b'"' | b'\r') => byte,
             _ => bail!(
                 InvalidQuery,
@@ -108,7 +126,7 @@ impl ReadOptions {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Dialect {
     pub format: Format,
-    /// `gzip` or `zstd`.
+    /// `gzip`, `zstd` or `zip`.
     pub compression: Option<String>,
     pub encoding: Option<String>,
     pub delimiter: Option<String>,
@@ -122,10 +140,9 @@ pub struct Dialect {
 
 impl Dialect {
     pub(super) fn new(format: Format, compression: Option<&str>) -> Self {
-        let compression = compression.map(str::to_owned);
         Self {
             format,
-            compression,
+            compression: compression.map(str::to_owned),
             encoding: None,
             delimiter: None,
             header: None,

@@ -1,24 +1,38 @@
 //! Parquet, read a few pages at a time.
 
 use std::fs::File;
+use std::sync::Arc;
 
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::file::metadata::RowGroupMetaData;
+use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::Type as PhysicalType;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::ChunkReader;
 
 use super::arrow::emit_batch;
-use super::pipeline::Emit;
-use super::{Context, Format, FormatReader, batch_bytes, damaged};
+use super::chunk::{CELL_BYTES, chunk_bytes};
+use super::context::Context;
+use super::options::{Format, damaged};
+use super::pipeline::{Emit, FormatReader};
 use crate::error::{Result, ensure};
 use crate::limits::within;
 
-/// What each column's decoder holds: its own state, and at most this much of its pages and dictionary.
-const DECODER: u64 = 64 << 10;
-const PAGES: u64 = 3 << 20;
+/// Each column's decoder holds this much state of its own.
+const DECODER_BYTES: u64 = 64 << 10;
+/// It also holds a page and a dictionary, which writers keep to about a mebibyte each.
+const PAGE_BYTES: u64 = 3 << 20;
+/// A batch is decoded on one thread, so it is only this many times the size of a chunk of text.
+const BATCH_FACTOR: usize = 2;
+/// A narrow table gains nothing from batches of more rows than this.
+const MAX_BATCH_ROWS: usize = 32_768;
+/// A file ends with its footer's length and the magic bytes `PAR1`.
+const TRAILER_BYTES: usize = 8;
+/// These bytes lie where one file ends and another starts.
+const FILE_JOINT: &[u8] = b"PAR1PAR1";
 
-pub struct Parquet;
+pub struct ParquetReader;
 
-impl FormatReader for Parquet {
+impl FormatReader for ParquetReader {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
         match context.source.location() {
             Ok(bytes) => read(bytes.clone(), context, emit),
@@ -28,29 +42,90 @@ impl FormatReader for Parquet {
 }
 
 fn read(file: impl ChunkReader + 'static, context: &Context, emit: &mut Emit) -> Result<()> {
-    let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(damaged(Format::Parquet))?;
-    let columns = builder.parquet_schema().num_columns();
-    within!(context.limits, max_columns, columns, "columns");
-    let chunks = builder.metadata().row_groups().iter().flat_map(|group| group.columns());
-    // Runs and dictionaries take far less room in the file than their values do.
-    let sizes = chunks.map(|chunk| (chunk.uncompressed_size() as u64).max(chunk.num_values() as u64));
-    let (bytes, limit) = (sizes.fold(0, u64::saturating_add), context.limits.unpacked_bytes(context.source.len()?));
-    ensure!(
-        bytes <= limit,
-        LimitExceeded,
-        "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)"
-    );
-    let held = |group: &RowGroupMetaData| {
-        group.columns().iter().map(|chunk| DECODER + PAGES.min(chunk.uncompressed_size() as u64)).sum::<u64>()
-    };
-    context.footprint.decodes(bytes, builder.metadata().row_groups().iter().map(held).max().unwrap_or(0))?;
-    context.footprint.has_columns(columns)?;
-    let row_bytes = (bytes / builder.metadata().file_metadata().num_rows().max(1) as u64) as usize + 8 * columns;
-    let batch_rows = (2 * batch_bytes(columns / 2) / row_bytes.max(1)).clamp(1, 32_768);
+    let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).map_err(damaged(Format::Parquet))?;
+    refuse_joined_files(&file, metadata.metadata(), context)?;
+    let batch_rows = reserve_memory(metadata.metadata(), context)?;
+    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, with_int96_in_microseconds(metadata)?);
     for batch in builder.with_batch_size(batch_rows).build().map_err(damaged(Format::Parquet))? {
         if !emit_batch(batch.map_err(damaged(Format::Parquet))?, context.limits, emit)? {
             break;
         }
     }
     Ok(())
+}
+
+fn column_chunks(metadata: &ParquetMetaData) -> impl Iterator<Item = &ColumnChunkMetaData> {
+    metadata.row_groups().iter().flat_map(RowGroupMetaData::columns)
+}
+
+/// Checks the file against the limits, reserves memory to decode it, and returns the number of rows in a batch.
+fn reserve_memory(metadata: &ParquetMetaData, context: &Context) -> Result<usize> {
+    let columns = metadata.file_metadata().schema_descr().num_columns();
+    within!(context.limits, max_columns, columns, "columns");
+    let mut expansion = context.source.expansion_limit(context.limits)?;
+    for chunk in column_chunks(metadata) {
+        // Runs and dictionaries take far less room in the file than their values do.
+        expansion.add((chunk.uncompressed_size() as u64).max(chunk.num_values() as u64))?;
+    }
+    let held_bytes = |group: &RowGroupMetaData| -> u64 {
+        group.columns().iter().map(|chunk| DECODER_BYTES + PAGE_BYTES.min(chunk.uncompressed_size() as u64)).sum()
+    };
+    context.reserve_decoder(expansion.used(), metadata.row_groups().iter().map(held_bytes).max().unwrap_or(0))?;
+    context.reserve_chunks(columns)?;
+    let rows = metadata.file_metadata().num_rows().max(1) as u64;
+    let row_bytes = (expansion.used() / rows) as usize + CELL_BYTES * columns;
+    Ok((BATCH_FACTOR * chunk_bytes(columns / BATCH_FACTOR) / row_bytes.max(1)).clamp(1, MAX_BATCH_ROWS))
+}
+
+/// The last file's footer counts from that file's start, so earlier files show as bytes that it does not cover.
+/// The joint then lies within that many bytes of the start.
+fn refuse_joined_files(file: &impl ChunkReader, metadata: &ParquetMetaData, context: &Context) -> Result<()> {
+    let trailer_start = file.len().saturating_sub(TRAILER_BYTES as u64);
+    let trailer = file.get_bytes(trailer_start, TRAILER_BYTES).map_err(damaged(Format::Parquet))?;
+    let footer_bytes = trailer.first_chunk().copied().map_or(0, u32::from_le_bytes);
+    let covered = column_chunks(metadata).map(end_of).max().unwrap_or(0);
+    let uncovered = trailer_start.saturating_sub(footer_bytes.into()).saturating_sub(covered as u64);
+    ensure!(
+        !context.source.prefix_contains(uncovered + FILE_JOINT.len() as u64, FILE_JOINT)?,
+        InvalidFile,
+        "the file is several Parquet files joined end to end, which Parquet does not allow; write their rows as one file"
+    );
+    Ok(())
+}
+
+/// The offset at which a column chunk's pages end, or its page index if it has one.
+fn end_of(chunk: &ColumnChunkMetaData) -> i64 {
+    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+    let index_end =
+        chunk.offset_index_offset().unwrap_or(0).saturating_add(chunk.offset_index_length().unwrap_or(0).into());
+    start.saturating_add(chunk.compressed_size()).max(index_end)
+}
+
+/// Spark's and Hive's INT96 timestamps are read as nanoseconds by default, which wrap around after the year 2262.
+fn with_int96_in_microseconds(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata> {
+    let leaves = || metadata.parquet_schema().columns().iter().map(|column| column.physical_type());
+    if leaves().all(|leaf| leaf != PhysicalType::INT96) {
+        return Ok(metadata);
+    }
+    let mut leaves = leaves();
+    let fields: Vec<FieldRef> =
+        metadata.schema().fields().iter().map(|field| retype_int96(field, &mut leaves)).collect();
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options).map_err(damaged(Format::Parquet))
+}
+
+/// `leaves` gives the physical type of each of the file's columns, in the order in which the fields nest them.
+fn retype_int96(field: &FieldRef, leaves: &mut impl Iterator<Item = PhysicalType>) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| retype_int96(field, leaves)).collect()),
+        DataType::List(item) => DataType::List(retype_int96(item, leaves)),
+        DataType::LargeList(item) => DataType::LargeList(retype_int96(item, leaves)),
+        DataType::FixedSizeList(item, length) => DataType::FixedSizeList(retype_int96(item, leaves), *length),
+        DataType::Map(entries, is_sorted) => DataType::Map(retype_int96(entries, leaves), *is_sorted),
+        leaf => match leaves.next() {
+            Some(PhysicalType::INT96) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            _ => leaf.clone(),
+        },
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }

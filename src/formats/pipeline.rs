@@ -1,52 +1,65 @@
-//! Reads on the calling thread while rayon parses, with a bounded number of pieces in between.
+//! Reads on the calling thread while rayon parses, with a bounded number of chunks in between.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, sync_channel};
 
-use super::Chunk;
+use super::chunk::Chunk;
+use super::context::Context;
 use crate::error::{Code, Result};
 
-/// The part of making a piece that can be done on any thread.
-pub type Parse = Box<dyn FnOnce() -> Result<Chunk> + Send>;
+/// Each thread has one chunk to parse and one waiting, so that it never waits for the file.
+const QUEUED_PER_THREAD: usize = 2;
 
-/// Returns false when no more pieces are wanted.
-pub type Emit<'a> = dyn FnMut(Parse) -> Result<bool> + 'a;
+/// The part of making a chunk that can be done on any thread.
+pub type ParseTask = Box<dyn FnOnce() -> Result<Chunk> + Send>;
 
+/// Queues a task, and returns false when no more chunks are wanted.
+pub type Emit<'a> = dyn FnMut(ParseTask) -> Result<bool> + 'a;
+
+/// The reader of one format.
+pub trait FormatReader: Sync {
+    /// Emits the file's chunks in order, from its start, until `emit` returns false.
+    fn read(&self, context: &Context, emit: &mut Emit) -> Result<()>;
+}
+
+/// Runs `work` on each task that `produce` emits, and hands the results to `take` in order until it returns false.
 pub fn run<T: Send>(
     produce: impl FnOnce(&mut Emit) -> Result<()>,
-    work: impl Fn(Parse) -> Result<T> + Sync,
+    work: impl Fn(ParseTask) -> Result<T> + Sync,
     mut take: impl FnMut(T) -> Result<bool>,
 ) -> Result<()> {
     let work = &work;
     // A thread of the pool must not wait for the pool.
     let is_pool_thread = rayon::current_thread_index().is_some();
     rayon::in_place_scope(|scope| {
-        let mut queue: VecDeque<Receiver<Result<T>>> = VecDeque::new();
-        let (mut is_first, mut is_wanted) = (true, true);
-        let receive = |result: Receiver<Result<T>>| {
-            result.recv().unwrap_or_else(|_| Err(Code::Internal.because("a parser panicked")))
-        };
-        let produced = produce(&mut |parse| {
-            // Most files are one piece, and some callers want only the first.
+        let mut queue = VecDeque::new();
+        let mut is_first = true;
+        let mut is_wanted = true;
+        let produced = produce(&mut |task| {
+            // The first chunk stays on this thread, since most files have no other and some callers want no other.
             let result = if std::mem::take(&mut is_first) || is_pool_thread {
-                work(parse)
+                work(task)
             } else {
                 let (sender, receiver) = sync_channel(1);
-                scope.spawn(move |_| drop(sender.send(work(parse))));
+                scope.spawn(move |_| drop(sender.send(work(task))));
                 queue.push_back(receiver);
-                if queue.len() <= 2 * rayon::current_num_threads() {
+                if queue.len() <= QUEUED_PER_THREAD * rayon::current_num_threads() {
                     return Ok(true);
                 }
                 receive(queue.pop_front().expect("one was just added"))
             };
-            is_wanted = false;
-            is_wanted = take(result?)?;
-            Ok(is_wanted)
+            let taken = result.and_then(&mut take);
+            is_wanted = taken == Ok(true);
+            taken
         });
         // Errors are reported in the file's order, so what was queued comes first.
-        while let Some(result) = queue.pop_front().filter(|_| is_wanted) {
-            is_wanted = take(receive(result)?)?;
+        while is_wanted && let Some(receiver) = queue.pop_front() {
+            is_wanted = take(receive(receiver)?)?;
         }
         produced
     })
+}
+
+fn receive<T>(receiver: Receiver<Result<T>>) -> Result<T> {
+    receiver.recv().unwrap_or_else(|_| Err(Code::Internal.because("a parser panicked")))
 }

@@ -1,136 +1,153 @@
-//! Where a file's bytes are, and how they are unpacked.
+//! Where a file's bytes are, and which files may be mapped into memory.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read, Seek, Write};
+use std::io::{self, BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use tempfile::{NamedTempFile, TempPath};
-use zip::ZipArchive;
 
-use crate::error::{Code, Result, ensure};
-use crate::limits::{Limits, within};
+use crate::error::{Result, ensure};
+use crate::limits::Limits;
 use crate::memory::MemoryBudget;
 
-pub trait Stream: Read + Seek + Send {}
-impl<T: Read + Seek + Send> Stream for T {}
+/// A file is copied or searched this many bytes at a time.
+pub const BUFFER_BYTES: usize = 256 << 10;
+
+pub trait ReadSeek: Read + Seek + Send {}
+impl<T: Read + Seek + Send> ReadSeek for T {}
 
 #[derive(Clone)]
-enum Place {
+enum Location {
     Memory(Bytes),
-    File(PathBuf),
-    /// Removed with its last user.
+    /// Its owner may change it at any time, so it is never mapped.
+    UserFile(PathBuf),
+    /// The source owns it, and removes it when its last clone is dropped.
     Temporary(Arc<TempPath>),
 }
 
+/// The bytes of a file that is to be read.
 #[derive(Clone)]
 pub struct Source {
-    place: Place,
-    /// The folder that it is decompressed into.
+    location: Location,
+    /// The folder for temporary copies of it.
     scratch: Arc<Path>,
-    /// Known once something other than ASCII has been read.
-    pub(super) encoding: OnceLock<&'static encoding_rs::Encoding>,
-    /// For reading it.
+    /// Reading it takes memory from this budget.
     pub budget: MemoryBudget,
 }
 
 impl Source {
     pub fn memory(bytes: impl Into<Bytes>, scratch: Arc<Path>) -> Self {
-        Self::new(Place::Memory(bytes.into()), scratch)
+        Self::new(Location::Memory(bytes.into()), scratch)
     }
 
-    /// The file must not change while it is being read.
+    /// A file that belongs to someone else. If it changes while it is being read, the reading may fail.
     pub fn file(path: impl Into<PathBuf>, scratch: Arc<Path>) -> Self {
-        Self::new(Place::File(path.into()), scratch)
+        Self::new(Location::UserFile(path.into()), scratch)
     }
 
+    /// Takes over a temporary file that has been written in full.
     pub fn temporary(path: TempPath, scratch: Arc<Path>) -> Self {
-        Self::new(Place::Temporary(Arc::new(path)), scratch)
+        Self::new(Location::Temporary(Arc::new(path)), scratch)
     }
 
-    fn new(place: Place, scratch: Arc<Path>) -> Self {
-        Self { place, scratch, encoding: OnceLock::new(), budget: MemoryBudget::default() }
+    fn new(location: Location, scratch: Arc<Path>) -> Self {
+        Self { location, scratch, budget: MemoryBudget::default() }
     }
 
     /// The bytes if they are in memory, and otherwise the path.
     pub fn location(&self) -> Result<&Bytes, &Path> {
-        match &self.place {
-            Place::Memory(bytes) => Ok(bytes),
-            Place::File(path) => Err(path),
-            Place::Temporary(path) => Err(path),
+        match &self.location {
+            Location::Memory(bytes) => Ok(bytes),
+            Location::UserFile(path) => Err(path),
+            Location::Temporary(path) => Err(path),
+        }
+    }
+
+    /// All of the bytes. A user's file is copied and the copy is mapped, because the process would die of SIGBUS
+    /// if a mapped file were cut short.
+    pub fn bytes(&self) -> Result<Bytes> {
+        match &self.location {
+            Location::Memory(bytes) => Ok(bytes.clone()),
+            Location::UserFile(path) => self.derive(|copy| Ok(io::copy(&mut File::open(path)?, copy)?))?.bytes(),
+            Location::Temporary(path) => map_file(path),
         }
     }
 
     pub(super) fn len(&self) -> Result<u64> {
-        Ok(self.location().map(|bytes| bytes.len() as u64).or_else(|path| path.metadata().map(|file| file.len()))?)
+        Ok(match self.location() {
+            Ok(bytes) => bytes.len() as u64,
+            Err(path) => path.metadata()?.len(),
+        })
     }
 
-    pub(super) fn open(&self) -> Result<Box<dyn Stream>> {
+    pub(super) fn open(&self) -> Result<Box<dyn ReadSeek>> {
         Ok(match self.location() {
             Ok(bytes) => Box::new(Cursor::new(bytes.clone())),
             Err(path) => Box::new(BufReader::new(File::open(path)?)),
         })
     }
 
-    pub fn bytes(&self) -> Result<Bytes> {
-        self.location().cloned().or_else(map_file)
+    /// The first `count` bytes, or all of them if there are fewer.
+    pub(super) fn prefix(&self, count: usize) -> Result<Vec<u8>> {
+        let mut prefix = Vec::with_capacity(count);
+        self.open()?.take(count as u64).read_to_end(&mut prefix)?;
+        Ok(prefix)
     }
 
-    /// The source without its gzip or zstd layer, and which it had.
-    pub(super) fn decompressed(self, limits: &Limits) -> Result<(Self, Option<&'static str>)> {
-        let mut magic = Vec::new();
-        self.open()?.take(4).read_to_end(&mut magic)?;
-        let (name, mut decoder): (_, Box<dyn Read>) = match magic[..] {
-            [0x1f, 0x8b, ..] => ("gzip", Box::new(flate2::read::MultiGzDecoder::new(self.open()?))),
-            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-                ("zstd", Box::new(zstd::Decoder::new(self.open()?)?))
+    /// Whether `needle` lies within the first `count` bytes.
+    pub(super) fn prefix_contains(&self, count: u64, needle: &[u8]) -> Result<bool> {
+        let mut prefix = self.open()?.take(count);
+        let mut window = Vec::new();
+        while prefix.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut window)? > 0 {
+            if memchr::memmem::find(&window, needle).is_some() {
+                return Ok(true);
             }
-            _ => return Ok((self, None)),
-        };
-        let (limit, mut file, mut size) =
-            (limits.unpacked_bytes(self.len()?), NamedTempFile::new_in(&self.scratch)?, 0);
-        let mut buffer = vec![0; 1 << 18];
-        loop {
-            let count = decoder.read(&mut buffer).map_err(|error| {
-                Code::InvalidFile.because(format!("the {name} data is damaged or cut short: {error}"))
-            })?;
-            if count == 0 {
-                return Ok((Self { place: Place::Temporary(Arc::new(file.into_temp_path())), ..self }, Some(name)));
-            }
-            size += count as u64;
-            ensure!(
-                size <= limit,
-                LimitExceeded,
-                "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)"
-            );
-            file.write_all(&buffer[..count])?;
+            window.drain(..window.len().saturating_sub(needle.len()));
         }
+        Ok(false)
     }
 
-    /// As a zip archive whose members are within the limits, and what they unpack to.
-    pub(super) fn archive(&self, limits: &Limits) -> Result<(ZipArchive<Box<dyn Stream>>, u64)> {
-        let damaged = |error| Code::InvalidFile.because(format!("the zip archive is damaged or cut short: {error}"));
-        let mut archive = ZipArchive::new(self.open()?).map_err(damaged)?;
-        let sizes = (0..archive.len()).map(|member| archive.by_index_raw(member).map(|member| member.size()));
-        let size = sizes.collect::<Result<Vec<_>, _>>().map_err(damaged)?.into_iter().fold(0, u64::saturating_add);
-        within!(limits, max_archive_bytes, size, "decompressed bytes");
-        let limit = limits.unpacked_bytes(self.len()?);
+    /// A temporary source with the same budget, which holds what `write` writes.
+    pub(super) fn derive<T>(&self, write: impl FnOnce(&mut File) -> Result<T>) -> Result<Self> {
+        let mut file = NamedTempFile::new_in(&self.scratch)?;
+        write(file.as_file_mut())?;
+        Ok(Self { location: Location::Temporary(Arc::new(file.into_temp_path())), ..self.clone() })
+    }
+
+    pub(super) fn expansion_limit(&self, limits: &Limits) -> Result<ExpansionLimit> {
+        Ok(ExpansionLimit { limit: limits.unpacked_bytes(self.len()?), used: 0 })
+    }
+}
+
+/// Counts what a file expands to, against the most that a file of its size may.
+#[derive(Clone, Copy)]
+pub struct ExpansionLimit {
+    limit: u64,
+    used: u64,
+}
+
+impl ExpansionLimit {
+    pub fn add(&mut self, bytes: u64) -> Result<()> {
+        self.used = self.used.saturating_add(bytes);
         ensure!(
-            size <= limit,
+            self.used <= self.limit,
             LimitExceeded,
-            "the file decompresses to over {limit} bytes (--max-file-bytes, --max-expansion)"
+            "the file decompresses to over {} bytes (--max-file-bytes, --max-expansion)",
+            self.limit
         );
-        Ok((archive, size))
+        Ok(())
+    }
+
+    pub fn used(self) -> u64 {
+        self.used
     }
 }
 
-pub(super) fn member_names(archive: &ZipArchive<Box<dyn Stream>>) -> impl Iterator<Item = String> {
-    archive.file_names().flatten().map(Into::into)
-}
-
-/// Maps a file that will not change while the bytes are in use.
-pub fn map_file(path: &Path) -> Result<Bytes> {
+/// Maps a file that linclass itself wrote, and will not write again. It is private to the crate, so that a path from
+/// a user can only come in through [`Source::file`].
+pub(crate) fn map_file(path: &Path) -> Result<Bytes> {
     let file = File::open(path)?;
     #[allow(unsafe_code)]
     // SAFETY: spooled and stored files are written once, before they are mapped, and only ever unlinked afterwards.

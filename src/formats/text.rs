@@ -1,43 +1,49 @@
-//! A file as UTF-8 text, a stretch at a time.
+//! Reads a file as UTF-8 text, in blocks of whole rows.
 
 use std::io::Read;
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Decoder, DecoderResult, Encoding};
+use encoding_rs::{Decoder, DecoderResult};
 
-use super::source::Stream;
-use super::{BATCH_BYTES, Context};
-use crate::error::{Code, Result, bail, ensure, quoted};
+use super::chunk::CHUNK_BYTES;
+use super::context::Context;
+use super::encoding::detect_encoding;
+use super::source::ReadSeek;
+use crate::error::{Result, bail};
 use crate::limits::within;
 
-const HEAD_BYTES: usize = 128 << 10;
+/// Some whole rows of a text file.
+pub struct TextBlock {
+    pub text: String,
+    /// The number of its first line in the file, counted from 1.
+    pub first_line: usize,
+}
 
-pub struct Text<'a> {
+impl TextBlock {
+    /// The lines that are not blank, trimmed, each with its number.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        (self.first_line..).zip(lines(&self.text)).filter(|(_, line)| !line.is_empty())
+    }
+}
+
+pub struct TextReader<'a> {
     context: &'a Context<'a>,
-    stream: Box<dyn Stream>,
-    /// ASCII is the same in every encoding that can be guessed, so the guess waits for something else.
+    file: Box<dyn ReadSeek>,
+    /// ASCII is the same in every encoding that can be detected, so there is no decoder until something else is read.
     decoder: Option<Decoder>,
     raw: Vec<u8>,
-    /// What has been decoded and not yet taken.
+    /// The text that has been decoded and not yet taken.
     pub pending: String,
     pub ended: bool,
     /// The number of the line that `pending` starts in.
     line: usize,
 }
 
-impl<'a> Text<'a> {
+impl<'a> TextReader<'a> {
     pub fn new(context: &'a Context) -> Result<Self> {
-        if let Some(label) = &context.options.encoding {
-            let unknown =
-                || Code::InvalidQuery.because(format!("`encoding`: {} is not a known encoding", quoted(label)));
-            let encoding = Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)?;
-            context.source.encoding.get_or_init(|| encoding);
-        }
-        let decoder = context.source.encoding.get().map(|encoding| encoding.new_decoder());
         Ok(Self {
             context,
-            stream: context.source.open()?,
-            decoder,
+            file: context.source.open()?,
+            decoder: context.encoding.get().map(|encoding| encoding.new_decoder()),
             raw: Vec::new(),
             pending: String::new(),
             ended: false,
@@ -49,12 +55,10 @@ impl<'a> Text<'a> {
     pub fn fill(&mut self, bytes: usize) -> Result<()> {
         self.raw.clear();
         self.raw.reserve(bytes.min(self.context.source.len()? as usize + 1));
-        self.ended = self.stream.by_ref().take(bytes as u64).read_to_end(&mut self.raw)? < bytes;
+        self.ended = self.file.by_ref().take(bytes as u64).read_to_end(&mut self.raw)? < bytes;
         if self.decoder.is_none() && !self.raw.is_ascii() {
-            let sample = &self.raw[Encoding::ascii_valid_up_to(&self.raw).saturating_sub(64)..];
-            let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-            detector.feed(&sample[..sample.len().min(16 << 10)], false);
-            self.decoder = Some(detector.guess(None, Utf8Detection::Allow).new_decoder());
+            let encoding = detect_encoding(&self.context.source)?;
+            self.decoder = Some(self.context.encoding.get_or_init(|| encoding).new_decoder());
         }
         let Some(decoder) = &mut self.decoder else {
             self.pending.push_str(str::from_utf8(&self.raw).expect("it is ASCII"));
@@ -62,36 +66,44 @@ impl<'a> Text<'a> {
         };
         self.pending.reserve(decoder.max_utf8_buffer_length_without_replacement(self.raw.len()).unwrap_or_default());
         let (result, _) = decoder.decode_to_string_without_replacement(&self.raw, &mut self.pending, self.ended);
-        let encoding = self.context.source.encoding.get_or_init(|| decoder.encoding()).name();
         if let DecoderResult::Malformed(..) = result {
             bail!(
                 InvalidFile,
-                "line {}: the text is not valid {encoding}; name its encoding with `encoding`",
-                self.line + count_lines(&self.pending)
+                "line {}: the text is not valid {}; name its encoding with `encoding`",
+                self.line + count_lines(&self.pending),
+                decoder.encoding().name()
             );
         }
         Ok(())
     }
 
-    /// The next stretch of whole rows, with its first line's number. `cut` says where the last whole row of some text ends.
-    pub fn rows(&mut self, bytes: usize, cut: impl Fn(&str) -> Option<usize>) -> Result<Option<(String, usize)>> {
+    /// The next block of about `bytes` bytes. `last_row_end` says where the last whole row of some text ends.
+    pub fn next_rows(
+        &mut self,
+        bytes: usize,
+        last_row_end: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Result<Option<TextBlock>> {
         let end = loop {
             if !self.ended {
                 self.fill(bytes.max(self.pending.len()))?;
             }
-            match if self.ended { Some(self.pending.len()) } else { cut(&self.pending) } {
-                Some(end) => break end,
-                None => self.check_row_size().map_err(|error| error.at(format_args!("line {}", self.line)))?,
+            if self.ended {
+                break self.pending.len();
             }
+            if let Some(end) = last_row_end(self.pending.as_bytes()) {
+                break end;
+            }
+            self.check_row_size().map_err(|error| error.at(format_args!("line {}", self.line)))?;
         };
         let rest = self.pending.split_off(end);
-        let (rows, line) = (std::mem::replace(&mut self.pending, rest), self.line);
-        self.line += count_lines(&rows);
-        Ok((!rows.is_empty()).then_some((rows, line)))
+        let block = TextBlock { text: std::mem::replace(&mut self.pending, rest), first_line: self.line };
+        self.line += count_lines(&block.text);
+        Ok((!block.text.is_empty()).then_some(block))
     }
 
-    pub fn lines(&mut self) -> Result<Option<(String, usize)>> {
-        self.rows(BATCH_BYTES, |text| last_line_end(text.as_bytes()))
+    /// The next block of a format that has one row a line.
+    pub fn next_lines(&mut self) -> Result<Option<TextBlock>> {
+        self.next_rows(CHUNK_BYTES, last_line_end)
     }
 
     fn check_row_size(&self) -> Result<()> {
@@ -100,40 +112,19 @@ impl<'a> Text<'a> {
     }
 }
 
-/// The start of a file, with some whole lines however long they are.
-pub fn head(context: &Context) -> Result<String> {
-    let mut text = Text::new(context)?;
-    loop {
-        text.fill(HEAD_BYTES.max(text.pending.len()))?;
-        let start = &text.pending[..text.pending.floor_char_boundary(4096)];
-        ensure!(
-            !start.contains('\0'),
-            InvalidFile,
-            "the file is not text, nor Parquet, Arrow, .npz or .xlsx; if it is UTF-16 with no byte-order mark, add `encoding=utf-16le`"
-        );
-        if text.ended {
-            return Ok(text.pending);
-        }
-        let is_enough = count_lines(&text.pending) >= 20 || text.pending.len() >= 16 << 20;
-        if is_enough || super::json::recognise(&text.pending) == Some(super::Format::Json) {
-            text.pending
-                .truncate(last_line_end(text.pending.as_bytes()).filter(|_| is_enough).unwrap_or(text.pending.len()));
-            return Ok(text.pending);
-        }
-    }
-}
-
-/// Just after the last line end, not counting a final CR that an LF may yet follow.
+/// The offset just after the last line end. A final CR does not count, since an LF may yet follow it.
 pub fn last_line_end(text: &[u8]) -> Option<usize> {
-    memchr::memrchr2(b'\n', b'\r', text.strip_suffix(b"\r").unwrap_or(text)).map(|at| at + 1)
+    memchr::memrchr2(b'\n', b'\r', text.strip_suffix(b"\r").unwrap_or(text)).map(|offset| offset + 1)
 }
 
 pub fn count_lines(text: &str) -> usize {
-    let count = |end| memchr::memchr_iter(end, text.as_bytes()).count();
-    Some(count(b'\n')).filter(|&lines| lines > 0).unwrap_or_else(|| count(b'\r'))
+    match memchr::memchr_iter(b'\n', text.as_bytes()).count() {
+        0 => memchr::memchr_iter(b'\r', text.as_bytes()).count(),
+        lines => lines,
+    }
 }
 
-/// Lines with any ending.
+/// Splits text into trimmed lines, whether they end in LF, CRLF or CR.
 pub fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.split(if text.contains('\n') { '\n' } else { '\r' }).map(str::trim)
 }

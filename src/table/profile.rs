@@ -84,6 +84,14 @@ impl Conventions {
 
 impl Survey {
     pub fn kind(&self) -> Kind {
+        let inferred = self.inferred_kind();
+        match self.declared_kinds {
+            [declared, others @ ..] if inferred.is_scalar() && !others.contains(&inferred) => *declared,
+            _ => inferred,
+        }
+    }
+
+    fn inferred_kind(&self) -> Kind {
         let seen = &self.evidence;
         // A few stray words do not make a column of numbers a category.
         let prevails = |count: usize| {

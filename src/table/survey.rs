@@ -3,7 +3,7 @@
 use arrow_array::Array;
 use arrow_buffer::NullBuffer;
 
-use super::cell::{Cell, ParseOptions, trim};
+use super::cell::{Cell, Kind, ParseOptions, trim};
 use super::column::{Column, ColumnBuilder, NumbersBuilder, Strings};
 use super::evidence::{Evidence, Parsed};
 use super::levels::Tally;
@@ -30,6 +30,8 @@ pub enum Storage {
 #[derive(Default)]
 pub struct Survey {
     pub evidence: Evidence,
+    /// The kinds that the file allows the column, if it declares any. The first holds unless the cells suggest another.
+    pub declared_kinds: &'static [Kind],
     /// Of the stored values, under a storage of numbers or times.
     pub(super) moments: Moments,
     /// Every spelling under a storage of words; otherwise those that did not read.

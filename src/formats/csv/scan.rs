@@ -1,7 +1,9 @@
 //! Splits text into records and fields.
 //!
-//! A quote opens a field only if another closes it properly. Otherwise it is an ordinary character,
-//! so a stray one never swallows rows.
+//! This is written by hand because of stray quotes. In the `csv` crate, as in most parsers, a field that starts with
+//! a quote runs on to the next quote, so one message that begins `"he said` silently swallows the rows below it.
+//! Here a quote opens a field only if another closes it properly, and is otherwise an ordinary character. That takes
+//! looking ahead, which a streaming parser cannot do. On well-formed files the two agree, and a test holds them to it.
 
 use std::borrow::Cow;
 
@@ -9,92 +11,127 @@ use memchr::memchr;
 
 use crate::formats::text::last_line_end;
 
-/// A quote that stays open for longer is an ordinary character.
+/// A quote that stays open for more bytes than this is an ordinary character.
 const LONGEST_QUOTE: usize = 16 << 20;
+/// Fewer dashes than this may be a cell that means missing.
+const SHORTEST_RULE: usize = 3;
 
+/// What a quote at the start of a field turns out to be.
 enum Quote {
-    /// The places of the closing quote and of the field's end, and whether it holds doubled quotes.
-    Closed(usize, usize, bool),
+    Closed {
+        /// The offset of the closing quote.
+        close: usize,
+        /// The offset of the delimiter or line end that follows it.
+        field_end: usize,
+        has_doubled_quotes: bool,
+    },
     Stray,
     /// The text ends before it is clear.
     Open,
 }
 
-fn quote_at(text: &[u8], open: usize, delimiter: u8) -> Quote {
-    let (mut close, mut doubled) = (open + 1, false);
+fn classify_quote(text: &[u8], open: usize, delimiter: u8) -> Quote {
+    let mut close = open + 1;
+    let mut has_doubled_quotes = false;
     loop {
-        let Some(next) = memchr(b'"', &text[close..]) else { return Quote::Open };
-        close += next;
+        let Some(distance) = memchr(b'"', &text[close..]) else { return Quote::Open };
+        close += distance;
         if text.get(close + 1) != Some(&b'"') {
             break;
         }
-        (close, doubled) = (close + 2, true);
+        close += 2;
+        has_doubled_quotes = true;
     }
-    let end = close + 1 + text[close + 1..].iter().take_while(|&&byte| byte == b' ' && delimiter != b' ').count();
+    let field_end = close + 1 + if delimiter == b' ' { 0 } else { count_spaces(&text[close + 1..]) };
     let inside = &text[open..close];
     // Tab-separated text is seldom quoted at all, so quotes around whole rows are two strays.
     let spans_rows = || delimiter == b'\t' && inside.contains(&b'\t') && inside.contains(&b'\n');
-    let ends_field = text.get(end).is_none_or(|&next| matches!(next, b'\n' | b'\r') || next == delimiter);
-    if ends_field && inside.len() <= LONGEST_QUOTE && !spans_rows() {
-        Quote::Closed(close, end, doubled)
+    let is_closed = text.get(field_end).is_none_or(|&next| ends_field(next, delimiter));
+    if is_closed && inside.len() <= LONGEST_QUOTE && !spans_rows() {
+        Quote::Closed { close, field_end, has_doubled_quotes }
     } else {
         Quote::Stray
     }
 }
 
-/// Where the last whole record ends, in text that starts with a record and may go on.
+#[inline(always)]
+fn ends_field(byte: u8, delimiter: u8) -> bool {
+    matches!(byte, b'\n' | b'\r') || byte == delimiter
+}
+
+#[inline(always)]
+fn count_spaces(text: &[u8]) -> usize {
+    text.iter().take_while(|&&byte| byte == b' ').count()
+}
+
+/// The offset at which the last whole record ends, in text that starts with a record and may go on.
 pub fn last_record_end(text: &[u8], delimiter: u8) -> Option<usize> {
-    let (mut from, mut end) = (0, None);
-    while let Some(open) = memchr(b'"', &text[from..]).map(|at| from + at) {
-        end = memchr::memrchr2(b'\n', b'\r', &text[from..open]).map(|at| from + at + 1).or(end);
+    let mut from = 0;
+    let mut end = None;
+    while let Some(open) = memchr(b'"', &text[from..]).map(|distance| from + distance) {
+        end = memchr::memrchr2(b'\n', b'\r', &text[from..open]).map(|distance| from + distance + 1).or(end);
         let before = text[..open].iter().rev().find(|&&byte| byte != b' ' || delimiter == b' ');
         from = open + 1;
-        if before.is_none_or(|&byte| matches!(byte, b'\n' | b'\r') || byte == delimiter) {
-            match quote_at(text, open, delimiter) {
-                Quote::Closed(_, field_end, _) if field_end < text.len() => from = field_end,
+        if before.is_none_or(|&byte| ends_field(byte, delimiter)) {
+            match classify_quote(text, open, delimiter) {
+                Quote::Closed { field_end, .. } if field_end < text.len() => from = field_end,
                 Quote::Stray => {}
                 _ if text.len() - open > LONGEST_QUOTE => {}
                 _ => return end,
             }
         }
     }
-    last_line_end(&text[from..]).map(|at| from + at).or(end)
+    last_line_end(&text[from..]).map(|distance| from + distance).or(end)
+}
+
+/// Whether a record holds no data: its fields are empty, or rule off a header, or fence a table pasted from Markdown.
+#[inline(always)]
+pub fn is_blank(fields: &[Cow<str>]) -> bool {
+    // Old DOS programs end a file with Ctrl-Z.
+    let is_empty = |field: &str| field.chars().all(|c| c.is_whitespace() || c == '\u{1a}');
+    let is_rule = |field: &str| {
+        field.len() >= SHORTEST_RULE && field.bytes().all(|byte| matches!(byte, b'-' | b'=' | b'+' | b' '))
+    };
+    fields.iter().all(|field| is_empty(field) || field.starts_with("```") || is_rule(field))
 }
 
 /// Reads text that holds whole records.
 pub struct Scanner<'a> {
     text: &'a str,
-    pub at: usize,
+    /// The offset of the next byte to read.
+    pub offset: usize,
     delimiter: u8,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str, delimiter: u8) -> Self {
-        Self { text, at: 0, delimiter }
+        Self { text, offset: 0, delimiter }
     }
 
-    /// Replaces `fields` with the next record's and returns how many it has.
-    /// Beyond the first `most`, only one is kept, and only if it is not empty.
+    /// Replaces `fields` with the next record's, and returns how many it has.
+    /// Beyond the first `max_fields`, only one is kept, and only if it is not empty.
     #[inline(always)]
-    pub fn record(&mut self, fields: &mut Vec<Cow<'a, str>>, most: usize) -> Option<usize> {
-        let (bytes, mut count) = (self.text.as_bytes(), 0);
+    pub fn record(&mut self, fields: &mut Vec<Cow<'a, str>>, max_fields: usize) -> Option<usize> {
+        let bytes = self.text.as_bytes();
         fields.clear();
-        if self.at >= bytes.len() {
+        if self.offset >= bytes.len() {
             return None;
         }
+        let mut count = 0;
         loop {
             let field = self.field();
             count += 1;
-            if count <= most || (fields.len() == most && !field.trim().is_empty()) {
+            if count <= max_fields || (fields.len() == max_fields && !field.trim().is_empty()) {
                 fields.push(field);
             }
+            // A run of spaces is one delimiter, and at the end of a line it is none.
             if self.delimiter == b' ' {
-                self.at += bytes[self.at..].iter().take_while(|&&byte| byte == b' ').count().saturating_sub(1);
-                self.at += usize::from(matches!(bytes[self.at..], [b' '] | [b' ', b'\n' | b'\r', ..]));
+                self.offset += count_spaces(&bytes[self.offset..]).saturating_sub(1);
+                self.offset += usize::from(matches!(bytes[self.offset..], [b' '] | [b' ', b'\n' | b'\r', ..]));
             }
-            self.at += 1;
-            match bytes.get(self.at - 1) {
-                Some(b'\r') => self.at += usize::from(bytes.get(self.at) == Some(&b'\n')),
+            self.offset += 1;
+            match bytes.get(self.offset - 1) {
+                Some(b'\r') => self.offset += usize::from(bytes.get(self.offset) == Some(&b'\n')),
                 Some(b'\n') | None => {}
                 Some(_) => continue,
             }
@@ -102,43 +139,47 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Leaves `at` on the delimiter or line end.
+    /// Reads one field, and leaves `offset` on the delimiter or line end after it.
     #[inline(always)]
     fn field(&mut self) -> Cow<'a, str> {
-        let (bytes, mut start) = (self.text.as_bytes(), self.at);
+        let bytes = self.text.as_bytes();
+        let mut start = self.offset;
         if let Some(b'"' | b' ') = bytes.get(start) {
-            let open = start + bytes[start..].iter().take_while(|&&byte| byte == b' ').count();
+            let open = start + count_spaces(&bytes[start..]);
             if bytes.get(open) == Some(&b'"')
-                && let Quote::Closed(close, end, doubled) = quote_at(bytes, open, self.delimiter)
+                && let Quote::Closed { close, field_end, has_doubled_quotes } =
+                    classify_quote(bytes, open, self.delimiter)
             {
-                self.at = end;
+                self.offset = field_end;
                 let inside = &self.text[open + 1..close];
-                return if doubled { inside.replace("\"\"", "\"").into() } else { inside.into() };
+                return if has_doubled_quotes { inside.replace("\"\"", "\"").into() } else { inside.into() };
             }
             if self.delimiter == b' ' {
                 start = open;
             }
         }
-        self.at = field_end(bytes, start, self.delimiter);
-        self.text[start..self.at].into()
+        self.offset = unquoted_field_end(bytes, start, self.delimiter);
+        self.text[start..self.offset].into()
     }
 }
 
 /// Looks at eight bytes at a time, since most fields are too short for `memchr` to pay.
 #[inline(always)]
-fn field_end(bytes: &[u8], mut at: usize, delimiter: u8) -> usize {
+fn unquoted_field_end(bytes: &[u8], mut offset: usize, delimiter: u8) -> usize {
+    /// Each byte of this word is 1.
     const ONES: u64 = u64::MAX / 255;
-    while let Some(word) = bytes[at..].first_chunk() {
+    while let Some(word) = bytes[offset..].first_chunk() {
         let word = u64::from_le_bytes(*word);
+        // This sets the top bit of the first byte that equals `byte`, and of no earlier one.
         let matches = |byte: u8| {
             let differences = word ^ (ONES * u64::from(byte));
             differences.wrapping_sub(ONES) & !differences
         };
         let found = (matches(delimiter) | matches(b'\n') | matches(b'\r')) & (ONES << 7);
         if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
+            return offset + found.trailing_zeros() as usize / 8;
         }
-        at += 8;
+        offset += 8;
     }
-    at + bytes[at..].iter().take_while(|&&byte| !matches!(byte, b'\n' | b'\r') && byte != delimiter).count()
+    offset + bytes[offset..].iter().take_while(|&&byte| !ends_field(byte, delimiter)).count()
 }

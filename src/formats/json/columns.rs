@@ -2,67 +2,77 @@
 
 use indexmap::IndexMap;
 
-use super::{Fields, Wanted};
+use super::document::read_file;
+use super::record::{Fields, Wanted};
 use crate::error::{Result, ensure, quoted};
-use crate::formats::pipeline::Emit;
-use crate::formats::{Chunk, Context, Format, FormatReader, batch_bytes};
+use crate::formats::chunk::{CELL_BYTES, Chunk, chunk_bytes};
+use crate::formats::context::Context;
+use crate::formats::options::Format;
+use crate::formats::pipeline::{Emit, FormatReader};
 use crate::limits::{Limits, within};
-use crate::table::{Batch, Cell, ColumnBuilder};
+use crate::table::{Cell, ColumnBuilder};
 
-pub struct Records(pub Format);
+pub struct JsonReader(pub Format);
 
-impl FormatReader for Records {
+impl FormatReader for JsonReader {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
-        let mut gatherer =
-            Gatherer { emit, limits: context.limits, columns: IndexMap::default(), rows: 0, bytes: 0, is_wanted: true };
-        super::read_file(context, self.0, &mut gatherer)?;
-        if gatherer.is_wanted {
-            gatherer.flush()?;
+        let limits = context.limits;
+        let mut builder =
+            JsonChunkBuilder { emit, limits, columns: IndexMap::default(), rows: 0, bytes: 0, is_wanted: true };
+        read_file(context, self.0, &mut builder)?;
+        if builder.is_wanted {
+            builder.flush()?;
         }
         Ok(())
     }
 }
 
-struct Gatherer<'a, 'e> {
+#[derive(Default)]
+struct JsonColumn {
+    cells: ColumnBuilder,
+    has_strings: bool,
+    has_string_lists: bool,
+}
+
+struct JsonChunkBuilder<'a, 'e> {
     emit: &'a mut Emit<'e>,
     limits: &'a Limits,
-    /// With whether each has had a string.
-    columns: IndexMap<String, (ColumnBuilder, bool), foldhash::fast::RandomState>,
+    /// Every key that has been seen so far has a column, in this chunk and all later ones.
+    columns: IndexMap<String, JsonColumn, foldhash::fast::RandomState>,
     rows: usize,
+    /// The size of this chunk's strings and vectors.
     bytes: usize,
     is_wanted: bool,
 }
 
-impl Gatherer<'_, '_> {
+impl JsonChunkBuilder<'_, '_> {
     fn flush(&mut self) -> Result<()> {
-        let rows = std::mem::take(&mut self.rows);
-        let finish = |(name, (cells, _)): (&String, &mut (ColumnBuilder, bool))| {
-            std::mem::take(cells).finish(rows).map_err(|error| error.at(format_args!("column {}", quoted(name))))
-        };
-        let piece = Chunk {
-            batch: Batch { rows, columns: self.columns.iter_mut().map(finish).collect::<Result<_>>()? },
-            names: self.columns.keys().cloned().collect(),
-            typed_strings: (0..self.columns.len()).filter(|&column| self.columns[column].1).collect(),
-            ..Chunk::default()
-        };
+        let mut chunk = Chunk { names: self.columns.keys().cloned().collect(), ..Chunk::default() };
+        chunk.batch.rows = std::mem::take(&mut self.rows);
+        for (index, (name, column)) in self.columns.iter_mut().enumerate() {
+            let cells = std::mem::take(&mut column.cells).finish(chunk.batch.rows);
+            chunk.batch.columns.push(cells.map_err(|error| error.at(format_args!("column {}", quoted(name))))?);
+            chunk.typed_strings.extend(column.has_strings.then_some(index));
+            chunk.string_lists.extend(column.has_string_lists.then_some(index));
+        }
         self.bytes = 0;
-        self.is_wanted = (self.emit)(Box::new(|| Ok(piece)))?;
+        self.is_wanted = (self.emit)(Box::new(|| Ok(chunk)))?;
         Ok(())
     }
 }
 
-impl Fields for Gatherer<'_, '_> {
+impl Fields for JsonChunkBuilder<'_, '_> {
     fn wants(&mut self, name: &str) -> Result<Wanted> {
-        let slot = self
-            .columns
-            .get_index_of(name)
-            .unwrap_or_else(|| self.columns.insert_full(name.to_owned(), Default::default()).0);
+        let slot = match self.columns.get_index_of(name) {
+            Some(slot) => slot,
+            None => self.columns.insert_full(name.to_owned(), JsonColumn::default()).0,
+        };
         within!(self.limits, max_columns, self.columns.len(), "columns");
         Ok(Wanted::Cell(slot))
     }
 
     fn set(&mut self, slot: usize, cell: Cell, is_string: bool) -> Result<()> {
-        let (cells, has_strings) = &mut self.columns[slot];
+        let JsonColumn { cells, has_strings, .. } = &mut self.columns[slot];
         ensure!(cells.rows() <= self.rows, InvalidFile, "the key is given twice");
         *has_strings |= is_string;
         self.bytes += match cell {
@@ -80,9 +90,13 @@ impl Fields for Gatherer<'_, '_> {
         cells.push(cell)
     }
 
+    fn mark_as_list(&mut self, slot: usize) {
+        self.columns[slot].has_string_lists = true;
+    }
+
     fn end_record(&mut self) -> Result<bool> {
         self.rows += 1;
-        if self.bytes + 8 * self.rows * self.columns.len() >= batch_bytes(self.columns.len()) {
+        if self.bytes + CELL_BYTES * self.rows * self.columns.len() >= chunk_bytes(self.columns.len()) {
             self.flush()?;
         }
         Ok(self.is_wanted)

@@ -9,13 +9,17 @@ use crate::error::{Code, Error, Result, quoted};
 use crate::limits::{Limits, within};
 use crate::table::{Cell, sort_entries};
 
+/// A float rounds whole numbers from a little above this, so larger ones keep their digits.
+const LARGE_INTEGER: f64 = 9e15;
+
+/// Says whether the value under a key is wanted, and in which slot.
 #[derive(Clone, Copy)]
 pub enum Wanted {
     No,
-    /// Only the fields of an object under this name are.
+    /// Only the fields of an object under this name are wanted.
     Within,
     Cell(usize),
-    /// A cell that may also be an object of indices and values.
+    /// The cell is wanted, and may also be an object of indices and values.
     Sparse(usize),
 }
 
@@ -26,43 +30,46 @@ pub trait Fields {
     /// `is_string` tells `"true"` from `true`.
     fn set(&mut self, slot: usize, cell: Cell, is_string: bool) -> Result<()>;
 
-    /// An object whose fields were wanted is null.
+    /// Says that the text just set in `slot` was a list of strings, which were joined with commas.
+    fn mark_as_list(&mut self, _slot: usize) {}
+
+    /// Says that an object whose fields were wanted is null.
     fn set_all_missing(&mut self, _name: &str) {}
 
     /// Returns false when no more records are wanted.
     fn end_record(&mut self) -> Result<bool>;
 }
 
-pub struct Parser<'a, F> {
+pub struct RecordParser<'a, F> {
     fields: &'a mut F,
     limits: &'a Limits,
-    /// Set to zero after each record.
-    pub since_record: Option<&'a std::cell::Cell<usize>>,
+    /// A stream counts the bytes of the current record here, and the parser resets it after each one.
+    pub record_bytes: Option<&'a std::cell::Cell<usize>>,
     records: usize,
     /// The dotted name of the field being read.
     path: String,
     numbers: Vec<f32>,
-    /// What stopped the parse, if the JSON itself did not.
+    /// This holds what stopped the parse, if the JSON itself did not.
     stopped: Option<Result<()>>,
 }
 
-impl<'a, F: Fields> Parser<'a, F> {
+impl<'a, F: Fields> RecordParser<'a, F> {
     pub fn new(fields: &'a mut F, limits: &'a Limits) -> Self {
-        Self { fields, limits, since_record: None, records: 0, path: String::new(), numbers: Vec::new(), stopped: None }
+        Self { fields, limits, record_bytes: None, records: 0, path: String::new(), numbers: Vec::new(), stopped: None }
     }
 
-    /// Why a parse failed.
-    pub fn failure(self, of_the_json: impl FnOnce() -> Error) -> Result<()> {
-        self.stopped.unwrap_or_else(|| Err(of_the_json()))
+    /// The outcome of a parse that serde ended early: what stopped it here, or else an error in the JSON itself.
+    pub fn outcome(self, syntax_error: impl FnOnce() -> Error) -> Result<()> {
+        self.stopped.unwrap_or_else(|| Err(syntax_error()))
     }
 
     /// Serde can only carry a message, so the error itself waits here.
     #[inline(always)]
     fn check<T, E: de::Error>(&mut self, result: Result<T>) -> Result<T, E> {
         result.map_err(|error| {
-            let is_of_a_row = matches!(error.code, Code::InvalidRow | Code::InvalidFile | Code::LimitExceeded);
+            let is_row_error = matches!(error.code, Code::InvalidRow | Code::InvalidFile | Code::LimitExceeded);
             self.stopped =
-                Some(Err(if is_of_a_row { error.at(format_args!("row {}", self.records + 1)) } else { error }));
+                Some(Err(if is_row_error { error.at(format_args!("row {}", self.records + 1)) } else { error }));
             E::custom("")
         })
     }
@@ -77,10 +84,10 @@ impl<'a, F: Fields> Parser<'a, F> {
 
     fn read_object<'de, A: MapAccess<'de>>(&mut self, mut entries: A, depth: usize) -> Result<(), A::Error> {
         let prefix = if depth == 0 { 0 } else { self.path.len() };
-        while let Some(wanted) = entries.next_key_seed(Key { parser: self, prefix, is_top: depth == 0 })? {
+        while let Some(wanted) = entries.next_key_seed(KeyVisitor { parser: self, prefix, is_top: depth == 0 })? {
             match wanted {
                 Wanted::No => drop(entries.next_value::<IgnoredAny>()?),
-                _ => entries.next_value_seed(Field { parser: self, wanted, depth })?,
+                _ => entries.next_value_seed(FieldVisitor { parser: self, wanted, depth })?,
             }
         }
         Ok(())
@@ -101,10 +108,10 @@ macro_rules! seed {
     };
 }
 
-pub struct Record<'p, 'a, F>(pub &'p mut Parser<'a, F>);
-seed!(Record, deserialize_map, ());
+pub struct RecordVisitor<'p, 'a, F>(pub &'p mut RecordParser<'a, F>);
+seed!(RecordVisitor, deserialize_map, ());
 
-impl<'de, F: Fields> Visitor<'de> for Record<'_, '_, F> {
+impl<'de, F: Fields> Visitor<'de> for RecordVisitor<'_, '_, F> {
     type Value = ();
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -120,19 +127,20 @@ impl<'de, F: Fields> Visitor<'de> for Record<'_, '_, F> {
             return Err(de::Error::custom(""));
         }
         parser.records += 1;
-        parser.since_record.inspect(|bytes| bytes.set(0));
+        parser.record_bytes.inspect(|bytes| bytes.set(0));
         Ok(())
     }
 }
 
-struct Key<'p, 'a, F> {
-    parser: &'p mut Parser<'a, F>,
+struct KeyVisitor<'p, 'a, F> {
+    parser: &'p mut RecordParser<'a, F>,
+    /// The length of the dotted name of the object that holds the key.
     prefix: usize,
     is_top: bool,
 }
-seed!(Key, deserialize_str, Wanted);
+seed!(KeyVisitor, deserialize_str, Wanted);
 
-impl<F: Fields> Visitor<'_> for Key<'_, '_, F> {
+impl<F: Fields> Visitor<'_> for KeyVisitor<'_, '_, F> {
     type Value = Wanted;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -154,14 +162,14 @@ impl<F: Fields> Visitor<'_> for Key<'_, '_, F> {
     }
 }
 
-struct Field<'p, 'a, F> {
-    parser: &'p mut Parser<'a, F>,
+struct FieldVisitor<'p, 'a, F> {
+    parser: &'p mut RecordParser<'a, F>,
     wanted: Wanted,
     depth: usize,
 }
-seed!(Field, deserialize_any, ());
+seed!(FieldVisitor, deserialize_any, ());
 
-impl<F: Fields> Field<'_, '_, F> {
+impl<F: Fields> FieldVisitor<'_, '_, F> {
     #[inline(always)]
     fn set<E: de::Error>(&mut self, cell: Cell, is_string: bool) -> Result<(), E> {
         let (Wanted::Cell(slot) | Wanted::Sparse(slot)) = self.wanted else { return Ok(()) };
@@ -171,13 +179,12 @@ impl<F: Fields> Field<'_, '_, F> {
 
     #[inline]
     fn set_integer<E: de::Error>(mut self, value: f64, exact: impl itoa::Integer) -> Result<(), E> {
-        // A float would round it, and it may be an id.
         let mut digits = itoa::Buffer::new();
-        self.set(Cell::Number(value, if value.abs() >= 9e15 { digits.format(exact) } else { "" }), false)
+        self.set(Cell::Number(value, if value.abs() >= LARGE_INTEGER { digits.format(exact) } else { "" }), false)
     }
 }
 
-impl<'de, F: Fields> Visitor<'de> for Field<'_, '_, F> {
+impl<'de, F: Fields> Visitor<'de> for FieldVisitor<'_, '_, F> {
     type Value = ();
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -216,10 +223,13 @@ impl<'de, F: Fields> Visitor<'de> for Field<'_, '_, F> {
     fn visit_seq<A: SeqAccess<'de>>(mut self, items: A) -> Result<(), A::Error> {
         let mut words = None;
         self.parser.numbers.clear();
-        Item { parser: self.parser, words: &mut words, depth: self.depth }.visit_seq(items)?;
+        ItemVisitor { parser: self.parser, words: &mut words, depth: self.depth }.visit_seq(items)?;
         let numbers = std::mem::take(&mut self.parser.numbers);
         let result = self.set(words.as_deref().map_or(Cell::Vector(&numbers), Cell::Text), words.is_some());
         self.parser.numbers = numbers;
+        if let (Some(_), Wanted::Cell(slot)) = (words, self.wanted) {
+            self.parser.fields.mark_as_list(slot);
+        }
         result
     }
 
@@ -231,7 +241,8 @@ impl<'de, F: Fields> Visitor<'de> for Field<'_, '_, F> {
             self.parser.path.truncate(length);
             return Ok(());
         }
-        let (mut indices, mut values): (Vec<u32>, Vec<f32>) = Default::default();
+        let mut indices: Vec<u32> = Vec::new();
+        let mut values: Vec<f32> = Vec::new();
         while let Some(key) = entries.next_key::<String>()? {
             match (key.as_str(), key.parse()) {
                 ("indices", _) => indices = entries.next_value()?,
@@ -252,15 +263,15 @@ impl<'de, F: Fields> Visitor<'de> for Field<'_, '_, F> {
     }
 }
 
-/// Something inside an array.
-struct Item<'p, 'a, F> {
-    parser: &'p mut Parser<'a, F>,
+/// Visits an item of an array, and gathers its numbers in the parser and its strings in `words`.
+struct ItemVisitor<'p, 'a, F> {
+    parser: &'p mut RecordParser<'a, F>,
     words: &'p mut Option<String>,
     depth: usize,
 }
-seed!(Item, deserialize_any, ());
+seed!(ItemVisitor, deserialize_any, ());
 
-impl<'de, F: Fields> Visitor<'de> for Item<'_, '_, F> {
+impl<'de, F: Fields> Visitor<'de> for ItemVisitor<'_, '_, F> {
     type Value = ();
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -296,7 +307,7 @@ impl<'de, F: Fields> Visitor<'de> for Item<'_, '_, F> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         let depth = self.parser.descend(self.depth)?;
-        while items.next_element_seed(Item { parser: self.parser, words: self.words, depth })?.is_some() {}
+        while items.next_element_seed(ItemVisitor { parser: self.parser, words: self.words, depth })?.is_some() {}
         Ok(())
     }
 
@@ -304,7 +315,7 @@ impl<'de, F: Fields> Visitor<'de> for Item<'_, '_, F> {
         let depth = self.parser.descend(self.depth)?;
         self.words.get_or_insert_default();
         while entries.next_key::<IgnoredAny>()?.is_some() {
-            entries.next_value_seed(Item { parser: self.parser, words: self.words, depth })?;
+            entries.next_value_seed(ItemVisitor { parser: self.parser, words: self.words, depth })?;
         }
         Ok(())
     }

@@ -1,0 +1,52 @@
+//! Merged cells. A workbook stores the value of a merged range only in its first cell, and shows it in all of them.
+
+use std::collections::BTreeMap;
+
+use calamine::Dimensions;
+use hashbrown::HashMap;
+
+use super::rows::{CellValue, SheetRow};
+
+/// Follows the merged ranges down a sheet.
+pub struct MergedCells {
+    /// The last row and column of each range, by its first.
+    ends: HashMap<(u32, u32), (u32, u32)>,
+    /// The ranges that cover the current row, by their first column.
+    current: BTreeMap<usize, MergedRange>,
+}
+
+struct MergedRange {
+    last_row: u32,
+    last_column: usize,
+    value: CellValue,
+}
+
+impl MergedCells {
+    pub fn new(ranges: &[Dimensions]) -> Self {
+        Self { ends: ranges.iter().map(|range| (range.start, range.end)).collect(), current: BTreeMap::new() }
+    }
+
+    /// Moves down to `row`. It must be called for every row that is not blank.
+    pub fn advance(&mut self, row: &SheetRow) {
+        self.current.retain(|_, range| range.last_row >= row.index);
+        for (column, value) in &row.cells {
+            if let Some(&(last_row, last_column)) = self.ends.get(&(row.index, *column as u32)) {
+                let range = MergedRange { last_row, last_column: last_column as usize, value: value.clone() };
+                self.current.insert(*column, range);
+            }
+        }
+    }
+
+    /// The first column of each range that covers the current row, with the range's value.
+    pub fn first_cells(&self) -> impl Iterator<Item = (usize, &CellValue)> {
+        self.current.iter().map(|(&column, range)| (column, &range.value))
+    }
+
+    /// The other columns that those ranges cover, up to `end`. Should ranges overlap, each column still comes once.
+    pub fn other_cells(&self, end: usize) -> impl Iterator<Item = (usize, &CellValue)> {
+        let next_starts = self.current.keys().copied().skip(1).chain([end]);
+        self.current.iter().zip(next_starts).flat_map(move |((&first, range), next_start)| {
+            (first + 1..(range.last_column + 1).min(next_start).min(end)).map(|column| (column, &range.value))
+        })
+    }
+}

@@ -1,0 +1,86 @@
+//! Opens a file of any format, and reads its chunks.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use super::chunk::Chunk;
+use super::context::Context;
+use super::detect::detect_format;
+use super::options::{Dialect, Format, ReadOptions, damaged};
+use super::pipeline::{self, FormatReader};
+use super::source::Source;
+use super::unpack::unpack;
+use super::{arff, arrow, csv, excel, fasttext, json, libsvm, numpy, parquet};
+use crate::error::{Result, Warning};
+use crate::limits::Limits;
+
+/// A file whose format and dialect are known. It can be read more than once.
+pub struct Reader<'a> {
+    pub context: Context<'a>,
+    pub dialect: Dialect,
+    pub warnings: Vec<Warning>,
+    format_reader: Box<dyn FormatReader>,
+}
+
+impl<'a> Reader<'a> {
+    /// `expected_names` are the columns that a model looks for, when the file is to be scored.
+    pub fn open(
+        source: Source,
+        options: &'a ReadOptions,
+        limits: &'a Limits,
+        expected_names: Option<&'a [String]>,
+    ) -> Result<Self> {
+        let (source, compression) = unpack(source, limits)?;
+        let context = Context::new(source, options, limits, expected_names)?;
+        let (format, head) = detect_format(&context)?;
+        let mut dialect = Dialect::new(format, compression);
+        let mut warnings = Vec::new();
+        let format_reader = catch_panics(format, || open_format(&head, &context, &mut dialect, &mut warnings))?;
+        Ok(Self { context, dialect, warnings, format_reader })
+    }
+
+    /// Runs `work` on each chunk in parallel, and hands the results to `take` in order until it returns false.
+    pub fn read<T: Send>(
+        &self,
+        work: impl Fn(Chunk) -> Result<T> + Sync,
+        take: impl FnMut(T) -> Result<bool>,
+    ) -> Result<()> {
+        let format = self.dialect.format;
+        pipeline::run(
+            |emit| catch_panics(format, || self.format_reader.read(&self.context, emit)),
+            |task| {
+                let chunk = catch_panics(format, task)?;
+                self.context.reserve_chunks(chunk.names.len())?;
+                work(chunk)
+            },
+            take,
+        )
+    }
+}
+
+fn open_format(
+    head: &str,
+    context: &Context,
+    dialect: &mut Dialect,
+    warnings: &mut Vec<Warning>,
+) -> Result<Box<dyn FormatReader>> {
+    Ok(match dialect.format {
+        Format::Csv | Format::Tsv => Box::new(csv::CsvReader::new(head, context, dialect, warnings)?),
+        Format::Json | Format::Jsonl => Box::new(json::JsonReader(dialect.format)),
+        Format::Libsvm => Box::new(libsvm::LibsvmReader),
+        Format::Arff => Box::new(arff::ArffReader::new(context)?),
+        Format::Fasttext => Box::new(fasttext::FastTextReader),
+        Format::Arrow => Box::new(arrow::IpcReader::new(context)?),
+        Format::Parquet => Box::new(parquet::ParquetReader),
+        Format::Npz => Box::new(numpy::NumpyReader::new(context)?),
+        Format::Xlsx => Box::new(excel::SheetReader::new(context, dialect, warnings)?),
+    })
+}
+
+/// The libraries that read binary formats may panic on a damaged file, which is the file's fault.
+fn catch_panics<T>(format: Format, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(read)) {
+        Ok(result) => result,
+        Err(panic) if format.is_text() => resume_unwind(panic),
+        Err(_) => Err(damaged(format)("its structure is inconsistent")),
+    }
+}
