@@ -96,6 +96,14 @@ impl Conventions {
 
 impl Survey {
     pub fn kind(&self) -> Kind {
+        let inferred = self.inferred_kind();
+        match self.declared_kinds {
+            [declared, others @ ..] if inferred.is_scalar() && !others.contains(&inferred) => *declared,
+            _ => inferred,
+        }
+    }
+
+    fn inferred_kind(&self) -> Kind {
         let seen = &self.evidence;
         let distinct = self.tally.spellings();
         let words = seen.other_words as f64 / seen.scalars().max(1) as f64;

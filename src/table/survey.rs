@@ -3,7 +3,7 @@
 use arrow_array::Array;
 use arrow_buffer::NullBuffer;
 
-use super::cell::{Cell, trim};
+use super::cell::{Cell, Kind, trim};
 use super::column::{Column, ColumnBuilder, NumbersBuilder, Strings};
 use super::duration::ClockUnits;
 use super::evidence::{Evidence, Parsed};
@@ -33,6 +33,8 @@ pub enum Storage {
 #[derive(Default)]
 pub struct Survey {
     pub evidence: Evidence,
+    /// The kinds that the file allows the column, if it declares any. The first holds unless the cells suggest another.
+    pub declared_kinds: &'static [Kind],
     /// The moments of the stored values, if they are numbers or times.
     pub(super) moments: Moments,
     /// Every spelling if the column is stored as words, and otherwise those that did not parse.
