@@ -1,5 +1,5 @@
-ARG BUILD_IMAGE=rust:1.95-bookworm
-ARG RUN_IMAGE=gcr.io/distroless/cc-debian12
+ARG BUILD_IMAGE=rust:1.95-trixie
+ARG RUN_IMAGE=gcr.io/distroless/cc-debian13
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /build

@@ -20,6 +20,7 @@ pub enum Code {
     RequestTimeout,
     Conflict,
     LimitExceeded,
+    UnsupportedEncoding,
     Overloaded,
     IdempotencyKeyReused,
     InvalidFile,

@@ -4,12 +4,16 @@
 //! tokio, axum and sqlx, and work as a library: see [`train`] for tables and [`solve`] for matrices.
 #![deny(unsafe_code)]
 
+#[cfg(feature = "server")]
 pub mod http;
 
+#[cfg(feature = "server")]
 pub mod worker;
 
+#[cfg(feature = "server")]
 pub mod service;
 
+#[cfg(feature = "server")]
 pub mod store;
 
 pub mod export;
@@ -36,6 +40,7 @@ pub mod control;
 pub mod error;
 pub mod limits;
 pub mod memory;
+#[cfg(feature = "server")]
 pub mod problem;
 
 pub use error::{Code, Error, Result, Warning};

@@ -1,34 +1,37 @@
 //! The largest input that is accepted. Each limit is checked before the memory is asked for.
 
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Limits")]
+/// Any file may unpack to this much, since a small one can be very repetitive and still be honest.
+const ALWAYS_UNPACKED_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "server", derive(clap::Args), command(next_help_heading = "Limits"))]
 pub struct Limits {
     /// Bytes in a file, both as sent and decompressed
-    #[arg(long, env = "LINCLASS_MAX_FILE_BYTES", default_value_t = Self::default().max_file_bytes)]
+    #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_FILE_BYTES", default_value_t = Self::default().max_file_bytes))]
     pub max_file_bytes: u64,
     /// Bytes in a file that is read in memory: an .xlsx or .npz, decompressed, or an exported model
-    #[arg(long, env = "LINCLASS_MAX_ARCHIVE_BYTES", default_value_t = Self::default().max_archive_bytes)]
+    #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_ARCHIVE_BYTES", default_value_t = Self::default().max_archive_bytes))]
     pub max_archive_bytes: u64,
     /// How many times its own size a compressed file may grow, beyond its first 256 MiB
-    #[arg(long, env = "LINCLASS_MAX_EXPANSION", default_value_t = Self::default().max_expansion)]
+    #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_EXPANSION", default_value_t = Self::default().max_expansion))]
     pub max_expansion: u64,
     /// Bytes in one row of a text file
-    #[arg(long, env = "LINCLASS_MAX_ROW_BYTES", default_value_t = Self::default().max_row_bytes)]
+    #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_ROW_BYTES", default_value_t = Self::default().max_row_bytes))]
     pub max_row_bytes: usize,
     /// Columns in a table
-    #[arg(long, env = "LINCLASS_MAX_COLUMNS", default_value_t = Self::default().max_columns)]
+    #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_COLUMNS", default_value_t = Self::default().max_columns))]
     pub max_columns: usize,
     /// Classes in a target
-    #[arg(long, env = "LINCLASS_MAX_CLASSES", default_value_t = Self::default().max_classes)]
+    #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_CLASSES", default_value_t = Self::default().max_classes))]
     pub max_classes: usize,
     /// Positions in a vector or sparse column
-    #[arg(long, env = "LINCLASS_MAX_WIDTH", default_value_t = Self::default().max_width)]
+    #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_WIDTH", default_value_t = Self::default().max_width))]
     pub max_width: usize,
     /// Weights in a model: features times classes
-    #[arg(long, env = "LINCLASS_MAX_WEIGHTS", default_value_t = Self::default().max_weights)]
+    #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_WEIGHTS", default_value_t = Self::default().max_weights))]
     pub max_weights: usize,
     /// Depth of JSON objects and arrays within a row
-    #[arg(long, env = "LINCLASS_MAX_NESTING", default_value_t = Self::default().max_nesting)]
+    #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_NESTING", default_value_t = Self::default().max_nesting))]
     pub max_nesting: usize,
 }
 
@@ -51,20 +54,21 @@ impl Default for Limits {
 impl Limits {
     /// The most bytes that a file of this size may unpack to.
     pub fn unpacked_bytes(&self, packed: u64) -> u64 {
-        packed.saturating_mul(self.max_expansion).max(256 << 20).min(self.max_file_bytes)
+        packed.saturating_mul(self.max_expansion).max(ALWAYS_UNPACKED_BYTES).min(self.max_file_bytes)
     }
 }
 
 /// Refuses a count that is past the named field of [`Limits`], naming the flag that raises it.
 macro_rules! within {
     ($limits:expr, $limit:ident, $count:expr, $what:expr) => {{
-        let (count, limit, flag) = ($count, $limits.$limit, stringify!($limit));
+        let count = $count;
+        let limit = $limits.$limit;
         $crate::error::ensure!(
             count <= limit,
             LimitExceeded,
             "{count} {} is over the limit of {limit} (--{})",
             $what,
-            flag.replace('_', "-")
+            stringify!($limit).replace('_', "-")
         )
     }};
 }

@@ -29,6 +29,7 @@ impl<'a> From<&'a Error> for ProblemDetails<'a> {
             Code::RequestTimeout => (408, "Request Timeout"),
             Code::Conflict | Code::Cancelled => (409, "Conflict"),
             Code::LimitExceeded => (413, "Content Too Large"),
+            Code::UnsupportedEncoding => (415, "Unsupported Media Type"),
             Code::InvalidQuery
             | Code::InvalidFile
             | Code::AmbiguousFile

@@ -5,6 +5,9 @@ use std::io::IsTerminal;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
 
+/// If nothing reads the log, lines past this many are dropped rather than requests held up.
+const MAX_BUFFERED_LINES: usize = 10_000;
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LogFormat {
     /// A message and key=value fields
@@ -16,8 +19,8 @@ pub enum LogFormat {
 impl LogFormat {
     /// Dropping the guard writes what is left.
     pub fn start(self) -> WorkerGuard {
-        // If nothing reads the log, lines are dropped rather than requests held up.
-        let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(10_000).finish(std::io::stderr());
+        let (writer, guard) =
+            NonBlockingBuilder::default().buffered_lines_limit(MAX_BUFFERED_LINES).finish(std::io::stderr());
         // A bare level is for linclass alone, since its libraries may log what is in a URL.
         let wanted = std::env::var("LINCLASS_LOG").unwrap_or_else(|_| "info".to_owned());
         let filter = EnvFilter::new(if wanted.contains('=') { wanted } else { format!("linclass={wanted}") });

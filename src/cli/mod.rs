@@ -27,9 +27,11 @@ enum Command {
     /// Score a local file with a model from `train` or from an export
     Predict(local::Predict),
     /// Copy everything that a service has stored into a new data folder, while it runs
-    Backup(operations::Copy),
+    Backup(operations::CopyArgs),
     /// Copy a backup, or a data folder that is not in use, into an empty folder or into PostgreSQL and S3
-    Restore(operations::Copy),
+    Restore(operations::CopyArgs),
+    /// Print a stored model file as the JSON that POST /api/v1/models/import takes
+    ExportModel(operations::ExportModel),
     /// Succeed if the service on this machine is ready
     Health(operations::Health),
     /// Print the OpenAPI document
@@ -44,6 +46,7 @@ impl Cli {
             Command::Predict(predict) => predict.run(),
             Command::Backup(copy) => copy.back_up(),
             Command::Restore(copy) => copy.restore(),
+            Command::ExportModel(export) => export.run(),
             Command::Health(health) => health.run(),
             Command::Openapi => {
                 Ok(std::io::Write::write_all(&mut std::io::stdout(), linclass::http::openapi_yaml().as_bytes())?)

@@ -1,42 +1,63 @@
-//! `linclass backup`, `restore` and `health`: commands for whoever runs the service.
+//! `linclass backup`, `restore`, `export-model` and `health`: commands for whoever runs the service.
 
-use std::io::{Read, Write};
+use std::io::{BufWriter, Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, TcpStream};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use linclass::store::{self, Copied, Location};
+use linclass::export::portable;
+use linclass::model;
+use linclass::store::{self, CopySummary, StoreOptions};
 use linclass::{Code, Error, Result};
 
 use super::serve::Address;
 
+/// This is longer than the service itself waits for its database and files.
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(10);
+
 #[derive(clap::Args)]
-pub struct Copy {
+pub struct CopyArgs {
     /// The backup's folder
     folder: PathBuf,
     #[command(flatten)]
-    service: Location,
+    store: StoreOptions,
 }
 
-impl Copy {
+impl CopyArgs {
     pub fn back_up(self) -> Result<()> {
-        report(store::back_up(&self.service, &self.folder))
+        report(store::back_up(&self.store, &self.folder))
     }
 
     pub fn restore(self) -> Result<()> {
-        report(store::restore(&self.folder, &self.service))
+        report(store::restore(&self.folder, &self.store))
     }
 }
 
-fn report(copy: impl Future<Output = Result<Copied>>) -> Result<()> {
-    let Copied { datasets, jobs, versions, bytes } = tokio::runtime::Runtime::new()?.block_on(copy)?;
+fn report(copy: impl Future<Output = Result<CopySummary>>) -> Result<()> {
+    let CopySummary { datasets, jobs, versions, bytes } = tokio::runtime::Runtime::new()?.block_on(copy)?;
     Ok(writeln!(
         std::io::stdout(),
         "Copied datasets: {datasets}, jobs: {jobs}, model versions: {versions} ({bytes} bytes of files)."
     )?)
 }
 
-/// For a container's health check, since the image has no curl.
+#[derive(clap::Args)]
+pub struct ExportModel {
+    /// A `.model` file from a data folder or a bucket
+    file: PathBuf,
+}
+
+impl ExportModel {
+    pub fn run(self) -> Result<()> {
+        let read = || model::file::read(&std::fs::read(&self.file)?);
+        let model = read().map_err(|error| error.at(self.file.display()))?;
+        let mut out = BufWriter::new(std::io::stdout().lock());
+        portable::write(&model, model.card.spec.model.as_deref().unwrap_or("model"), &mut out)?;
+        Ok(out.flush()?)
+    }
+}
+
+/// This is for a container's health check, since the image has no curl.
 #[derive(clap::Args)]
 pub struct Health {
     #[command(flatten)]
@@ -50,8 +71,9 @@ impl Health {
             address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
         }
         let ask = || {
-            let (mut connection, mut reply) = (TcpStream::connect(address)?, String::new());
-            connection.set_read_timeout(Some(Duration::from_secs(10)))?;
+            let mut connection = TcpStream::connect(address)?;
+            let mut reply = String::new();
+            connection.set_read_timeout(Some(HEALTH_TIMEOUT))?;
             connection.write_all(b"GET /health/ready HTTP/1.0\r\n\r\n")?;
             connection.read_to_string(&mut reply).map(|_| reply)
         };

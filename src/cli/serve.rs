@@ -1,20 +1,21 @@
 //! `linclass serve`: the store, the workers and the routes, until a signal says to stop.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use linclass::http::{self, Access};
 use linclass::limits::Limits;
 use linclass::service::{Capacity, Service};
-use linclass::store::{Location, Store};
-use linclass::worker::Workers;
+use linclass::store::{Store, StoreOptions};
+use linclass::worker::{self, WorkerOptions};
 use linclass::{Code, Error, Result};
 use tokio::net::TcpListener;
 
 use super::logging::LogFormat;
 
 /// How long requests in flight get to finish.
-const GRACE: Duration = Duration::from_secs(8);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Role {
@@ -46,9 +47,9 @@ pub struct Serve {
     #[command(flatten)]
     access: Access,
     #[command(flatten)]
-    location: Location,
+    store: StoreOptions,
     #[command(flatten)]
-    workers: Workers,
+    workers: WorkerOptions,
     #[command(flatten)]
     capacity: Capacity,
     #[command(flatten)]
@@ -57,7 +58,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result<()> {
-        if self.role != Role::All && !self.location.is_for_replicas() {
+        if self.role != Role::All && !self.store.is_for_replicas() {
             return Err(
                 Code::InvalidQuery.because("--role needs --database-url and --storage-url, which replicas share")
             );
@@ -74,25 +75,26 @@ impl Serve {
         let access = self.access.for_address(listen)?;
         // A replica that only takes requests does not know how large the workers are.
         let job_threads = if self.role == Role::Api { usize::MAX } else { self.workers.threads() };
-        let service =
-            Service::start(Store::open(&self.location).await?, self.limits, self.capacity, job_threads).await?;
+        let store = Arc::new(Store::open(&self.store).await?);
+        let service = Service::start(store.clone(), self.limits, self.capacity, job_threads).await?;
         let listener = TcpListener::bind(listen).await.map_err(|error| Error::from(error).at(listen))?;
         let asked_to_stop = stop_signal()?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
         if self.role != Role::Api {
-            self.workers.start(&service)?;
+            worker::start(&service, self.workers)?;
         }
-        let router = if self.role == Role::Worker { http::probes_only } else { http::api }(service.clone(), access);
-        service.tasks.spawn(http::serve(service.clone(), listener, router));
+        let router = match self.role {
+            Role::Worker => http::probes_only(service.clone(), access),
+            Role::All | Role::Api => http::api(service.clone(), access),
+        };
+        service.lifecycle.tasks.spawn(http::serve(service.clone(), listener, router));
         asked_to_stop.await;
         tracing::info!("stopping");
-        service.stopping.cancel();
-        service.tasks.close();
         let finish = async {
-            service.tasks.wait().await;
-            service.store.close().await;
+            service.lifecycle.stop().await;
+            store.close().await;
         };
-        tokio::time::timeout(GRACE, finish)
+        tokio::time::timeout(SHUTDOWN_TIMEOUT, finish)
             .await
             .unwrap_or_else(|_| tracing::warn!("stopped before every request and job had finished"));
         Ok(())
@@ -102,7 +104,8 @@ impl Serve {
 #[cfg(unix)]
 fn stop_signal() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

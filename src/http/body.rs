@@ -1,145 +1,177 @@
-//! Request bodies. A file is spooled whole before it is read, in memory if it is small and otherwise on disk.
+//! Request bodies. Every route reads its body through here, so that it is decoded, timed and limited in one way.
 //! Content-Type only matters for telling multipart from the rest.
 
-use std::io::Write;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use axum::body::{Body, HttpBody};
-use axum::http::{HeaderMap, header};
+use axum::extract::{FromRequest, Request};
+use axum::http::{HeaderMap, HeaderValue, header};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use tempfile::NamedTempFile;
-use utoipa::ToSchema;
 
+use super::content_encoding::ContentEncoding;
 use crate::error::{Code, Error, Result, bail, ensure, quoted};
-use crate::formats::Source;
-use crate::limits::within;
+use crate::formats::{ReadOptions, Source};
+use crate::limits::Limits;
 use crate::memory::MemoryBudget;
-use crate::service::{Permit, Service};
+use crate::service::{InputFile, Permit, Service, collect_in_memory};
 
-/// A larger body goes to disk, and counts as an upload whatever its route.
-const IN_MEMORY: usize = 4 << 20;
-/// A body in memory may take this many times its size, as it grows and as it is answered.
-const BUFFERS: u64 = 3;
 /// The most that a spec or another small JSON body may hold. It is enough to name 100,000 columns.
-const JSON_BYTES: usize = 16 << 20;
+const MAX_JSON_BYTES: usize = 16 << 20;
+/// A value of a parsed JSON document takes at most this much memory, besides its text.
+const BYTES_PER_JSON_VALUE: usize = 256;
+/// A multipart body with more than this between two parts' contents cannot have the right boundary.
+const MAX_PART_HEADER_BYTES: usize = 4 << 20;
 /// A client that averages fewer bytes a second than this runs out of time.
-const SLOWEST: u32 = 1000;
+const MIN_BYTES_PER_SECOND: u32 = 1000;
+const MULTIPART: &[u8] = b"multipart/form-data";
 
-/// A file in any supported format.
-#[derive(ToSchema)]
-#[schema(value_type = String, format = Binary)]
-#[allow(dead_code)]
-pub struct File(Vec<u8>);
-
-#[derive(ToSchema)]
-#[allow(dead_code)]
-pub struct FileForm {
-    data: File,
+/// A body that has not been read yet.
+pub struct RequestBody {
+    body: Body,
+    encoding: Option<ContentEncoding>,
+    /// The Content-Type is kept only if it is multipart.
+    multipart_type: Option<HeaderValue>,
 }
 
+/// The parts of a multipart body.
 #[derive(Default)]
 pub struct Form {
-    pub data: Option<Source>,
-    pub file_name: Option<String>,
+    pub data: Option<InputFile>,
     pub spec: Option<Bytes>,
 }
 
-fn broken(error: impl std::fmt::Display) -> Error {
-    Code::MalformedRequest.because(format!("the request's body cannot be read: {error}"))
-}
+impl<S: Sync> FromRequest<S> for RequestBody {
+    type Rejection = Error;
 
-fn broken_form(error: multer::Error) -> Error {
-    match error {
-        multer::Error::StreamReadFailed(cause) => cause.downcast().map_or_else(broken, |error| *error),
-        error => broken(error),
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let (parts, body) = request.into_parts();
+        Self::new(&parts.headers, body)
     }
 }
 
-/// The body's chunks. Waiting for one uses up the client's time, and each byte earns a little of it back.
-fn paced(service: &Service, body: Body) -> impl Stream<Item = Result<Bytes>> + use<> {
-    let patience = service.admission.patience;
+impl RequestBody {
+    pub fn new(headers: &HeaderMap, body: Body) -> Result<Self> {
+        let is_multipart = |value: &&HeaderValue| {
+            value.as_bytes().get(..MULTIPART.len()).is_some_and(|start| start.eq_ignore_ascii_case(MULTIPART))
+        };
+        let multipart_type = headers.get(header::CONTENT_TYPE).filter(is_multipart).cloned();
+        Ok(Self { body, encoding: ContentEncoding::of(headers)?, multipart_type })
+    }
+
+    pub fn is_multipart(&self) -> bool {
+        self.multipart_type.is_some()
+    }
+
+    /// Reads the body into memory, up to `limit` bytes.
+    pub async fn bytes(mut self, service: &Service, limit: usize, budget: &MemoryBudget) -> Result<Bytes> {
+        ensure_within(self.declared_length(), limit)?;
+        collect_in_memory(self.take_chunks(service, budget)?, budget, |length| ensure_within(length, limit)).await
+    }
+
+    /// Reads a small JSON document. It is parsed on one of the few async threads, so it is enough that there is
+    /// memory for that now.
+    pub async fn json(self, service: &Service) -> Result<Bytes> {
+        let budget = service.admission.permit().budget();
+        let json = self.bytes(service, MAX_JSON_BYTES, &budget).await?;
+        budget.reserve(parsed_size(&json))?;
+        Ok(json)
+    }
+
+    /// Reads a file that is sent raw or as multipart `data`.
+    pub async fn file(mut self, service: &Service, permit: &Arc<Permit>, options: ReadOptions) -> Result<InputFile> {
+        if self.is_multipart() {
+            // The box keeps this large future out of every request's own.
+            return match Box::pin(self.form(service, permit, options)).await? {
+                Form { data: Some(file), spec: None } => Ok(file),
+                _ => bail!(MalformedRequest, "this route takes one part, `data`, which holds the file"),
+            };
+        }
+        permit.admit_file(self.declared_length())?;
+        let source = service.spool.receive(self.take_chunks(service, &permit.budget())?, permit).await?;
+        Ok(InputFile { source, name: None, options, limits: self.file_limits(service) })
+    }
+
+    pub async fn form(mut self, service: &Service, permit: &Arc<Permit>, options: ReadOptions) -> Result<Form> {
+        permit.admit_file(self.declared_length())?;
+        let budget = permit.budget();
+        let content_type = self.multipart_type.as_ref().map(HeaderValue::as_bytes).unwrap_or_default();
+        let boundary = multer::parse_boundary(String::from_utf8_lossy(content_type)).map_err(unreadable)?;
+        // The parser keeps whatever comes before a part's content, however long that is.
+        let unparsed = AtomicUsize::new(0);
+        let chunks = self.take_chunks(service, &budget)?.map(|chunk| {
+            ensure!(
+                unparsed.fetch_add(chunk.as_ref().map_or(0, Bytes::len), Relaxed) <= MAX_PART_HEADER_BYTES,
+                MalformedRequest,
+                "the multipart body does not have the boundary that its header names"
+            );
+            chunk
+        });
+        let mut parts = multer::Multipart::new(chunks, boundary);
+        let mut data: Option<(Source, Option<String>)> = None;
+        let mut spec = None;
+        while let Some(part) = parts.next_field().await.map_err(multipart_error)? {
+            let name = part.name().unwrap_or_default().to_owned();
+            let file_name = part.file_name().map(str::to_owned);
+            let content = part.map_err(multipart_error).inspect(|_| unparsed.store(0, Relaxed));
+            match name.as_str() {
+                "data" if data.is_none() => data = Some((service.spool.receive(content, permit).await?, file_name)),
+                "spec" if spec.is_none() => {
+                    let json = collect_in_memory(content, &budget, |length| ensure_within(length, MAX_JSON_BYTES));
+                    budget.reserve(parsed_size(spec.insert(json.await?)))?;
+                }
+                name => bail!(
+                    MalformedRequest,
+                    "unexpected part {}: the file goes in `data` and a job's spec in `spec`, once each",
+                    quoted(name)
+                ),
+            }
+        }
+        let limits = self.file_limits(service);
+        Ok(Form { data: data.map(|(source, name)| InputFile { source, name, options, limits }), spec })
+    }
+
+    fn declared_length(&self) -> u64 {
+        self.body.size_hint().lower()
+    }
+
+    /// Takes the body, as a stream of decoded chunks.
+    fn take_chunks(
+        &mut self,
+        service: &Service,
+        budget: &MemoryBudget,
+    ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+        let sent = with_timeout(std::mem::take(&mut self.body), service.admission.client_timeout);
+        Ok(match &self.encoding {
+            None => sent.left_stream(),
+            Some(encoding) => encoding.decode(sent, &service.admission.limits, budget)?.right_stream(),
+        })
+    }
+
+    fn file_limits(&self, service: &Service) -> Limits {
+        let limits = &service.admission.limits;
+        self.encoding.as_ref().map_or_else(|| limits.clone(), |encoding| encoding.remaining_limits(limits))
+    }
+}
+
+/// The most memory that a JSON document can take as a tree of values.
+pub fn parsed_size(json: &[u8]) -> u64 {
+    (json.len() + BYTES_PER_JSON_VALUE * memchr::memchr3_iter(b',', b'[', b':', json).count()) as u64
+}
+
+/// Waiting for a chunk uses up the client's time, and each byte earns a little of it back.
+fn with_timeout(body: Body, timeout: Duration) -> impl Stream<Item = Result<Bytes>> {
     let too_slow = |_| Code::RequestTimeout.because("the request's body came too slowly (--client-timeout-seconds)");
-    futures_util::stream::try_unfold((body.into_data_stream(), patience), move |(mut chunks, left)| async move {
-        let asked = Instant::now();
-        let chunk = tokio::time::timeout(left, chunks.try_next()).await.map_err(too_slow)?.map_err(broken)?;
-        Ok(chunk.map(|chunk| {
-            let left = left.saturating_sub(asked.elapsed()) + Duration::from_secs(chunk.len() as u64) / SLOWEST;
-            (chunk, (chunks, left.min(patience)))
-        }))
+    futures_util::stream::try_unfold((body.into_data_stream(), timeout), move |(mut chunks, time_left)| async move {
+        let started = Instant::now();
+        let next = tokio::time::timeout(time_left, chunks.try_next()).await.map_err(too_slow)?;
+        let Some(chunk) = next.map_err(unreadable)? else { return Ok(None) };
+        let earned = Duration::from_secs(chunk.len() as u64) / MIN_BYTES_PER_SECOND;
+        let time_left = time_left.saturating_sub(started.elapsed()) + earned;
+        Ok(Some((chunk, (chunks, time_left.min(timeout)))))
     })
-}
-
-/// The part of a body that is in memory. Most come as one chunk, which is never copied.
-#[derive(Default)]
-struct Gathered {
-    only: Bytes,
-    joined: Vec<u8>,
-}
-
-impl Gathered {
-    fn len(&self) -> usize {
-        self.only.len() + self.joined.len()
-    }
-
-    fn push(&mut self, chunk: Bytes) {
-        if self.len() == 0 {
-            self.only = chunk;
-        } else {
-            self.joined.extend_from_slice(&std::mem::take(&mut self.only));
-            self.joined.extend_from_slice(&chunk);
-        }
-    }
-
-    fn take(&mut self) -> Bytes {
-        let Self { only, joined } = std::mem::take(self);
-        if joined.is_empty() { only } else { joined.into() }
-    }
-}
-
-async fn spool(
-    service: &Arc<Service>,
-    chunks: impl Stream<Item = Result<Bytes>>,
-    pass: &Arc<Permit>,
-) -> Result<Source> {
-    let (mut chunks, mut waiting, mut total, mut file) = (pin!(chunks), Gathered::default(), 0, None);
-    let budget = pass.budget();
-    loop {
-        let chunk = chunks.try_next().await?;
-        let is_last = chunk.is_none();
-        if let Some(chunk) = chunk {
-            budget.reserve(BUFFERS * (chunk.len() as u64).min((IN_MEMORY as u64).saturating_sub(total)))?;
-            total += chunk.len() as u64;
-            admit_file(service, pass, total)?;
-            waiting.push(chunk);
-        }
-        if waiting.len() > IN_MEMORY || (is_last && file.is_some()) {
-            let (bytes, started) = (waiting.take(), file.take());
-            let append = move |service: &Service| {
-                let mut file = started.map_or_else(|| NamedTempFile::new_in(&service.store.folder.scratch), Ok)?;
-                Ok(file.write_all(&bytes).map(|()| file)?)
-            };
-            file = Some(service.blocking(append).await?);
-        }
-        if is_last {
-            let scratch = service.store.folder.scratch.clone();
-            let mut source = match file {
-                Some(file) => Source::temporary(file.into_temp_path(), scratch),
-                None => Source::memory(waiting.take(), scratch),
-            };
-            source.budget = budget;
-            return Ok(source);
-        }
-    }
-}
-
-/// Lets in a file that has, or is declared to have, this many bytes.
-fn admit_file(service: &Service, pass: &Permit, bytes: u64) -> Result<()> {
-    within!(service.limits, max_file_bytes, bytes, "bytes");
-    if bytes > IN_MEMORY as u64 { pass.count_as_upload() } else { Ok(()) }
 }
 
 fn ensure_within(bytes: u64, limit: usize) -> Result<()> {
@@ -147,95 +179,13 @@ fn ensure_within(bytes: u64, limit: usize) -> Result<()> {
     Ok(())
 }
 
-async fn collect(chunks: impl Stream<Item = Result<Bytes>>, limit: usize, budget: &MemoryBudget) -> Result<Bytes> {
-    let (mut chunks, mut gathered) = (pin!(chunks), Gathered::default());
-    while let Some(chunk) = chunks.try_next().await? {
-        ensure_within((gathered.len() + chunk.len()) as u64, limit)?;
-        budget.reserve(BUFFERS * chunk.len() as u64)?;
-        gathered.push(chunk);
-    }
-    Ok(gathered.take())
+fn unreadable(error: impl std::fmt::Display) -> Error {
+    Code::MalformedRequest.because(format!("the request's body cannot be read: {error}"))
 }
 
-/// Reads a body into memory, up to `limit` bytes.
-pub async fn bytes(service: &Service, body: Body, limit: usize, budget: &MemoryBudget) -> Result<Bytes> {
-    ensure_within(body.size_hint().lower(), limit)?;
-    collect(paced(service, body), limit, budget).await
-}
-
-/// The most memory that a JSON document can take as a tree of values.
-pub fn parsed_size(json: &[u8]) -> u64 {
-    (json.len() + 256 * memchr::memchr3_iter(b',', b'[', b':', json).count()) as u64
-}
-
-/// Parsing happens on the async threads, which are few, so it is enough that there is memory for it now.
-pub async fn json(service: &Service, body: Body) -> Result<Bytes> {
-    let budget = service.admission.pass().budget();
-    let json = bytes(service, body, JSON_BYTES, &budget).await?;
-    budget.reserve(parsed_size(&json)).map(|()| json)
-}
-
-pub fn is_multipart(headers: &HeaderMap) -> bool {
-    let start = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..19));
-    start.is_some_and(|start| start.eq_ignore_ascii_case(b"multipart/form-data"))
-}
-
-/// A file that is to be stored counts as an upload, however small it is.
-pub fn upload_pass(service: &Service) -> Result<Arc<Permit>> {
-    let pass = service.admission.pass();
-    pass.count_as_upload().map(|()| pass)
-}
-
-pub async fn form(service: &Arc<Service>, headers: &HeaderMap, body: Body, pass: &Arc<Permit>) -> Result<Form> {
-    admit_file(service, pass, body.size_hint().lower())?;
-    let boundary =
-        multer::parse_boundary(String::from_utf8_lossy(headers[header::CONTENT_TYPE].as_bytes())).map_err(broken)?;
-    // The parser keeps whatever comes before a part's content, however long that is.
-    let unparsed = AtomicUsize::new(0);
-    let chunks = paced(service, body).map(|chunk| {
-        let held = unparsed.fetch_add(chunk.as_ref().map_or(0, Bytes::len), Relaxed);
-        ensure!(
-            held <= IN_MEMORY,
-            MalformedRequest,
-            "the multipart body does not have the boundary that its header names"
-        );
-        chunk
-    });
-    let (mut parts, mut form) = (multer::Multipart::new(chunks, boundary), Form::default());
-    while let Some(part) = parts.next_field().await.map_err(broken_form)? {
-        let (name, file_name) = (part.name().unwrap_or_default().to_owned(), part.file_name().map(str::to_owned));
-        let content = part.map_err(broken_form).inspect(|_| unparsed.store(0, Relaxed));
-        match name.as_str() {
-            "data" if form.data.is_none() => {
-                (form.data, form.file_name) = (Some(spool(service, content, pass).await?), file_name);
-            }
-            "spec" if form.spec.is_none() => {
-                let spec = form.spec.insert(collect(content, JSON_BYTES, &pass.budget()).await?);
-                pass.budget().reserve(parsed_size(spec))?;
-            }
-            name => bail!(
-                MalformedRequest,
-                "unexpected part {}: the file goes in `data` and a job's spec in `spec`, once each",
-                quoted(name)
-            ),
-        }
-    }
-    Ok(form)
-}
-
-/// A file sent raw or as multipart `data`, with its name if it has one.
-pub async fn file(
-    service: &Arc<Service>,
-    headers: &HeaderMap,
-    body: Body,
-    pass: &Arc<Permit>,
-) -> Result<(Source, Option<String>)> {
-    if !is_multipart(headers) {
-        admit_file(service, pass, body.size_hint().lower())?;
-        return Ok((spool(service, paced(service, body), pass).await?, None));
-    }
-    match Box::pin(form(service, headers, body, pass)).await? {
-        Form { data: Some(source), file_name, spec: None } => Ok((source, file_name)),
-        _ => bail!(MalformedRequest, "this route takes one part, `data`, which holds the file"),
+fn multipart_error(error: multer::Error) -> Error {
+    match error {
+        multer::Error::StreamReadFailed(cause) => cause.downcast().map_or_else(unreadable, |error| *error),
+        error => unreadable(error),
     }
 }

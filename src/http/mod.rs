@@ -1,20 +1,26 @@
 //! The routes, one file a resource. Each is declared once, for both the router and the OpenAPI document.
+//! A handler only translates between HTTP and a call to a part of the [`Service`].
 
+mod accept;
+mod access;
 mod body;
 mod connections;
 mod console;
+mod content_encoding;
 mod datasets;
+mod errors;
 mod evaluations;
-mod gate;
-mod guard;
 mod health;
 mod idempotency;
 mod inference;
 mod jobs;
+mod middleware;
 mod models;
 mod predictions;
 mod query;
 mod reply;
+mod rows;
+mod schemas;
 mod viewpoints;
 
 use std::sync::Arc;
@@ -30,20 +36,20 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
+pub use self::access::Access;
 pub use self::connections::serve;
-use self::gate::Gate;
-pub use self::guard::Access;
+use self::middleware::Middleware;
 pub use self::query::{Nothing, parse_query};
 use crate::error::{Code, quoted};
 use crate::service::Service;
 
-type Shared = axum::extract::State<Arc<Service>>;
+type ServiceState = axum::extract::State<Arc<Service>>;
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "linclass", description = "Trains and serves linear classifiers.", license(name = "MIT OR Apache-2.0")),
     security((), ("key" = [])),
-    components(schemas(crate::problem::ProblemDetails))
+    components(schemas(crate::problem::ProblemDetails, errors::InferenceError))
 )]
 struct Api;
 
@@ -82,17 +88,20 @@ pub fn openapi_yaml() -> String {
     let mut api = routes().into_openapi();
     let bearer = SecurityScheme::Http(HttpBuilder::new().scheme(HttpAuthScheme::Bearer).build());
     api.components.get_or_insert_default().add_security_scheme("key", bearer);
-    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
-    let failure: openapi::Response = ResponseBuilder::new()
-        .description("What went wrong, and what to change")
-        .content(reply::PROBLEM, problem)
-        .build();
-    for item in api.paths.paths.values_mut() {
+    for (path, item) in &mut api.paths.paths {
+        let failure = error_response(path);
         for operation in [&mut item.get, &mut item.post, &mut item.put, &mut item.delete].into_iter().flatten() {
             operation.responses.responses.entry("default".to_owned()).or_insert_with(|| failure.clone().into());
         }
     }
     api.to_yaml().expect("the document serialises")
+}
+
+fn error_response(path: &str) -> openapi::Response {
+    let (content_type, schema) =
+        if errors::is_inference_path(path) { (reply::JSON, "InferenceError") } else { (errors::PROBLEM, "Problem") };
+    let content = Content::new(Some(Ref::from_schema_name(schema)));
+    ResponseBuilder::new().description("What went wrong, and what to change").content(content_type, content).build()
 }
 
 /// Every route.
@@ -102,24 +111,25 @@ pub fn api(service: Arc<Service>, access: Access) -> Router {
         .route("/openapi.yaml", get(async || ([(header::CONTENT_TYPE, "application/yaml")], openapi_yaml())))
         .merge(docs)
         .merge(console::routes());
-    finish(router, "/docs lists them", service, access)
+    with_middleware(router, "/docs lists them", service, access)
 }
 
 /// The routes of a process that only works on jobs.
 pub fn probes_only(service: Arc<Service>, access: Access) -> Router {
-    finish(probes().into(), "this replica has --role worker", service, access)
+    with_middleware(probes().into(), "this replica has --role worker", service, access)
 }
 
-fn finish(router: Router<Arc<Service>>, hint: &'static str, service: Arc<Service>, access: Access) -> Router {
+/// Also adds the replies to unknown routes, which end with the `hint`, and to unknown methods.
+fn with_middleware(router: Router<Arc<Service>>, hint: &'static str, service: Arc<Service>, access: Access) -> Router {
     let no_route =
         async move |uri: Uri| Code::NotFound.because(format!("there is no route {}; {hint}", quoted(uri.path())));
     let no_method = async |method: Method, uri: Uri| {
         Code::MethodNotAllowed.because(format!("{} does not take {method}", quoted(uri.path())))
     };
-    let gate = Arc::new(Gate::new(service.clone(), access));
-    let gated = move |mut route: Route| {
-        let gate = gate.clone();
-        tower::service_fn(move |request| gate.clone().pass(request, &mut route))
+    let middleware = Arc::new(Middleware::new(service.monitor.telemetry.clone(), access));
+    let wrap = move |mut route: Route| {
+        let middleware = middleware.clone();
+        tower::service_fn(move |request| middleware.clone().handle(request, &mut route))
     };
-    router.fallback(no_route).method_not_allowed_fallback(no_method).layer(layer_fn(gated)).with_state(service)
+    router.fallback(no_route).method_not_allowed_fallback(no_method).layer(layer_fn(wrap)).with_state(service)
 }

@@ -7,7 +7,14 @@ use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
 use crate::error::{Code, Error, Result, bail, ensure, quoted, suggestion};
-use crate::store::Window;
+use crate::service::PageRequest;
+
+const DEFAULT_PAGE_SIZE: usize = 100;
+const MAX_PAGE_SIZE: usize = 1000;
+/// These hold users' text, which is left as it is.
+const TEXT_PARAMETERS: [&str; 3] = ["class", "keep", "missing"];
+/// These are lists, and may be given more than once.
+const LIST_PARAMETERS: [&str; 2] = ["keep", "missing"];
 
 pub struct Path<T>(pub T);
 
@@ -59,14 +66,13 @@ pub fn parse_query<A: Parameters, B: Parameters>(given: impl IntoIterator<Item =
             suggestion(&name, known.iter().map(String::as_str))
         );
         // Python spells its booleans with capitals.
-        let value =
-            if ["True", "False"].contains(&value.as_str()) && !["class", "keep", "missing"].contains(&name.as_str()) {
-                value.to_lowercase()
-            } else {
-                value
-            };
+        let value = if ["True", "False"].contains(&value.as_str()) && !TEXT_PARAMETERS.contains(&name.as_str()) {
+            value.to_lowercase()
+        } else {
+            value
+        };
         match pairs.get_mut(&name) {
-            Some(list) if ["keep", "missing"].contains(&name.as_str()) => list.extend([",", &value]),
+            Some(list) if LIST_PARAMETERS.contains(&name.as_str()) => list.extend([",", &value]),
             Some(_) => bail!(InvalidQuery, "`{name}` is given twice"),
             None => drop(pairs.insert(name, value)),
         }
@@ -80,8 +86,8 @@ fn parse<T: DeserializeOwned>(pairs: &indexmap::IndexMap<String, String>) -> Res
     };
     let pairs: Vec<_> = pairs.iter().collect();
     read(&pairs).map_err(|error| {
-        let culprit = pairs.iter().find(|&&pair| read(&[pair]).is_err());
-        Code::InvalidQuery.because(culprit.map_or_else(
+        let invalid = pairs.iter().find(|&&pair| read(&[pair]).is_err());
+        Code::InvalidQuery.because(invalid.map_or_else(
             || error.to_string(),
             |(name, value)| format!("`{name}` cannot be {}: {error}", quoted(value)),
         ))
@@ -90,7 +96,7 @@ fn parse<T: DeserializeOwned>(pairs: &indexmap::IndexMap<String, String>) -> Res
 
 #[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Paging {
+pub struct PageQuery {
     /// By default 100.
     #[param(minimum = 1, maximum = 1000)]
     limit: Option<usize>,
@@ -98,10 +104,10 @@ pub struct Paging {
     after: Option<String>,
 }
 
-impl Paging {
-    pub fn window(self) -> Result<Window> {
-        let limit = self.limit.unwrap_or(100);
-        ensure!((1..=1000).contains(&limit), InvalidQuery, "`limit` must be from 1 to 1000");
-        Ok(Window { after: self.after, limit })
+impl PageQuery {
+    pub fn into_request(self) -> Result<PageRequest> {
+        let limit = self.limit.unwrap_or(DEFAULT_PAGE_SIZE);
+        ensure!((1..=MAX_PAGE_SIZE).contains(&limit), InvalidQuery, "`limit` must be from 1 to {MAX_PAGE_SIZE}");
+        Ok(PageRequest { after: self.after, limit })
     }
 }

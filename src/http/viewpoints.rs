@@ -1,19 +1,22 @@
 //! The three ways to read a model: its weights, its templates and its boundary.
 
-use axum::Json;
 use axum::http::{HeaderMap, HeaderValue, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::body::File;
-use super::models::Reference;
 use super::query::{Path, Query};
-use super::{Shared, reply};
-use crate::error::{Code, Result, ensure};
-use crate::export;
+use super::schemas::{File, Reference};
+use super::{ServiceState, accept, reply};
+use crate::error::{Result, ensure};
 use crate::export::templates::Templates;
 use crate::export::weights::Weights;
+use crate::service::TemplateView;
+
+const PNG: &str = "image/png";
+const TEMPLATE_FORMATS: [(TemplateFormat, &str); 2] = [(TemplateFormat::Json, reply::JSON), (TemplateFormat::Png, PNG)];
+const DEFAULT_TOP: usize = 10;
+const MAX_TOP: usize = 1000;
 
 #[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -25,19 +28,15 @@ pub struct WeightsQuery {
 /// Read the weights, in the units of the raw columns
 #[utoipa::path(get, path = "/api/v1/models/{ref}/weights", tag = "viewpoints", params(Reference, WeightsQuery), responses((status = 200, description = "The weights", body = Weights)))]
 pub async fn weights(
-    service: Shared,
+    service: ServiceState,
     Path(reference): Path<String>,
     Query(query, _): Query<WeightsQuery>,
 ) -> Result<Response> {
-    let (_, served, _memory) = service.model_to_show(&reference).await?;
-    Ok(reply::spooled(&service, reply::JSON, move |_, out| {
-        export::weights::write(&served.model, query.bias_trick == Some(true), out)
-    })
-    .await?
-    .0)
+    let output = service.exporter.weights(&reference, query.bias_trick == Some(true)).await?;
+    Ok(reply::from_output(reply::JSON, output))
 }
 
-#[derive(PartialEq, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TemplateFormat {
     Json,
@@ -61,30 +60,21 @@ pub struct TemplatesQuery {
 #[utoipa::path(get, path = "/api/v1/models/{ref}/templates", tag = "viewpoints", params(Reference, TemplatesQuery),
     responses((status = 200, description = "The templates", content((Templates = "application/json"), (File = "image/png")))))]
 pub async fn templates(
-    service: Shared,
+    service: ServiceState,
     Path(reference): Path<String>,
     Query(query, _): Query<TemplatesQuery>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let ((_, served, _memory), top) = (service.model_to_show(&reference).await?, query.top.unwrap_or(10));
-    ensure!((1..=1000).contains(&top), InvalidQuery, "`top` must be from 1 to 1000");
-    let classes: Vec<usize> = match query.class {
-        Some(class) => vec![
-            served
-                .model
-                .classes
-                .named(&class.into(), "class")
-                .map_err(|error| Code::InvalidQuery.because(error.detail))?,
-        ],
-        None => (0..served.model.classes.len()).collect(),
+    let top = query.top.unwrap_or(DEFAULT_TOP);
+    ensure!((1..=MAX_TOP).contains(&top), InvalidQuery, "`top` must be from 1 to {MAX_TOP}");
+    let (view, content_type) = match query.format.unwrap_or_else(|| accept::negotiate(&headers, &TEMPLATE_FORMATS).0) {
+        TemplateFormat::Json => (TemplateView::Strongest(top), reply::JSON),
+        TemplateFormat::Png => (TemplateView::Png, PNG),
     };
-    let accepts_png = headers.get(header::ACCEPT).is_some_and(|accepted| accepted.as_bytes().starts_with(b"image/png"));
-    let is_picture = query.format.map_or(accepts_png, |format| format == TemplateFormat::Png);
-    let draw = move |_: &_| match is_picture {
-        true => export::templates::picture(&served.model, &classes).map(|png| reply::typed("image/png", png)),
-        false => Ok(Json(export::templates::strongest(&served.model, &classes, top)).into_response()),
-    };
-    service.blocking(draw).await
+    let output = service.exporter.templates(&reference, query.class, view).await?;
+    let mut response = reply::from_output(content_type, output);
+    response.headers_mut().insert(header::VARY, HeaderValue::from_static("accept"));
+    Ok(response)
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -99,18 +89,12 @@ pub struct BoundaryQuery {
 #[utoipa::path(get, path = "/api/v1/models/{ref}/boundary", tag = "viewpoints", params(Reference, BoundaryQuery),
     responses((status = 200, description = "The picture", body = String, content_type = "image/svg+xml")))]
 pub async fn boundary(
-    service: Shared,
+    service: ServiceState,
     Path(reference): Path<String>,
     Query(query, _): Query<BoundaryQuery>,
 ) -> Result<Response> {
-    let (_, served, _memory) = service.model_to_show(&reference).await?;
-    let table = service.table(served.model.card.spec.dataset.as_deref().unwrap_or_default()).await.ok();
-    let svg = service
-        .blocking(move |_| {
-            export::boundary::draw(&served.model, table.as_deref(), query.x.as_deref(), query.y.as_deref())
-        })
-        .await?;
-    let mut response = reply::typed("image/svg+xml", svg);
+    let output = service.exporter.boundary(&reference, query.x, query.y).await?;
+    let mut response = reply::from_output("image/svg+xml", output);
     response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("default-src 'none'"));
     Ok(response)
 }

@@ -5,14 +5,19 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::error::{Result, ensure};
+use crate::limits::{Limits, within};
 use crate::memory::{self, MemoryBudget, MemoryPool, mebibytes};
 
 /// A request that takes no more memory than this is bounded by the number of connections alone.
-const SLIGHT: u64 = 256 << 10;
+const UNCOUNTED_BYTES: u64 = 256 << 10;
+/// A larger body or reply goes to disk, and a larger body counts as an upload whatever its route.
+pub(super) const MAX_IN_MEMORY_BYTES: u64 = 4 << 20;
+/// Reservations are clamped to this, which is more than any machine has, so that no sum of them can overflow.
+const MAX_RESERVATION_BYTES: u64 = 1 << 50;
 
 #[derive(clap::Args)]
 #[group(id = "admission")]
-pub(super) struct Settings {
+pub(super) struct AdmissionOptions {
     /// Files that may be coming in, or being read, at once
     #[arg(long, env = "LINCLASS_MAX_UPLOADS", default_value_t = 64)]
     max_uploads: u64,
@@ -25,13 +30,13 @@ pub(super) struct Settings {
 }
 
 pub struct Admission {
-    pub most_connections: usize,
-    pub patience: Duration,
-    most_uploads: u64,
+    pub limits: Limits,
+    pub max_connections: usize,
+    pub client_timeout: Duration,
+    max_uploads: u64,
     uploads: AtomicU64,
-    /// In bytes.
-    taken_by_requests: AtomicU64,
-    taken_by_jobs: AtomicU64,
+    request_bytes: AtomicU64,
+    job_bytes: AtomicU64,
 }
 
 /// Requests and jobs share this much. The rest is for the model cache and the process itself.
@@ -40,45 +45,54 @@ fn shared_memory() -> u64 {
 }
 
 /// Requests may have this much whatever jobs take.
-fn assured_memory() -> u64 {
+fn guaranteed_memory() -> u64 {
     memory::share(12)
 }
 
-/// Adds to a count, unless that would take it past `most`.
-fn try_add(count: &AtomicU64, more: u64, most: u64) -> bool {
-    count.fetch_update(Relaxed, Relaxed, |before| Some(before + more).filter(|&after| after <= most)).is_ok()
+/// Adds to a count, unless that would take it past `max`.
+fn try_add(count: &AtomicU64, more: u64, max: u64) -> bool {
+    count.fetch_update(Relaxed, Relaxed, |before| Some(before + more).filter(|&after| after <= max)).is_ok()
 }
 
 impl Admission {
-    pub(super) fn new(settings: &Settings) -> Arc<Self> {
+    pub(super) fn new(options: &AdmissionOptions, limits: Limits) -> Arc<Self> {
         Arc::new(Self {
-            most_connections: settings.max_connections as usize,
-            patience: Duration::from_secs(settings.client_timeout_seconds.into()),
-            most_uploads: settings.max_uploads,
+            limits,
+            max_connections: options.max_connections as usize,
+            client_timeout: Duration::from_secs(options.client_timeout_seconds.into()),
+            max_uploads: options.max_uploads,
             uploads: 0.into(),
-            taken_by_requests: 0.into(),
-            taken_by_jobs: 0.into(),
+            request_bytes: 0.into(),
+            job_bytes: 0.into(),
         })
     }
 
-    pub fn pass(self: &Arc<Self>) -> Arc<Permit> {
-        Arc::new(Permit { admission: self.clone(), is_upload: false.into(), wanted: 0.into(), taken: 0.into() })
+    /// Makes a permit for one request, which has been granted nothing yet.
+    pub fn permit(self: &Arc<Self>) -> Arc<Permit> {
+        Arc::new(Permit { admission: self.clone(), is_upload: false.into(), requested: 0.into(), counted: 0.into() })
     }
 
-    /// For work whose size is known at once. The memory is counted until the result is dropped.
-    pub fn reserve(self: &Arc<Self>, bytes: usize) -> Result<MemoryBudget> {
-        let budget = self.pass().budget();
+    /// Makes a permit for a file that is to be stored, which counts as an upload however small it is.
+    pub fn upload_permit(self: &Arc<Self>) -> Result<Arc<Permit>> {
+        let permit = self.permit();
+        permit.count_as_upload()?;
+        Ok(permit)
+    }
+
+    /// Reserves memory for work whose size is known at once. It is counted until the result is dropped.
+    pub(super) fn reserve(self: &Arc<Self>, bytes: usize) -> Result<MemoryBudget> {
+        let budget = self.permit().budget();
         budget.reserve(bytes as u64).map(|()| budget)
     }
 
     /// Leaves requests only what the running jobs do not need.
-    pub fn set_aside_for_jobs(&self, bytes: u64) {
-        self.taken_by_jobs.store(bytes, Relaxed);
+    pub fn reserve_for_jobs(&self, bytes: u64) {
+        self.job_bytes.store(bytes, Relaxed);
     }
 
     /// What requests have borrowed of the memory for jobs.
     pub fn borrowed_from_jobs(&self) -> u64 {
-        self.taken_by_requests.load(Relaxed).saturating_sub(assured_memory())
+        self.request_bytes.load(Relaxed).saturating_sub(guaranteed_memory())
     }
 
     pub(super) fn uploads(&self) -> u64 {
@@ -90,9 +104,10 @@ impl Admission {
 pub struct Permit {
     admission: Arc<Admission>,
     is_upload: AtomicBool,
-    wanted: AtomicU64,
-    /// The part of that which is counted.
-    taken: AtomicU64,
+    /// The bytes that the request has asked for.
+    requested: AtomicU64,
+    /// The part of those bytes that has been added to the total of all requests.
+    counted: AtomicU64,
 }
 
 impl Permit {
@@ -100,12 +115,18 @@ impl Permit {
         MemoryBudget::new(self.clone())
     }
 
-    pub fn count_as_upload(&self) -> Result<()> {
-        let Admission { uploads, most_uploads, .. } = &*self.admission;
+    /// Lets in a file that has, or is declared to have, this many bytes.
+    pub fn admit_file(&self, bytes: u64) -> Result<()> {
+        within!(self.admission.limits, max_file_bytes, bytes, "bytes");
+        if bytes > MAX_IN_MEMORY_BYTES { self.count_as_upload() } else { Ok(()) }
+    }
+
+    fn count_as_upload(&self) -> Result<()> {
+        let Admission { uploads, max_uploads, .. } = &*self.admission;
         ensure!(
-            self.is_upload.load(Relaxed) || try_add(uploads, 1, *most_uploads),
+            self.is_upload.load(Relaxed) || try_add(uploads, 1, *max_uploads),
             Overloaded,
-            "{most_uploads} files are being taken in already (--max-uploads); try again later"
+            "{max_uploads} files are being taken in already (--max-uploads); try again later"
         );
         self.is_upload.store(true, Relaxed);
         Ok(())
@@ -114,26 +135,26 @@ impl Permit {
 
 impl MemoryPool for Permit {
     fn try_reserve(&self, bytes: u64) -> Result<()> {
-        // No sum of these can overflow.
-        let bytes = bytes.min(1 << 50);
-        let (wanted, admission) = (self.wanted.fetch_add(bytes, Relaxed) + bytes, &self.admission);
-        if wanted <= SLIGHT {
+        let admission = &self.admission;
+        let bytes = bytes.min(MAX_RESERVATION_BYTES);
+        let requested = self.requested.fetch_add(bytes, Relaxed) + bytes;
+        if requested <= UNCOUNTED_BYTES {
             return Ok(());
         }
         ensure!(
-            wanted <= shared_memory(),
+            requested <= shared_memory(),
             LimitExceeded,
             "the request would take at least {} of memory, and requests may have {}; send less at a time, or give linclass more",
-            mebibytes(wanted),
+            mebibytes(requested),
             mebibytes(shared_memory())
         );
-        let most = shared_memory().saturating_sub(admission.taken_by_jobs.load(Relaxed)).max(assured_memory());
+        let max = shared_memory().saturating_sub(admission.job_bytes.load(Relaxed)).max(guaranteed_memory());
         ensure!(
-            try_add(&admission.taken_by_requests, bytes, most),
+            try_add(&admission.request_bytes, bytes, max),
             Overloaded,
             "other requests and jobs have the memory that this needs; try again later"
         );
-        self.taken.fetch_add(bytes, Relaxed);
+        self.counted.fetch_add(bytes, Relaxed);
         Ok(())
     }
 }
@@ -143,8 +164,8 @@ impl Drop for Permit {
         if *self.is_upload.get_mut() {
             self.admission.uploads.fetch_sub(1, Relaxed);
         }
-        if *self.taken.get_mut() > 0 {
-            self.admission.taken_by_requests.fetch_sub(*self.taken.get_mut(), Relaxed);
+        if *self.counted.get_mut() > 0 {
+            self.admission.request_bytes.fetch_sub(*self.counted.get_mut(), Relaxed);
         }
     }
 }

@@ -7,38 +7,39 @@ use quick_cache::{OptionsBuilder, Weighter};
 
 use crate::error::Result;
 
-pub(super) trait Weighed: Clone {
+pub(super) trait Weigh: Clone {
     fn bytes(&self) -> u64;
 }
 
+/// Counting every item as at least this large bounds their number too.
 #[derive(Clone)]
-struct AtLeast(u64);
+struct MinimumWeight(u64);
 
-impl<T: Weighed> Weighter<String, T> for AtLeast {
+impl<T: Weigh> Weighter<String, T> for MinimumWeight {
     fn weight(&self, _: &String, item: &T) -> u64 {
         item.bytes().max(self.0)
     }
 }
 
 pub(super) struct Cache<T> {
-    items: quick_cache::sync::Cache<String, T, AtLeast, foldhash::fast::RandomState>,
+    items: quick_cache::sync::Cache<String, T, MinimumWeight, foldhash::fast::RandomState>,
     hits: AtomicU64,
     misses: AtomicU64,
 }
 
-pub(super) struct Usage {
+pub(super) struct CacheUsage {
     pub hits: u64,
     pub misses: u64,
     pub bytes: u64,
 }
 
-impl<T: Weighed> Cache<T> {
-    pub fn new(bytes: u64, most_items: u64) -> Self {
+impl<T: Weigh> Cache<T> {
+    pub fn new(bytes: u64, max_items: u64) -> Self {
         // With one shard, a single item may take the whole budget.
         let options = OptionsBuilder::new().shards(1).estimated_items_capacity(1000).weight_capacity(bytes).build();
         let items = quick_cache::sync::Cache::with_options(
             options.expect("valid options"),
-            AtLeast(bytes / most_items),
+            MinimumWeight(bytes / max_items),
             Default::default(),
             DefaultLifecycle::default(),
         );
@@ -49,8 +50,8 @@ impl<T: Weighed> Cache<T> {
         self.items.get(key).inspect(|_| _ = self.hits.fetch_add(1, Relaxed))
     }
 
-    /// Of those who want the same item at once, only one loads it.
-    pub async fn load(&self, key: &str, load: impl Future<Output = Result<T>>) -> Result<T> {
+    /// If several callers want the same item at once, only one of them loads it.
+    pub async fn get_or_load(&self, key: &str, load: impl Future<Output = Result<T>>) -> Result<T> {
         let counted = async {
             self.misses.fetch_add(1, Relaxed);
             load.await
@@ -70,8 +71,8 @@ impl<T: Weighed> Cache<T> {
         self.items.iter().map(|(key, _)| key).collect()
     }
 
-    pub fn usage(&self) -> Usage {
+    pub fn usage(&self) -> CacheUsage {
         let bytes = self.items.iter().map(|(_, item)| item.bytes()).sum();
-        Usage { hits: self.hits.load(Relaxed), misses: self.misses.load(Relaxed), bytes }
+        CacheUsage { hits: self.hits.load(Relaxed), misses: self.misses.load(Relaxed), bytes }
     }
 }

@@ -1,24 +1,29 @@
-//! Uploading, reading and deleting datasets.
+//! Uploading, loading and deleting datasets.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::cache::Weighed;
-use super::{Page, Service, from_stored, to_json};
-use crate::error::{Result, bail, ensure};
-use crate::formats::{Description, ReadOptions, Reader, Source, ingest};
+use super::admission::Admission;
+use super::cache::{Cache, CacheUsage, Weigh};
+use super::idempotency::{self, Created, IdempotentRequest};
+use super::input::{InputFile, InputRows, LoadedRows};
+use super::lifecycle::{Lifecycle, blocking};
+use super::page::Page;
+use super::stored_json::{from_stored, to_json};
+use super::{cleanup, previews};
+use crate::error::{Result, ensure};
+use crate::formats::{Description, Reader, ingest};
 use crate::memory::MemoryBudget;
-use crate::model::{cell_value, number_value};
-use crate::store::{DatasetRow, Draft, Receipt, Shelf, Window, now};
-use crate::table::{Cell, ColumnInfo, Histogram, Kind, Table, file, time, truth};
+use crate::store::{BlobKind, DatasetRow, IdempotencyKey, PageRequest, PendingFile, Store, now};
+use crate::table::{Histogram, Table, file};
 
-/// The bytes that a cell takes in a preview.
-const SHOWN_CELL: usize = 200;
+/// However small they are, no more datasets than this stay mapped.
+const MAX_MAPPED_TABLES: u64 = 32;
+const MAX_NAME_BYTES: usize = 1000;
 
 #[derive(Serialize, ToSchema)]
 pub struct Dataset {
@@ -31,6 +36,12 @@ pub struct Dataset {
     pub description: Description,
 }
 
+impl Dataset {
+    fn new(row: DatasetRow, description: Description) -> Self {
+        Self { id: row.id, name: row.name, created_at: row.created_at, bytes: row.bytes, description }
+    }
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct DatasetSummary {
     pub id: String,
@@ -41,68 +52,117 @@ pub struct DatasetSummary {
     pub column_count: i64,
 }
 
-pub struct Upload {
-    pub source: Source,
-    pub options: ReadOptions,
-    pub name: Option<String>,
-}
-
-/// An upload that has been read but is not yet a dataset.
-pub(super) struct Staged {
-    draft: Draft,
-    name: Option<String>,
-    description: Description,
-    /// It counts as an upload until it has been stored.
-    _budget: MemoryBudget,
-}
-
-impl Staged {
-    pub fn table(&mut self) -> Result<Arc<Table>> {
-        file::read(self.draft.map()?, self.description.columns.clone()).map(Arc::new)
+impl From<DatasetRow> for DatasetSummary {
+    fn from(DatasetRow { id, name, created_at, rows, columns, bytes, .. }: DatasetRow) -> Self {
+        Self { id, name, created_at, bytes, rows, column_count: columns }
     }
 }
 
-/// A dataset that stays mapped, so that the next job on it needs no download and finds its pages in place.
+/// An upload that has been read but is not yet a dataset.
+pub(super) struct StagedDataset {
+    file: PendingFile,
+    name: Option<String>,
+    description: Description,
+    /// Holding this counts the file as an upload until it has been stored.
+    budget: MemoryBudget,
+}
+
+impl StagedDataset {
+    /// Maps the staged file as a table.
+    pub async fn with_table(mut self) -> Result<(Self, Arc<Table>)> {
+        blocking(move || {
+            let table = file::read(self.file.map()?, self.description.columns.clone())?;
+            Ok((self, Arc::new(table)))
+        })
+        .await
+    }
+}
+
+/// A dataset that stays mapped, so that the next job on it needs no download and finds its pages in memory.
 #[derive(Clone)]
-pub(super) struct Mapped {
+struct MappedTable {
     table: Arc<Table>,
     bytes: u64,
-    /// Of its file, when that matched its checksum.
+    /// The time that its file had when it matched its checksum.
     modified: Option<SystemTime>,
 }
 
-impl Weighed for Mapped {
+impl Weigh for MappedTable {
     fn bytes(&self) -> u64 {
         self.bytes
     }
 }
 
-impl Service {
-    pub(super) fn stage(&self, Upload { source, options, name }: Upload) -> Result<Staged> {
+pub struct Datasets {
+    store: Arc<Store>,
+    admission: Arc<Admission>,
+    lifecycle: Lifecycle,
+    /// The tables are cached by their ids.
+    tables: Cache<MappedTable>,
+}
+
+impl Datasets {
+    pub(super) fn new(
+        store: &Arc<Store>,
+        admission: &Arc<Admission>,
+        lifecycle: &Lifecycle,
+        cache_bytes: u64,
+    ) -> Arc<Self> {
+        let tables = Cache::new(cache_bytes, MAX_MAPPED_TABLES);
+        Arc::new(Self { store: store.clone(), admission: admission.clone(), lifecycle: lifecycle.clone(), tables })
+    }
+
+    pub async fn upload(self: &Arc<Self>, file: InputFile, request: Option<IdempotentRequest>) -> Result<Dataset> {
+        let key = idempotency::fingerprint(request, None, Some(&file.source)).await?;
+        match idempotency::create_once(&self.store, key.clone(), self.create(file, key)).await? {
+            Created::Now(dataset) => Ok(dataset),
+            Created::Earlier(id) => self.get(&id).await,
+        }
+    }
+
+    async fn create(self: &Arc<Self>, file: InputFile, key: Option<IdempotencyKey>) -> Result<Dataset> {
+        let staged = self.stage(file).await?;
+        let this = self.clone();
+        let change = async move {
+            let store = &this.store;
+            let commit = |row, description| async move {
+                store.insert_dataset(&row, key.as_ref()).await?;
+                Ok(Dataset::new(row, description))
+            };
+            this.persist(staged, commit).await
+        };
+        self.lifecycle.run_uncancellable(change).await
+    }
+
+    /// Reads an upload into the stored form, in a temporary file.
+    pub(super) async fn stage(&self, InputFile { source, name, options, limits }: InputFile) -> Result<StagedDataset> {
         ensure!(
-            name.as_ref().is_none_or(|name| name.len() <= 1000 && !name.contains('\0')),
+            name.as_ref().is_none_or(|name| name.len() <= MAX_NAME_BYTES && !name.contains('\0')),
             InvalidQuery,
-            "`name` must be text of at most 1000 bytes"
+            "`name` must be text of at most {MAX_NAME_BYTES} bytes"
         );
-        let _budget = source.budget.clone();
-        let (description, draft) =
-            ingest(&Reader::open(source, &options, &self.limits, None)?, || self.store.folder.draft())?;
-        Ok(Staged { draft, name, description, _budget })
+        let folder = self.store.folder.clone();
+        blocking(move || {
+            let budget = source.budget.clone();
+            let (description, file) = ingest(&Reader::open(source, &options, &limits, None)?, || folder.new_file())?;
+            Ok(StagedDataset { file, name, description, budget })
+        })
+        .await
     }
 
     /// Makes the file durable, and has `commit` store its row.
-    pub(super) async fn keep<T, F: Future<Output = Result<T>>>(
-        self: &Arc<Self>,
-        mut staged: Staged,
+    pub(super) async fn persist<T, F: Future<Output = Result<T>>>(
+        &self,
+        staged: StagedDataset,
         commit: impl FnOnce(DatasetRow, Description) -> F,
     ) -> Result<T> {
-        let local_copy;
-        (local_copy, staged) = match self.store.blobs.is_remote() {
-            true => self.blocking(|_| Ok((Some(staged.table()?), staged))).await?,
-            false => (None, staged),
+        // A file that goes to the bucket stays mapped here too, so that it need not be downloaded again.
+        let (staged, local_copy) = match self.store.blobs.is_remote() {
+            true => staged.with_table().await.map(|(staged, table)| (staged, Some(table)))?,
+            false => (staged, None),
         };
-        let Staged { draft, name, description, _budget } = staged;
-        let blob = self.store.blobs.keep(Shelf::Datasets, draft).await?;
+        let StagedDataset { file, name, description, budget: _budget } = staged;
+        let blob = self.store.blobs.insert(BlobKind::Dataset, file).await?;
         let row = DatasetRow {
             id: blob.id.clone(),
             name,
@@ -113,66 +173,55 @@ impl Service {
             checksum: blob.checksum,
             description: to_json(&description),
         };
-        let committed =
-            self.store.blobs.discard_unless(Shelf::Datasets, &blob.id, commit(row, description).await).await?;
+        let committed = commit(row, description).await;
+        let committed = self.store.blobs.remove_if_refused(BlobKind::Dataset, &blob.id, committed).await?;
         if let Some(table) = local_copy {
-            self.tables.insert(blob.id, Mapped { table, bytes: blob.bytes as u64, modified: None });
+            self.tables.insert(blob.id, MappedTable { table, bytes: blob.bytes as u64, modified: None });
         }
         Ok(committed)
     }
 
-    pub async fn upload(self: &Arc<Self>, upload: Upload, receipt: Option<Receipt>) -> Result<Dataset> {
-        let staged = self.blocking(|service| service.stage(upload)).await?;
-        self.run_uncancellable(|service| async move {
-            let commit = |row, description| async {
-                let (row, description) = (row, description);
-                service.store.insert_dataset(&row, receipt.as_ref()).await?;
-                Ok(Dataset { id: row.id, name: row.name, created_at: row.created_at, bytes: row.bytes, description })
-            };
-            service.keep(staged, commit).await
-        })
-        .await
-    }
-
-    pub async fn dataset(&self, id: &str) -> Result<Dataset> {
+    pub async fn get(&self, id: &str) -> Result<Dataset> {
         let row = self.store.dataset(id).await?;
-        Ok(Dataset {
-            description: from_stored(&row.description)?,
-            id: row.id,
-            name: row.name,
-            created_at: row.created_at,
-            bytes: row.bytes,
-        })
+        let description = from_stored(&row.description)?;
+        Ok(Dataset::new(row, description))
     }
 
-    pub async fn datasets(&self, window: &Window) -> Result<Page<DatasetSummary>> {
-        let summarise = |DatasetRow { id, name, created_at, rows, columns, bytes, .. }| DatasetSummary {
-            id,
-            name,
-            created_at,
-            bytes,
-            rows,
-            column_count: columns,
-        };
-        Ok(Page::new(self.store.datasets(window).await?.into_iter().map(summarise).collect(), window, |dataset| {
-            dataset.id.clone()
-        }))
+    pub async fn list(&self, page: &PageRequest) -> Result<Page<DatasetSummary>> {
+        let summaries = self.store.datasets(page).await?.into_iter().map(DatasetSummary::from).collect();
+        Ok(Page::new(summaries, page, |dataset| dataset.id.clone()))
     }
 
-    pub async fn delete_dataset(self: &Arc<Self>, id: String) -> Result<()> {
-        self.run_uncancellable(|service| async move {
-            service.store.delete_dataset(&id).await?;
-            service.tables.remove(&id);
-            service.remove_files(Shelf::Datasets, vec![id]).await;
+    pub async fn delete(self: &Arc<Self>, id: String) -> Result<()> {
+        let this = self.clone();
+        let change = async move {
+            this.store.delete_dataset(&id).await?;
+            this.tables.remove(&id);
+            cleanup::remove_files(&this.store, &this.lifecycle, BlobKind::Dataset, vec![id]).await;
             Ok(())
-        })
-        .await
+        };
+        self.lifecycle.run_uncancellable(change).await
     }
 
-    pub async fn table(self: &Arc<Self>, id: &str) -> Result<Arc<Table>> {
-        // Another replica may have deleted it, or something else written to its file.
+    /// Shows rows as their columns' types read them. The cursor is the number of rows that have been seen.
+    pub async fn preview(&self, id: &str, page: PageRequest) -> Result<Page<Map<String, Value>>> {
+        let start = previews::offset(&page, "rows")?;
+        let table = self.table(id).await?;
+        let budget = self.admission.permit().budget();
+        blocking(move || previews::rows(&table, start, page.limit, &budget)).await
+    }
+
+    /// Describes a page of columns. The cursor is the number of columns that have been seen.
+    pub async fn histograms(&self, id: &str, page: PageRequest) -> Result<Page<Histogram>> {
+        let start = previews::offset(&page, "columns")?;
+        let table = self.table(id).await?;
+        blocking(move || Ok(previews::histograms(&table, start, page.limit))).await
+    }
+
+    pub(super) async fn table(&self, id: &str) -> Result<Arc<Table>> {
+        // Another replica may have deleted it, or something else may have written to its file.
         self.store.ensure_dataset(id).await?;
-        let modified = self.store.blobs.modified(Shelf::Datasets, id);
+        let modified = self.store.blobs.modified(BlobKind::Dataset, id);
         match self.tables.get(id) {
             Some(mapped) if mapped.modified == modified => return Ok(mapped.table),
             Some(_) => self.tables.remove(id),
@@ -180,70 +229,33 @@ impl Service {
         }
         let load = async {
             let row = self.store.dataset(id).await?;
-            let bytes = self.store.blobs.read(Shelf::Datasets, id, row.checksum).await?;
-            let open = move |_: &Self| file::read(bytes, from_stored::<Description>(&row.description)?.columns);
-            Ok(Mapped { table: Arc::new(self.blocking(open).await?), bytes: row.bytes as u64, modified })
+            let bytes = self.store.blobs.read(BlobKind::Dataset, id, row.checksum).await?;
+            let open = move || file::read(bytes, from_stored::<Description>(&row.description)?.columns);
+            Ok(MappedTable { table: Arc::new(blocking(open).await?), bytes: row.bytes as u64, modified })
         };
-        Ok(self.tables.load(id, load).await?.table)
+        Ok(self.tables.get_or_load(id, load).await?.table)
     }
 
-    /// Rows as their columns' types read them. The cursor is the number of rows that have been seen.
-    pub async fn preview(self: &Arc<Self>, id: &str, window: Window) -> Result<Page<Map<String, Value>>> {
-        let start = seen(&window, "rows")?;
-        let table = self.table(id).await?;
-        self.blocking(move |service| {
-            let width = |column: &ColumnInfo| if column.kind == Kind::Vector { column.width.unwrap_or(1) } else { 1 };
-            let cells: usize = table.columns.iter().map(width).sum();
-            // A page of very wide rows is shorter than was asked for.
-            let end = table.rows().min(start + window.limit.min(1_000_000 / cells).max(1));
-            let _memory = service.admission.reserve(SHOWN_CELL * cells * end.saturating_sub(start))?;
-            let record = |row| {
-                let (batch, place) = table.locate(row)?;
-                Some(
-                    table
-                        .columns
-                        .iter()
-                        .zip(&batch.columns)
-                        .map(|(info, column)| (info.name.clone(), typed_value(info, column.cell(place))))
-                        .collect(),
-                )
-            };
-            Ok(Page {
-                items: (start..end).filter_map(record).collect(),
-                next: (end < table.rows()).then(|| end.to_string()),
-            })
-        })
-        .await
+    pub(super) async fn load_rows(&self, rows: InputRows) -> Result<LoadedRows> {
+        match rows {
+            InputRows::File(file) => Ok(LoadedRows::File(file)),
+            // The box keeps this large future out of every request's own.
+            InputRows::Dataset(id) => {
+                let table = Box::pin(self.table(&id)).await?;
+                Ok(LoadedRows::Dataset { id, table })
+            }
+        }
     }
 
-    /// Those of the numbers, times and texts among a page of columns. The cursor is the number of columns that have been seen.
-    pub async fn histograms(self: &Arc<Self>, id: &str, window: Window) -> Result<Page<Histogram>> {
-        let (start, table) = (seen(&window, "columns")?, self.table(id).await?);
-        self.blocking(move |_| {
-            let end = table.columns.len().min(start + window.limit);
-            Ok(Page {
-                items: (start..end).into_par_iter().filter_map(|column| Histogram::of(&table, column)).collect(),
-                next: (end < table.columns.len()).then(|| end.to_string()),
-            })
-        })
-        .await
+    /// Unmaps the datasets that other replicas have deleted.
+    pub(super) async fn evict_deleted(&self) -> Result<()> {
+        for id in self.store.deleted_datasets(&self.tables.keys()).await? {
+            self.tables.remove(&id);
+        }
+        Ok(())
     }
-}
 
-fn seen(window: &Window, what: &str) -> Result<usize> {
-    let Ok(count) = window.after.as_deref().map_or(Ok(0), str::parse::<u32>) else {
-        bail!(InvalidQuery, "`after` must be a number of {what}")
-    };
-    Ok(count as usize)
-}
-
-fn typed_value(info: &ColumnInfo, cell: Cell) -> Value {
-    match (info.kind, cell) {
-        (_, Cell::Number(value, _)) if value.is_nan() => Value::Null,
-        (Kind::Datetime, Cell::Number(seconds, _)) => time::spell(seconds).into(),
-        (_, Cell::Number(value, spelling)) => number_value(value, spelling),
-        (Kind::Boolean, Cell::Text(word)) => truth(word.trim()).into(),
-        (_, Cell::Text(text)) => text.trim().into(),
-        _ => cell_value(cell),
+    pub(super) fn cache_usage(&self) -> CacheUsage {
+        self.tables.usage()
     }
 }

@@ -3,24 +3,29 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use serde::Serialize;
 use serde_json::Value;
+use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
-use super::{Page, Served, Service, Upload, from_stored};
+use super::datasets::Datasets;
+use super::idempotency::{self, Created, IdempotentRequest};
+use super::input::InputFile;
+use super::job_tracker::JobTracker;
+use super::lifecycle::{Lifecycle, blocking};
+use super::model_cache::ModelCache;
+use super::page::Page;
+use super::stored_json::from_stored;
+use super::trainer::Trainer;
 use crate::control::Progress;
-use crate::error::{Code, Error, Result, bail, ensure};
-use crate::limits::Limits;
+use crate::error::{Error, Result, ensure};
 use crate::spec::Spec;
-use crate::store::{DatasetRow, JobRow, NewJob, Receipt, Status, Window};
-use crate::table::Table;
-use crate::train::{self, Task};
+use crate::store::{DatasetRow, IdempotencyKey, JobRow, NewJob, PageRequest, Status, Store};
 
-/// How often a job that is waited for is read again, in case word of its change was lost.
-const RECHECK: Duration = Duration::from_secs(1);
-/// The bytes that a row takes while a job is checked.
-const CHECKED_ROW: usize = 32;
+/// A job that is waited for is read again this often, in case word of its change was lost.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct Job {
@@ -45,84 +50,82 @@ pub struct Job {
     pub finished_at: Option<String>,
 }
 
-/// What a job's spec refers to.
-pub struct Inputs {
-    pub spec: Spec,
-    table: Arc<Table>,
-    validation_table: Option<Arc<Table>>,
-    warm_start: Option<Arc<Served>>,
+pub struct Jobs {
+    store: Arc<Store>,
+    datasets: Arc<Datasets>,
+    models: Arc<ModelCache>,
+    trainer: Arc<Trainer>,
+    tracker: Arc<JobTracker>,
+    lifecycle: Lifecycle,
+    max_queued: u32,
 }
 
-impl Inputs {
-    pub fn task<'a>(&'a self, limits: &'a Limits) -> Result<Task<'a>> {
-        let (validation_table, warm_start) =
-            (self.validation_table.as_deref(), self.warm_start.as_deref().map(|served| &served.model));
-        Task::new(train::Job { spec: &self.spec, table: &self.table, validation_table, warm_start, limits })
-    }
-}
-
-/// In a spec, a name that leads nowhere is a fault of the spec.
-fn of_field(field: &'static str) -> impl Fn(Error) -> Error {
-    move |error| {
-        if error.code == Code::NotFound { Code::InvalidSpec.because(format!("`{field}`: {error}")) } else { error }
-    }
-}
-
-impl Service {
-    /// `table` replaces the spec's `dataset`. A warm start is pinned to the version that it names now.
-    pub async fn inputs(self: &Arc<Self>, mut spec: Spec, table: Option<Arc<Table>>) -> Result<Inputs> {
-        let table = match (table, &spec.dataset) {
-            (Some(table), None) => table,
-            (None, Some(id)) => self.table(id).await.map_err(of_field("dataset"))?,
-            (None, None) => {
-                bail!(InvalidSpec, "`dataset` is required, unless the file is sent with the spec as multipart `data`")
-            }
-            (Some(_), Some(_)) => bail!(InvalidSpec, "`dataset` must be left out when a file is sent as `data`"),
-        };
-        let (mut validation_table, mut warm_start) = (None, None);
-        if let Some(id) = spec.validation.as_ref().and_then(|validation| validation.id.as_ref()) {
-            validation_table = Some(self.table(id).await.map_err(of_field("validation.id"))?);
-        }
-        if let Some(reference) = &mut spec.warm_start {
-            let (version, served) = self.model(reference).await.map_err(of_field("warm_start"))?;
-            (*reference, warm_start) = (version.reference.clone(), Some(served));
-        }
-        Ok(Inputs { spec, table, validation_table, warm_start })
-    }
-
-    /// Checks a job against its data and queues it. If it is refused, an upload that came with it is not kept.
-    pub async fn submit(self: &Arc<Self>, spec: Spec, upload: Option<Upload>, receipt: Option<Receipt>) -> Result<Job> {
-        let (mut table, mut staged) = (None, None);
-        if let Some(upload) = upload {
-            self.store.ensure_room_in_queue(self.most_queued).await?;
-            let stage =
-                |service: &Self| service.stage(upload).and_then(|mut staged| Ok((Some(staged.table()?), Some(staged))));
-            (table, staged) = self.blocking(stage).await?;
-        }
-        let inputs = self.inputs(spec, table).await?;
-        let check = |service: &Self| {
-            let _memory = service.admission.reserve(CHECKED_ROW * inputs.table.rows())?;
-            Ok((inputs.task(&service.limits)?.memory(service.job_threads), inputs.spec))
-        };
-        let (memory, spec) = self.blocking(check).await?;
-        self.run_uncancellable(move |service| async move {
-            let queue = |upload| service.queue(spec, memory, upload, receipt);
-            let row = match staged {
-                Some(staged) => service.keep(staged, |upload, _| queue(Some(upload))).await?,
-                None => queue(None).await?,
-            };
-            service.queued.notify_one();
-            service.describe(row)
+impl Jobs {
+    pub(super) fn new(
+        store: &Arc<Store>,
+        datasets: &Arc<Datasets>,
+        models: &Arc<ModelCache>,
+        trainer: &Arc<Trainer>,
+        tracker: &Arc<JobTracker>,
+        lifecycle: &Lifecycle,
+        max_queued: u32,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: store.clone(),
+            datasets: datasets.clone(),
+            models: models.clone(),
+            trainer: trainer.clone(),
+            tracker: tracker.clone(),
+            lifecycle: lifecycle.clone(),
+            max_queued,
         })
-        .await
     }
 
-    async fn queue(
+    /// Checks a job against its data and queues it. If it is refused, a file that came with it is not kept.
+    pub async fn submit(
+        self: &Arc<Self>,
+        spec_json: Bytes,
+        file: Option<InputFile>,
+        request: Option<IdempotentRequest>,
+    ) -> Result<Job> {
+        let spec = Spec::from_json(&spec_json)?;
+        let key = idempotency::fingerprint(request, Some(spec_json), file.as_ref().map(|file| &file.source)).await?;
+        match idempotency::create_once(&self.store, key.clone(), self.create(spec, file, key)).await? {
+            Created::Now(job) => Ok(job),
+            Created::Earlier(id) => self.get(&id).await,
+        }
+    }
+
+    async fn create(self: &Arc<Self>, spec: Spec, file: Option<InputFile>, key: Option<IdempotencyKey>) -> Result<Job> {
+        let mut upload = None;
+        if let Some(file) = file {
+            // Reading the file is costly, so a full queue is found out first.
+            self.store.ensure_queue_not_full(self.max_queued).await?;
+            upload = Some(self.datasets.stage(file).await?.with_table().await?);
+        }
+        let (staged, table) = upload.unzip();
+        let resolved = self.trainer.resolve(spec, table).await?;
+        let trainer = self.trainer.clone();
+        let (memory, spec) = blocking(move || Ok((trainer.check(&resolved)?, resolved.spec))).await?;
+        let this = self.clone();
+        let change = async move {
+            let enqueue = |upload| this.enqueue(spec, memory, upload, key);
+            let row = match staged {
+                Some(staged) => this.datasets.persist(staged, |upload, _| enqueue(Some(upload))).await?,
+                None => enqueue(None).await?,
+            };
+            this.tracker.queued.notify_one();
+            this.describe(row)
+        };
+        self.lifecycle.run_uncancellable(change).await
+    }
+
+    async fn enqueue(
         &self,
         mut spec: Spec,
         memory: u64,
         upload: Option<DatasetRow>,
-        receipt: Option<Receipt>,
+        key: Option<IdempotencyKey>,
     ) -> Result<JobRow> {
         spec.dataset = spec.dataset.or_else(|| Some(upload.as_ref()?.id.clone()));
         let job = NewJob {
@@ -131,16 +134,87 @@ impl Service {
             spec: without_nulls(&spec),
             memory,
             upload: upload.as_ref(),
-            receipt: receipt.as_ref(),
+            idempotency_key: key.as_ref(),
         };
-        self.store.insert_job(&job, self.most_queued).await
+        self.store.insert_job(&job, self.max_queued).await
+    }
+
+    pub async fn get(&self, id: &str) -> Result<Job> {
+        let row = self.store.job(id).await?;
+        if let Some(version) = &row.model {
+            self.models.catch_up_with(version).await;
+        }
+        self.describe(row)
+    }
+
+    pub async fn list(&self, status: Option<Status>, page: &PageRequest) -> Result<Page<Job>> {
+        let rows = self.store.jobs(status, page).await?;
+        for version in rows.iter().filter_map(|row| row.model.as_ref()) {
+            self.models.catch_up_with(version).await;
+        }
+        let jobs = rows.into_iter().map(|row| self.describe(row));
+        Ok(Page::new(jobs.collect::<Result<_>>()?, page, |job| job.id.clone()))
+    }
+
+    pub async fn cancel(self: &Arc<Self>, id: String) -> Result<Job> {
+        let this = self.clone();
+        let change = async move {
+            if this.store.cancel_job(&id).await? {
+                this.tracker.telemetry.record_jobs_ended(Status::Cancelled, 1);
+                this.tracker.announce(id.clone(), Status::Cancelled);
+            }
+            let row = this.store.job(&id).await?;
+            ensure!(row.status == Status::Cancelled, Conflict, "the job has already {}", row.status.name());
+            this.describe(row)
+        };
+        self.lifecycle.run_uncancellable(change).await
+    }
+
+    /// Returns the job as soon as it has ended, or as it was last seen when `wait` is over.
+    pub async fn wait_until_ended(&self, job: Job, wait: Duration) -> Job {
+        self.wait_until(job, wait, |job| job.status.has_ended()).await
+    }
+
+    /// Returns the job once it differs from `seen`, which unless it has ended is no sooner than `min_interval`.
+    /// Returns `None` if it had ended already, or if the service is stopping.
+    pub async fn next_state(&self, seen: &Job, min_interval: Duration) -> Option<Job> {
+        let mut job = seen.clone();
+        while job == *seen {
+            if job.status.has_ended() || self.lifecycle.stopping.is_cancelled() {
+                return None;
+            }
+            job = self.wait_until_ended(job, min_interval).await;
+            // Progress that is made in this process is not announced, and everything else is.
+            if self.tracker.running(&job.id).is_none() {
+                job = self.wait_until(job, RECHECK_INTERVAL, |job| job != seen).await;
+            }
+        }
+        Some(job)
+    }
+
+    /// An outage of the database is waited out.
+    async fn wait_until(&self, mut job: Job, wait: Duration, condition: impl Fn(&Job) -> bool) -> Job {
+        if wait.is_zero() || condition(&job) {
+            return job;
+        }
+        let mut changes = self.tracker.subscribe();
+        let deadline = Instant::now() + wait;
+        let stopping = &self.lifecycle.stopping;
+        loop {
+            job = self.get(&job.id).await.unwrap_or(job);
+            if condition(&job) || Instant::now() >= deadline || stopping.is_cancelled() {
+                return job;
+            }
+            let recheck = deadline.min(Instant::now() + RECHECK_INTERVAL);
+            let _ = timeout_at(recheck, stopping.run_until_cancelled(next_change(&mut changes, &job.id))).await;
+        }
     }
 
     fn describe(&self, row: JobRow) -> Result<Job> {
-        let live =
-            self.running.get(&row.id).filter(|_| row.status == Status::Running).map(|running| running.progress());
+        let running_here = self.tracker.running(&row.id).filter(|_| row.status == Status::Running);
+        let stored_progress = row.progress.as_deref().map(from_stored).transpose()?;
         Ok(Job {
-            progress: live.or(row.progress.as_deref().map(from_stored).transpose()?).unwrap_or_default(),
+            progress: running_here.map(|job| job.progress()).or(stored_progress).unwrap_or_default(),
             error: row.error.as_deref().map(from_stored).transpose()?,
             spec: from_stored(&row.spec)?,
             id: row.id,
@@ -154,84 +228,17 @@ impl Service {
             finished_at: row.finished_at,
         })
     }
+}
 
-    pub async fn job(&self, id: &str) -> Result<Job> {
-        let row = self.store.job(id).await?;
-        if let Some(made) = &row.model {
-            self.catch_up_with(made).await;
+/// Waits until the job may have changed.
+async fn next_change(changes: &mut Receiver<String>, id: &str) {
+    loop {
+        match changes.recv().await {
+            Ok(other) if other != id => {}
+            // A receiver that has missed some changes may have missed this job's.
+            Ok(_) | Err(RecvError::Lagged(_)) => return,
+            Err(RecvError::Closed) => std::future::pending().await,
         }
-        self.describe(row)
-    }
-
-    /// The job as soon as it `is_awaited`, or as it was last seen when `wait` is over. An outage is waited out.
-    pub async fn wait_for(&self, mut job: Job, wait: Duration, is_awaited: impl Fn(&Job) -> bool) -> Job {
-        let (mut changed, deadline) = (self.changed.subscribe(), Instant::now() + wait);
-        if wait.is_zero() || is_awaited(&job) {
-            return job;
-        }
-        loop {
-            job = self.job(&job.id).await.unwrap_or(job);
-            if is_awaited(&job) || Instant::now() >= deadline || self.stopping.is_cancelled() {
-                return job;
-            }
-            // Having missed some changes, it may have missed its own.
-            let may_have_changed = async {
-                while changed.recv().await.map_or_else(|error| error == RecvError::Closed, |other| other != job.id) {}
-            };
-            let next_look = deadline.min(Instant::now() + RECHECK);
-            let _ = tokio::time::timeout_at(next_look, self.stopping.run_until_cancelled(may_have_changed)).await;
-        }
-    }
-
-    /// The job once it differs from `seen`, which unless it has ended is no sooner than `pace`.
-    /// Nothing if it had ended already, or the service is stopping.
-    pub async fn next_state(&self, seen: &Job, pace: Duration) -> Option<Job> {
-        let mut job = seen.clone();
-        while job == *seen {
-            if job.status.has_ended() || self.stopping.is_cancelled() {
-                return None;
-            }
-            job = self.wait_for(job, pace, |job| job.status.has_ended()).await;
-            // Progress that is made here is not announced, and everything else is.
-            if self.running.get(&job.id).is_none() {
-                job = self.wait_for(job, RECHECK, |job| job != seen).await;
-            }
-        }
-        Some(job)
-    }
-
-    pub async fn jobs(&self, status: Option<Status>, window: &Window) -> Result<Page<Job>> {
-        let rows = self.store.jobs(status, window).await?;
-        for made in rows.iter().filter_map(|row| row.model.as_ref()) {
-            self.catch_up_with(made).await;
-        }
-        let jobs = rows.into_iter().map(|row| self.describe(row));
-        Ok(Page::new(jobs.collect::<Result<_>>()?, window, |job| job.id.clone()))
-    }
-
-    pub async fn cancel(self: &Arc<Self>, id: String) -> Result<Job> {
-        self.run_uncancellable(|service| async move {
-            if service.store.cancel_job(&id).await? {
-                service.telemetry.jobs_ended(Status::Cancelled, 1);
-                service.job_changed(id.clone(), Status::Cancelled);
-            }
-            let row = service.store.job(&id).await?;
-            ensure!(row.status == Status::Cancelled, Conflict, "the job has already {}", row.status.name());
-            service.describe(row)
-        })
-        .await
-    }
-
-    /// Tells whoever in this process waits for the job, works on it, or could.
-    pub(super) fn job_changed(&self, id: String, status: Status) {
-        if status == Status::Cancelled {
-            self.running.get(&id).inspect(|running| running.abandon());
-        }
-        // A job that leaves the queue may have been holding up others.
-        if matches!(status, Status::Queued | Status::Cancelled) {
-            self.queued.notify_one();
-        }
-        let _ = self.changed.send(id);
     }
 }
 

@@ -1,43 +1,58 @@
-//! What the routes and the workers do, with no HTTP in it.
+//! What the routes and the workers do, with no HTTP in it. [`Service`] only puts the parts together: each has one job,
+//! and holds just the others that it needs. None of them shows the store to its callers.
 
 mod admission;
 mod cache;
+mod cleanup;
 mod datasets;
+mod evaluations;
+mod exports;
+mod idempotency;
+mod input;
+mod job_runner;
+mod job_tracker;
 mod jobs;
-mod leases;
-mod references;
+mod lifecycle;
+mod model_cache;
+mod monitor;
+mod page;
+mod predictions;
+mod previews;
 mod registry;
+mod replica_sync;
+mod spool;
+mod stored_json;
 mod telemetry;
-mod upkeep;
+mod trainer;
 
 use std::sync::Arc;
-use std::time::Duration;
-
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use tokio::sync::{Notify, broadcast};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
-use utoipa::ToSchema;
 
 pub use self::admission::{Admission, Permit};
-use self::cache::Cache;
-use self::datasets::Mapped;
-pub use self::datasets::{Dataset, DatasetSummary, Upload};
-pub use self::jobs::{Inputs, Job};
-pub use self::leases::Running;
-use self::leases::RunningJobs;
-use self::references::References;
-pub use self::references::{Served, Version, parse_reference};
-pub use self::registry::{ModelSummary, Origin};
+pub use self::datasets::{Dataset, DatasetSummary, Datasets};
+pub use self::evaluations::{Comparison, ComparisonRequest, EvaluationReport, Evaluator};
+pub use self::exports::{Export, Exporter, TemplateView};
+pub use self::idempotency::IdempotentRequest;
+pub use self::input::{InputFile, InputRows};
+pub use self::job_runner::JobRunner;
+use self::job_tracker::JobTracker;
+pub use self::job_tracker::RunningJob;
+pub use self::jobs::{Job, Jobs};
+pub use self::lifecycle::{Lifecycle, blocking};
+use self::model_cache::ModelCache;
+pub use self::model_cache::{LoadedModel, VersionedModel};
+pub use self::monitor::Monitor;
+pub use self::page::Page;
+pub use self::predictions::{BatchPredictions, PredictionOutput, Predictor};
+pub use self::registry::{ModelDetails, ModelSummary, Registry};
+use self::replica_sync::ReplicaSync;
+pub use self::spool::{Output, Spool, collect_in_memory};
 pub use self::telemetry::Telemetry;
-use crate::error::{Code, Result};
+use self::trainer::Trainer;
+use crate::error::Result;
 use crate::limits::Limits;
 use crate::memory;
-use crate::store::{Receipt, Shelf, Store, Window};
-
-/// However small they are, no more datasets than this stay mapped.
-const OPEN_TABLES: u64 = 32;
+use crate::store::Store;
+pub use crate::store::{JobMemory, PageRequest, Status, new_id};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Capacity")]
@@ -52,130 +67,57 @@ pub struct Capacity {
     #[arg(long, env = "LINCLASS_DATASET_CACHE_BYTES", default_value_t = 8 << 30)]
     dataset_cache_bytes: u64,
     #[command(flatten)]
-    admission: admission::Settings,
+    admission: admission::AdmissionOptions,
 }
 
 pub struct Service {
-    pub store: Store,
-    pub limits: Limits,
     pub admission: Arc<Admission>,
-    pub telemetry: Telemetry,
-    /// Cancelled when the process is asked to stop.
-    pub stopping: CancellationToken,
-    /// What must finish before the process does.
-    pub tasks: TaskTracker,
-    /// Wakes the workers when there may be a job for them.
-    pub queued: Notify,
-    most_queued: u32,
-    /// The most threads that a job may get, on which its memory depends.
-    job_threads: usize,
-    /// The id of each job as it changes.
-    changed: broadcast::Sender<String>,
-    running: RunningJobs,
-    /// By id.
-    tables: Cache<Mapped>,
-    /// By file.
-    models: Cache<Arc<Served>>,
-    references: References,
+    pub spool: Spool,
+    pub datasets: Arc<Datasets>,
+    pub jobs: Arc<Jobs>,
+    pub runner: Arc<JobRunner>,
+    pub registry: Arc<Registry>,
+    pub predictor: Predictor,
+    pub evaluator: Evaluator,
+    pub exporter: Exporter,
+    pub monitor: Monitor,
+    pub lifecycle: Lifecycle,
 }
 
 impl Service {
-    pub async fn start(store: Store, limits: Limits, capacity: Capacity, job_threads: usize) -> Result<Arc<Self>> {
-        let service = Arc::new(Self {
-            store,
-            limits,
-            admission: Admission::new(&capacity.admission),
-            telemetry: Telemetry::new(),
-            stopping: CancellationToken::new(),
-            tasks: TaskTracker::new(),
-            queued: Notify::new(),
-            most_queued: capacity.max_queued_jobs,
-            job_threads,
-            changed: broadcast::Sender::new(256),
-            running: RunningJobs::default(),
-            tables: Cache::new(capacity.dataset_cache_bytes, OPEN_TABLES),
-            models: Cache::new(capacity.model_cache_bytes, u64::MAX),
-            references: References::new(),
-        });
-        service.start_upkeep().await.map(|()| service)
+    /// Builds the parts and starts their background work. A job's memory is estimated for `job_threads` threads.
+    pub async fn start(store: Arc<Store>, limits: Limits, capacity: Capacity, job_threads: usize) -> Result<Arc<Self>> {
+        let lifecycle = Lifecycle::default();
+        let admission = Admission::new(&capacity.admission, limits);
+        let spool = Spool::new(store.folder.scratch.clone());
+        let telemetry = Arc::new(Telemetry::new());
+        let tracker = Arc::new(JobTracker::new(telemetry.clone()));
+        let datasets = Datasets::new(&store, &admission, &lifecycle, capacity.dataset_cache_bytes);
+        let models = ModelCache::new(&store, capacity.model_cache_bytes);
+        let registry = Registry::new(&store, &models, &lifecycle);
+        let trainer = Trainer::new(&datasets, &models, &admission, job_threads);
+        let runner = JobRunner::new(&store, &trainer, &registry, &tracker);
+
+        if store.is_shared() {
+            lifecycle.spawn_background(ReplicaSync::new(&store, &datasets, &models, &tracker, &runner).run());
+        } else {
+            // No other process uses the database, so every job that is marked as running has lost its worker.
+            runner.recover_abandoned_jobs().await?;
+        }
+        lifecycle.spawn_background(cleanup::run_hourly(store.clone()));
+
+        Ok(Arc::new(Self {
+            jobs: Jobs::new(&store, &datasets, &models, &trainer, &tracker, &lifecycle, capacity.max_queued_jobs),
+            predictor: Predictor::new(&datasets, &models, &spool),
+            evaluator: Evaluator::new(&datasets, &models, &admission),
+            exporter: Exporter::new(&datasets, &models, &admission, &spool),
+            monitor: Monitor::new(&store, &datasets, &models, &tracker, &admission, &lifecycle, telemetry),
+            admission,
+            spool,
+            datasets,
+            runner,
+            registry,
+            lifecycle,
+        }))
     }
-
-    /// Runs work that computes or touches files off the async threads.
-    pub async fn blocking<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let service = self.clone();
-        tokio::task::spawn_blocking(move || work(&service)).await?
-    }
-
-    /// What `make` gives, unless a request with the same key has made it already. `make` must store the receipt.
-    pub async fn once<T, F: Future<Output = Result<T>>>(
-        &self,
-        receipt: Option<Receipt>,
-        make: impl Future<Output = Result<T>>,
-        recall: impl FnOnce(String) -> F,
-    ) -> Result<T> {
-        let Some(receipt) = receipt else { return make.await };
-        let made = match self.store.made_before(&receipt).await? {
-            Some(made) => made,
-            None => match make.await {
-                // Its twin may have come first, or the commit may have gone through unheard.
-                Err(error) => self.store.made_before(&receipt).await?.ok_or(error)?,
-                made => return made,
-            },
-        };
-        recall(made).await
-    }
-
-    /// Removes files whose rows are gone. If the bucket is slow, that goes on after the reply.
-    async fn remove_files(self: &Arc<Self>, shelf: Shelf, ids: Vec<String>) {
-        let service = self.clone();
-        let removal = self.tasks.spawn(async move {
-            for id in ids {
-                service.store.blobs.remove(shelf, &id).await;
-            }
-        });
-        let _ = tokio::time::timeout(Duration::from_secs(2), removal).await;
-    }
-
-    /// Runs a change to its end even if whoever asked for it hangs up, so that files, rows and caches stay in step.
-    async fn run_uncancellable<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
-        self: &Arc<Self>,
-        change: impl FnOnce(Arc<Self>) -> F,
-    ) -> Result<T> {
-        self.tasks.spawn(change(self.clone())).await?
-    }
-}
-
-impl From<tokio::task::JoinError> for crate::Error {
-    fn from(_: tokio::task::JoinError) -> Self {
-        Self::panicked()
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// What to send as `after` for the next page. Null on the last.
-    pub next: Option<String>,
-}
-
-impl<T> Page<T> {
-    /// `items` has one more than the window's limit if there is a next page.
-    fn new(mut items: Vec<T>, window: &Window, key: impl Fn(&T) -> String) -> Self {
-        let has_more = items.len() > window.limit;
-        items.truncate(window.limit);
-        Self { next: items.last().filter(|_| has_more).map(key), items }
-    }
-}
-
-fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("plain data serialises")
-}
-
-fn from_stored<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).map_err(|error| {
-        Code::DamagedData.because(format!("a row of the database is damaged, at byte {}", error.column()))
-    })
 }

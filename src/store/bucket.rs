@@ -1,35 +1,58 @@
-//! Files under one prefix of an S3 bucket.
+//! Files under one prefix of an S3 bucket. A transfer may be slow or be cut off, but the server may not be silent.
+//!
+//! The timeouts are here rather than in the HTTP client, whose read timeout also runs while a request is being sent.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use arrow_buffer::{Buffer, MutableBuffer};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::prefix::PrefixStore;
-use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{
+    ClientConfigKey, GetOptions, GetRange, GetResult, MultipartUpload, ObjectStore, ObjectStoreExt, RetryConfig,
+};
 use tempfile::NamedTempFile;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::time::{sleep, timeout};
 
+use super::layout::OWNER_FILE;
 use crate::error::{Code, Error, Result, bail, ensure};
 use crate::formats::map_file;
 
-/// A larger file goes up in parts of this size, or in as many as S3 allows.
-const PART: usize = 8 << 20;
-const MOST_PARTS: usize = 10_000;
-const PARTS_AT_ONCE: usize = 4;
-/// A larger file comes down to the disk, and is mapped.
-const IN_MEMORY: u64 = 1 << 20;
+/// A larger file is uploaded in parts of this size, or in as many parts as S3 allows.
+const PART_BYTES: usize = 8 << 20;
+const MAX_PARTS: usize = 10_000;
+const CONCURRENT_PARTS: usize = 4;
+/// S3 does not copy a larger object in one request.
+const MAX_COPY_BYTES: u64 = 5_000_000_000;
+/// A larger file is downloaded to the disk, and mapped.
+const MAX_IN_MEMORY_BYTES: u64 = 1 << 20;
+const DOWNLOAD_BUFFER_BYTES: usize = 1 << 20;
+/// A request that sends less than this is taken to be stuck. Four parts at this rate need half a megabit a second.
+const MIN_BYTES_PER_SECOND: u64 = 16 << 10;
+/// During an upload, the server is probed this many times in each timeout.
+const PROBES_PER_TIMEOUT: u32 = 6;
+/// There are few retries, so that an outage is reported soon and the caller can retry.
+const MAX_RETRIES: usize = 3;
+/// This counts from a request's first try, so it must outlast a slow one. A signature is good for five minutes.
+const RETRY_TIMEOUT: Duration = Duration::from_mins(4);
 
 pub(super) struct Bucket {
     pub url: String,
     objects: PrefixStore<AmazonS3>,
+    /// How long the server may be silent.
+    timeout: Duration,
+    scratch: Arc<Path>,
 }
 
 impl Bucket {
-    pub fn new(url: &str, may_ask_metadata: bool) -> Result<Self> {
+    pub fn new(url: &str, may_ask_metadata: bool, timeout: Duration, scratch: Arc<Path>) -> Result<Self> {
         let Some(path) = url.strip_prefix("s3://") else { bail!(InvalidQuery, "--storage-url must start with s3://") };
-        let ((name, prefix), settings) = (path.split_once('/').unwrap_or((path, "")), AmazonS3Builder::from_env());
+        let (name, prefix) = path.split_once('/').unwrap_or((path, ""));
+        let settings = AmazonS3Builder::from_env();
         let has = |keys: &[Key]| keys.iter().all(|key| settings.get_config_value(key).is_some());
         ensure!(
             may_ask_metadata || has(&[Key::AccessKeyId]) || has(&[Key::WebIdentityTokenFile, Key::RoleArn]),
@@ -38,68 +61,144 @@ impl Bucket {
              AWS_ROLE_ARN, or --aws-metadata to ask the cloud's metadata service"
         );
         let endpoint = settings.get_config_value(&Key::S3Endpoint).or(settings.get_config_value(&Key::Endpoint));
-        // This fails only if the program that uses the library has chosen already.
+        // This fails only if the program that uses the library has chosen a provider already.
         #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and builds far sooner than aws-lc")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let objects = settings
             .with_bucket_name(name)
             .with_allow_http(endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")))
-            // A download may be long, but not silent. An outage is reported soon, and the caller retries.
             .with_config(Key::Client(ClientConfigKey::Timeout), "6h")
-            .with_config(Key::Client(ClientConfigKey::ReadTimeout), "30s")
-            .with_retry(RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(10), ..Default::default() })
+            .with_retry(RetryConfig { max_retries: MAX_RETRIES, retry_timeout: RETRY_TIMEOUT, ..Default::default() })
             .build()?;
-        Ok(Self { url: url.to_owned(), objects: PrefixStore::new(objects, prefix) })
+        Ok(Self { url: url.to_owned(), objects: PrefixStore::new(objects, prefix), timeout, scratch })
     }
 
     pub async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
-        if bytes.len() <= PART {
-            return Ok(self.objects.put(&key.into(), bytes.into()).await.map(drop)?);
+        let key = key.into();
+        if bytes.len() <= PART_BYTES {
+            return self.long_request(bytes.len() as u64, self.objects.put(&key, bytes.into())).await.map(drop);
         }
-        let (mut upload, size) =
-            (self.objects.put_multipart(&key.into()).await?, PART.max(bytes.len().div_ceil(MOST_PARTS)));
-        let starts = stream::iter((0..bytes.len()).step_by(size));
-        let parts = starts.map(|start| upload.put_part(bytes.slice(start..bytes.len().min(start + size)).into()));
-        if let Err(error) = parts.buffer_unordered(PARTS_AT_ONCE).try_collect::<()>().await {
-            let _ = upload.abort().await;
-            return Err(error.into());
+        let mut upload = self.request(self.objects.put_multipart(&key)).await?;
+        let outcome = self.put_parts(&mut *upload, bytes).await;
+        if outcome.is_err() {
+            // The server may be silent, and the caller should not wait for it a second time.
+            let limit = self.timeout;
+            tokio::spawn(async move { timeout(limit, upload.abort()).await });
         }
-        Ok(upload.complete().await.map(drop)?)
+        outcome
     }
 
-    pub async fn get(&self, key: &str, scratch: &Path) -> Result<Option<Bytes>> {
-        let object = match self.objects.get(&key.into()).await {
+    async fn put_parts(&self, upload: &mut dyn MultipartUpload, bytes: Bytes) -> Result<()> {
+        let part_bytes = PART_BYTES.max(bytes.len().div_ceil(MAX_PARTS));
+        let parts = stream::iter((0..bytes.len()).step_by(part_bytes)).map(|start| {
+            let part = bytes.slice(start..bytes.len().min(start + part_bytes));
+            self.long_request(part.len() as u64, upload.put_part(part.into()))
+        });
+        parts.buffer_unordered(CONCURRENT_PARTS).try_collect::<()>().await?;
+        // S3 may take minutes to join the parts, so it gets as long as one part does.
+        self.long_request(part_bytes as u64, upload.complete()).await.map(drop)
+    }
+
+    /// Returns `None` if there is no such file.
+    pub async fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        let object = match timeout(self.timeout, self.objects.get(&key.into())).await.map_err(|_| timed_out())? {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
             object => object?,
         };
-        if object.meta.size <= IN_MEMORY {
+        if object.meta.size <= MAX_IN_MEMORY_BYTES {
+            let mut bytes = Vec::new();
+            self.download(key, object, &mut bytes).await?;
             // A table's arrays are used where they lie, so they must be aligned.
-            let mut aligned = arrow_buffer::MutableBuffer::new(0);
-            aligned.extend_from_slice(&object.bytes().await?);
-            return Ok(Some(arrow_buffer::Buffer::from(aligned).into()));
+            let mut aligned = MutableBuffer::new(0);
+            aligned.extend_from_slice(&bytes);
+            return Ok(Some(Buffer::from(aligned).into()));
         }
-        let (file, path) = NamedTempFile::new_in(scratch)?.into_parts();
-        let mut file = tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::from(file));
-        let mut chunks = object.into_stream();
-        while let Some(chunk) = chunks.try_next().await? {
-            file.write_all(&chunk).await?;
-        }
-        file.flush().await?;
+        let (file, path) = NamedTempFile::new_in(&self.scratch)?.into_parts();
+        let mut file = BufWriter::with_capacity(DOWNLOAD_BUFFER_BYTES, tokio::fs::File::from(file));
+        self.download(key, object, &mut file).await?;
         map_file(&path).map(Some)
     }
 
-    pub async fn delete(&self, key: &str) -> Result<()> {
-        Ok(self.objects.delete(&key.into()).await?)
+    /// Resumes a download that is cut off or stalls, for as long as each try brings more bytes.
+    async fn download(&self, key: &str, object: GetResult, out: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
+        let size = object.meta.size;
+        let mut chunks = object.into_stream();
+        let mut received = 0;
+        let mut resumed_at = 0;
+        while received < size {
+            match self.request(chunks.try_next()).await {
+                Ok(Some(chunk)) => {
+                    out.write_all(&chunk).await?;
+                    received += chunk.len() as u64;
+                }
+                Ok(None) => bail!(Unavailable, "the object store is unavailable: it sent only a part of {key}"),
+                Err(error) if received == resumed_at => return Err(error),
+                Err(_) => {
+                    let rest = GetOptions { range: Some(GetRange::Offset(received)), ..GetOptions::default() };
+                    chunks = self.request(self.objects.get_opts(&key.into(), rest)).await?.into_stream();
+                    resumed_at = received;
+                }
+            }
+        }
+        Ok(out.flush().await?)
     }
 
-    /// The name of each file that is directly in a folder, and when it was written.
-    pub async fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
-        let objects = self.objects.list_with_delimiter(Some(&folder.into())).await?.objects;
-        Ok(objects
-            .iter()
-            .filter_map(|file| Some((file.location.filename()?.to_owned(), file.last_modified.into())))
-            .collect())
+    pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let size = self.request(self.objects.head(&from.into())).await?.size;
+        if size <= MAX_COPY_BYTES {
+            self.long_request(size, self.objects.copy(&from.into(), &to.into())).await?;
+        } else if let Some(bytes) = self.get(from).await? {
+            self.put(to, bytes).await?;
+        }
+        self.delete(from).await
     }
+
+    pub async fn delete(&self, key: &str) -> Result<()> {
+        self.request(self.objects.delete(&key.into())).await
+    }
+
+    /// Lists the name of each file that is directly in a folder, with the time when it was written.
+    pub async fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
+        let folder = folder.into();
+        let mut objects = self.objects.list(Some(&folder));
+        let mut files = Vec::new();
+        while let Some(object) = self.request(objects.try_next()).await? {
+            let parts: Vec<_> = object.location.prefix_match(&folder).into_iter().flatten().collect();
+            if let [name] = &parts[..] {
+                files.push((name.as_ref().to_owned(), object.last_modified.into()));
+            }
+        }
+        Ok(files)
+    }
+
+    /// Waits for something that the server should answer at once.
+    async fn request<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
+        Ok(timeout(self.timeout, request).await.map_err(|_| timed_out())??)
+    }
+
+    /// Waits for a request that is answered only once `bytes` have been moved. Its progress cannot be seen, since
+    /// buffers along the way hold megabytes, so other requests show whether the server is still there.
+    async fn long_request<T>(&self, bytes: u64, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
+        let limit = self.timeout + Duration::from_secs(bytes / MIN_BYTES_PER_SECOND);
+        tokio::select! {
+            outcome = timeout(limit, request) => Ok(outcome.map_err(|_| timed_out())??),
+            () = self.until_silent() => Err(timed_out()),
+        }
+    }
+
+    async fn until_silent(&self) {
+        loop {
+            sleep(self.timeout / PROBES_PER_TIMEOUT).await;
+            // Any answer will do, even a refusal.
+            if timeout(self.timeout, self.objects.head(&OWNER_FILE.into())).await.is_err() {
+                return;
+            }
+        }
+    }
+}
+
+fn timed_out() -> Error {
+    Code::Unavailable.because("the object store is unavailable: it did not answer in time (--storage-timeout-seconds)")
 }
 
 impl From<object_store::Error> for Error {

@@ -3,7 +3,7 @@
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
-use super::{Receipt, Store, Window, receipts};
+use super::{IdempotencyKey, PageRequest, Store, idempotency};
 use crate::error::{Code, Error, Result, bail, quoted};
 
 #[derive(Clone)]
@@ -15,11 +15,11 @@ pub struct DatasetRow {
     pub columns: i64,
     pub bytes: i64,
     pub checksum: i64,
-    /// JSON. Empty in a list.
+    /// The profile as JSON. It is left empty in a list.
     pub description: String,
 }
 
-fn read(row: AnyRow) -> sqlx::Result<DatasetRow> {
+fn from_row(row: AnyRow) -> sqlx::Result<DatasetRow> {
     Ok(DatasetRow {
         id: row.try_get("id")?,
         name: row.try_get("name")?,
@@ -48,32 +48,32 @@ pub(super) async fn insert(db: &mut AnyConnection, row: &DatasetRow) -> Result<(
         .map(drop)?)
 }
 
-fn no_dataset(id: &str) -> Error {
+fn dataset_not_found(id: &str) -> Error {
     Code::NotFound.because(format!("there is no dataset {}", quoted(id)))
 }
 
 impl Store {
-    pub async fn insert_dataset(&self, row: &DatasetRow, receipt: Option<&Receipt>) -> Result<()> {
+    pub async fn insert_dataset(&self, row: &DatasetRow, idempotency_key: Option<&IdempotencyKey>) -> Result<()> {
         let add = || async {
-            let mut change = self.db.pool.begin().await?;
-            insert(&mut change, row).await?;
-            receipts::insert(&mut change, receipt, &row.id).await?;
-            change.commit().await.map_err(Error::from)
+            let mut transaction = self.db.pool.begin().await?;
+            insert(&mut transaction, row).await?;
+            idempotency::insert(&mut transaction, idempotency_key, &row.id).await?;
+            transaction.commit().await.map_err(Error::from)
         };
         self.db.run(add).await
     }
 
     pub async fn dataset(&self, id: &str) -> Result<DatasetRow> {
-        let query = || sqlx::query("SELECT * FROM datasets WHERE id = $1").bind(id).try_map(read);
-        self.db.run(|| query().fetch_optional(&self.db.pool)).await?.ok_or_else(|| no_dataset(id))
+        let query = || sqlx::query("SELECT * FROM datasets WHERE id = $1").bind(id).try_map(from_row);
+        self.db.run(|| query().fetch_optional(&self.db.pool)).await?.ok_or_else(|| dataset_not_found(id))
     }
 
     pub async fn ensure_dataset(&self, id: &str) -> Result<()> {
         let query = || sqlx::query("SELECT id FROM datasets WHERE id = $1").bind(id);
-        self.db.run(|| query().fetch_optional(&self.db.pool)).await?.map(drop).ok_or_else(|| no_dataset(id))
+        self.db.run(|| query().fetch_optional(&self.db.pool)).await?.map(drop).ok_or_else(|| dataset_not_found(id))
     }
 
-    pub async fn datasets(&self, window: &Window) -> Result<Vec<DatasetRow>> {
+    pub async fn datasets(&self, page: &PageRequest) -> Result<Vec<DatasetRow>> {
         let query = || {
             sqlx::query(
                 "SELECT id, name, created_at, row_count, column_count, bytes, checksum, '' AS description
@@ -81,27 +81,31 @@ impl Store {
             )
         };
         self.db
-            .run(|| query().bind(window.before_id()).bind(window.fetched()).try_map(read).fetch_all(&self.db.pool))
+            .run(|| query().bind(page.before_id()).bind(page.fetch_limit()).try_map(from_row).fetch_all(&self.db.pool))
             .await
     }
 
-    /// Its file is left to the caller.
+    /// Deletes the row. The caller removes the file.
     pub async fn delete_dataset(&self, id: &str) -> Result<()> {
         let delete = || async {
-            let mut change = self.db.pool.begin().await?;
+            let mut transaction = self.db.pool.begin().await?;
             // Deleting first waits for any job that is being posted, so that the next query sees it.
-            if sqlx::query("DELETE FROM datasets WHERE id = $1").bind(id).execute(&mut *change).await?.rows_affected()
+            if sqlx::query("DELETE FROM datasets WHERE id = $1")
+                .bind(id)
+                .execute(&mut *transaction)
+                .await?
+                .rows_affected()
                 == 0
             {
-                return Err(no_dataset(id));
+                return Err(dataset_not_found(id));
             }
-            let users = sqlx::query_scalar(
+            let needing_jobs = sqlx::query_scalar(
                 "SELECT id FROM jobs WHERE status IN ('queued', 'running') AND (dataset = $1 OR validation_dataset = $1) LIMIT 1",
             );
-            if let Some::<String>(job) = users.bind(id).fetch_optional(&mut *change).await? {
+            if let Some::<String>(job) = needing_jobs.bind(id).fetch_optional(&mut *transaction).await? {
                 bail!(Conflict, "job {job} needs this dataset; wait for it or cancel it");
             }
-            Ok(change.commit().await?)
+            Ok(transaction.commit().await?)
         };
         self.db.run(delete).await
     }

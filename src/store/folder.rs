@@ -5,25 +5,27 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Draft, Shelf};
+use super::layout::{Area, BlobKind};
+use super::pending_file::{PendingFile, sync_folder};
 use crate::error::{Code, Result, bail};
 
-/// Room that is set aside so that, on a full disk, jobs can still end and things can still be deleted.
-const RESERVE: u64 = 2 << 20;
-const RESERVE_STEP: u64 = 128 << 10;
+/// This much of the disk is set aside so that, on a full disk, jobs can still end and things can still be deleted.
+const RESERVE_BYTES: u64 = 2 << 20;
+/// The reserve is given back in steps that are enough for a small transaction.
+const RESERVE_STEP_BYTES: u64 = 128 << 10;
 
-pub struct Folder {
-    /// For files that need not survive the process.
+pub struct DataFolder {
+    /// The folder for files that need not survive the process.
     pub scratch: Arc<Path>,
     reserve: Mutex<File>,
-    /// Held for as long as the process uses the folder.
+    /// The lock is held for as long as the process uses the folder.
     _lock: File,
 }
 
-impl Folder {
+impl DataFolder {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let scratch = path.join("scratch");
-        for path in Shelf::ALL.map(|shelf| path.join(shelf.folder())).iter().chain([&scratch]) {
+        for path in BlobKind::ALL.map(|kind| path.join(kind.folder(Area::Live))).iter().chain([&scratch]) {
             let mut builder = fs::DirBuilder::new();
             #[cfg(unix)]
             std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -47,23 +49,23 @@ impl Folder {
         Ok(Self { scratch: scratch.into(), reserve: Mutex::new(reserve), _lock: lock })
     }
 
-    /// A folder under `path` that no other process has, for a replica that keeps nothing in it.
-    pub(super) fn open_any(path: &Path) -> Result<Self> {
+    /// Opens a folder under `path` that no other process has, for a replica that keeps nothing in it.
+    pub(super) fn open_for_replica(path: &Path) -> Result<Self> {
         (1..)
             .map(|number| Self::open(&path.join(format!("replica-{number}"))))
             .find(|opened| !matches!(opened, Err(error) if error.code == Code::Conflict))
             .expect("the numbers do not end")
     }
 
-    /// For a file that is to be stored. There is none to be had until the reserve is whole.
-    pub fn draft(&self) -> Result<Draft> {
+    /// Begins a file that is to be stored. This fails while the disk has no room for the reserve.
+    pub fn new_file(&self) -> Result<PendingFile> {
         self.fill_reserve()?;
-        Draft::new(&self.scratch)
+        PendingFile::new(&self.scratch)
     }
 
     pub(super) fn fill_reserve(&self) -> Result<()> {
         let mut reserve = self.reserve.lock().unwrap_or_else(PoisonError::into_inner);
-        let missing = RESERVE.saturating_sub(reserve.metadata()?.len());
+        let missing = RESERVE_BYTES.saturating_sub(reserve.metadata()?.len());
         Ok(io::copy(&mut io::repeat(0).take(missing), &mut *reserve).map(drop)?)
     }
 
@@ -71,10 +73,6 @@ impl Folder {
     pub(super) fn spend_reserve(&self) -> bool {
         let reserve = self.reserve.lock().unwrap_or_else(PoisonError::into_inner);
         let left = reserve.metadata().map_or(0, |file| file.len());
-        left > 0 && reserve.set_len(left.saturating_sub(RESERVE_STEP)).and_then(|()| reserve.sync_all()).is_ok()
+        left > 0 && reserve.set_len(left.saturating_sub(RESERVE_STEP_BYTES)).and_then(|()| reserve.sync_all()).is_ok()
     }
-}
-
-pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }

@@ -5,7 +5,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 use utoipa::ToSchema;
 
-use super::{DatasetRow, Receipt, Store, Window, datasets, new_id, now, receipts};
+use super::{DatasetRow, IdempotencyKey, PageRequest, Store, datasets, idempotency, new_id, now};
 use crate::error::{Code, Error, Result, ensure, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -25,7 +25,7 @@ impl Status {
         ["queued", "running", "succeeded", "failed", "cancelled"][self as usize]
     }
 
-    pub(super) fn named(name: &str) -> Option<Self> {
+    pub(super) fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|status| status.name() == name)
     }
 
@@ -34,7 +34,7 @@ impl Status {
     }
 }
 
-/// `spec`, `progress` and `error` are JSON.
+/// A row of the table. Its `spec`, `progress` and `error` are JSON.
 #[derive(Clone)]
 pub struct JobRow {
     pub id: String,
@@ -48,7 +48,7 @@ pub struct JobRow {
     pub spec: String,
     pub progress: Option<String>,
     pub error: Option<String>,
-    /// The estimate, in bytes.
+    /// The estimate of its memory, in bytes.
     pub memory: u64,
     pub(super) lease: Option<String>,
 }
@@ -60,14 +60,14 @@ pub struct NewJob<'a> {
     pub memory: u64,
     /// A dataset that came with the job, and is only stored with it.
     pub upload: Option<&'a DatasetRow>,
-    pub receipt: Option<&'a Receipt>,
+    pub idempotency_key: Option<&'a IdempotencyKey>,
 }
 
-pub(super) fn read(row: AnyRow) -> sqlx::Result<JobRow> {
+pub(super) fn from_row(row: AnyRow) -> sqlx::Result<JobRow> {
     let status: String = row.try_get("status")?;
     Ok(JobRow {
         id: row.try_get("id")?,
-        status: Status::named(&status).ok_or_else(|| sqlx::Error::Decode(status.into()))?,
+        status: Status::from_name(&status).ok_or_else(|| sqlx::Error::Decode(status.into()))?,
         dataset: row.try_get("dataset")?,
         attempts: row.try_get("attempts")?,
         model: row.try_get("model")?,
@@ -82,10 +82,10 @@ pub(super) fn read(row: AnyRow) -> sqlx::Result<JobRow> {
     })
 }
 
-async fn ensure_room(db: &mut AnyConnection, most_queued: u32) -> Result<()> {
+async fn ensure_not_full(db: &mut AnyConnection, max_queued: u32) -> Result<()> {
     let queued: i64 = sqlx::query_scalar("SELECT COUNT(*) FROM jobs WHERE status = 'queued'").fetch_one(db).await?;
     ensure!(
-        queued < most_queued.into(),
+        queued < max_queued.into(),
         Overloaded,
         "the queue is full with {queued} jobs (--max-queued-jobs); try again later"
     );
@@ -93,17 +93,19 @@ async fn ensure_room(db: &mut AnyConnection, most_queued: u32) -> Result<()> {
 }
 
 impl Store {
-    pub async fn ensure_room_in_queue(&self, most_queued: u32) -> Result<()> {
-        self.db.run(|| async { ensure_room(&mut *self.db.pool.acquire().await?, most_queued).await }).await
+    pub async fn ensure_queue_not_full(&self, max_queued: u32) -> Result<()> {
+        self.db.run(|| async { ensure_not_full(&mut *self.db.pool.acquire().await?, max_queued).await }).await
     }
 
-    pub async fn insert_job(&self, job: &NewJob<'_>, most_queued: u32) -> Result<JobRow> {
+    pub async fn insert_job(&self, job: &NewJob<'_>, max_queued: u32) -> Result<JobRow> {
         self.folder.fill_reserve()?;
         let insert = || async {
-            let (mut change, id, lock) = (self.db.pool.begin().await?, new_id(), self.db.dialect.for_share);
-            ensure_room(&mut change, most_queued).await?;
+            let mut transaction = self.db.pool.begin().await?;
+            let id = new_id();
+            let lock = self.db.dialect.for_share;
+            ensure_not_full(&mut transaction, max_queued).await?;
             if let Some(upload) = job.upload {
-                datasets::insert(&mut change, upload).await?;
+                datasets::insert(&mut transaction, upload).await?;
             }
             let query = sqlx::query(AssertSqlSafe(format!(
                 "INSERT INTO jobs (id, status, dataset, validation_dataset, attempts, created_at, spec, memory)
@@ -113,32 +115,32 @@ impl Store {
                  RETURNING *"
             )));
             let query = query.bind(&id).bind(job.dataset).bind(job.validation_dataset).bind(now()).bind(&job.spec);
-            let mut inserted = query.bind(job.memory as i64).try_map(read).fetch_all(&mut *change).await?;
+            let mut inserted = query.bind(job.memory as i64).try_map(from_row).fetch_all(&mut *transaction).await?;
             ensure!(!inserted.is_empty(), Conflict, "the dataset was deleted while the job was being posted");
-            receipts::insert(&mut change, job.receipt, &id).await?;
-            change.commit().await.map(|()| inserted.remove(0)).map_err(Error::from)
+            idempotency::insert(&mut transaction, job.idempotency_key, &id).await?;
+            transaction.commit().await.map(|()| inserted.remove(0)).map_err(Error::from)
         };
         self.db.run(insert).await
     }
 
     pub async fn job(&self, id: &str) -> Result<JobRow> {
-        let query = || sqlx::query("SELECT * FROM jobs WHERE id = $1").bind(id).try_map(read);
+        let query = || sqlx::query("SELECT * FROM jobs WHERE id = $1").bind(id).try_map(from_row);
         let found = self.db.run(|| query().fetch_optional(&self.db.pool)).await?;
         found.ok_or_else(|| Code::NotFound.because(format!("there is no job {}", quoted(id))))
     }
 
-    pub async fn jobs(&self, status: Option<Status>, window: &Window) -> Result<Vec<JobRow>> {
+    pub async fn jobs(&self, status: Option<Status>, page: &PageRequest) -> Result<Vec<JobRow>> {
         let query = || match status {
             Some(status) => sqlx::query("SELECT * FROM jobs WHERE status = $1 AND id < $2 ORDER BY id DESC LIMIT $3")
                 .bind(status.name()),
             None => sqlx::query("SELECT * FROM jobs WHERE id < $1 ORDER BY id DESC LIMIT $2"),
         };
         self.db
-            .run(|| query().bind(window.before_id()).bind(window.fetched()).try_map(read).fetch_all(&self.db.pool))
+            .run(|| query().bind(page.before_id()).bind(page.fetch_limit()).try_map(from_row).fetch_all(&self.db.pool))
             .await
     }
 
-    /// Whether this is what ended it.
+    /// Returns false if the job had ended already.
     pub async fn cancel_job(&self, id: &str) -> Result<bool> {
         let query = || {
             sqlx::query(

@@ -11,28 +11,31 @@ const MIGRATIONS: [(&str, Option<&str>); 2] = [
     (include_str!("migrations/1.sql"), None),
     (include_str!("migrations/2.sql"), Some(include_str!("migrations/2-postgres.sql"))),
 ];
-pub(super) const FORMAT: i64 = MIGRATIONS.len() as i64;
+pub(super) const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 
-pub(super) async fn format_of(db: &mut AnyConnection) -> Result<i64> {
+pub(super) async fn format_version(db: &mut AnyConnection) -> Result<i64> {
     let found: i64 = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM format").fetch_one(db).await?;
     ensure!(
-        found <= FORMAT,
+        found <= FORMAT_VERSION,
         UnknownFormatVersion,
-        "the database has format version {found}, and this linclass reads up to {FORMAT}; upgrade linclass"
+        "the database has format version {found}, and this linclass reads up to {FORMAT_VERSION}; upgrade linclass"
     );
     Ok(found)
 }
 
 impl Database {
-    /// `change` must have the schema to itself, so that replicas that start together migrate once.
-    pub async fn migrate(&self, change: &mut AnyConnection) -> Result<()> {
-        sqlx::query("CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL)").execute(&mut *change).await?;
-        for version in format_of(change).await? + 1..=FORMAT {
+    /// `transaction` must have the schema to itself, so that replicas that start together migrate once.
+    pub async fn migrate(&self, transaction: &mut AnyConnection) -> Result<()> {
+        // `IF NOT EXISTS` would need the right to create tables at every start, and not only at the first.
+        if sqlx::query(self.dialect.find_format_table).fetch_optional(&mut *transaction).await?.is_none() {
+            sqlx::query("CREATE TABLE format (version BIGINT NOT NULL)").execute(&mut *transaction).await?;
+        }
+        for version in format_version(transaction).await? + 1..=FORMAT_VERSION {
             let (both, postgres) = MIGRATIONS[version as usize - 1];
-            let postgres = postgres.filter(|_| self.shared_url().is_some()).unwrap_or_default();
+            let postgres = postgres.filter(|_| self.postgres_url().is_some()).unwrap_or_default();
             let script = both.replace("TEXT", self.dialect.text) + postgres;
-            sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut *change).await?;
-            sqlx::query("INSERT INTO format VALUES ($1)").bind(version).execute(&mut *change).await?;
+            sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut *transaction).await?;
+            sqlx::query("INSERT INTO format VALUES ($1)").bind(version).execute(&mut *transaction).await?;
         }
         Ok(())
     }

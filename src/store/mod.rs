@@ -1,42 +1,49 @@
 //! What outlives the process: a database, SQLite or PostgreSQL, and the files that it refers to, in a folder or in S3.
 //! A file is made durable before the row that names it is committed, and removed after that row is gone.
 
+mod backup;
 mod blobs;
 mod bucket;
-mod copy;
 mod database;
 mod datasets;
-mod draft;
 mod folder;
+mod idempotency;
 mod jobs;
+mod layout;
 mod migrate;
 mod models;
-mod notices;
+mod notifications;
+mod orphans;
+mod ownership;
+mod pending_file;
+mod postgres_url;
 mod queue;
-mod receipts;
-mod sweep;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::blobs::{Blob, Blobs, Shelf};
+pub use self::backup::{CopySummary, back_up, restore};
+pub use self::blobs::{Blob, Blobs};
 use self::bucket::Bucket;
-pub use self::copy::{Copied, back_up, restore};
 use self::database::Database;
 pub use self::datasets::DatasetRow;
-pub use self::draft::Draft;
-pub use self::folder::Folder;
+pub use self::folder::DataFolder;
+pub use self::idempotency::IdempotencyKey;
 pub use self::jobs::{JobRow, NewJob, Status};
-pub use self::models::{Found, NewVersion, Selector, VersionRow, no_model};
-pub use self::notices::{Listener, Notice};
-pub use self::queue::{Backlog, Room};
-pub use self::receipts::Receipt;
+pub use self::layout::BlobKind;
+pub use self::models::{AliasRow, NewVersion, ResolvedVersion, Selector, VersionRow, model_not_found};
+pub use self::notifications::{Listener, Notification};
+pub use self::pending_file::PendingFile;
+pub use self::queue::{Backlog, JobMemory};
 use crate::error::Result;
+
+/// A store that takes longer than this to answer a ping counts as being down.
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Storage")]
-pub struct Location {
+pub struct StoreOptions {
     /// The folder for the database, datasets and models, or with the next two for working files alone
     #[arg(long, env = "LINCLASS_DATA_DIR", default_value = "./linclass-data")]
     pub data_dir: PathBuf,
@@ -46,13 +53,16 @@ pub struct Location {
     /// Where datasets and models go, as s3://BUCKET/PREFIX, with the usual AWS_ variables [default: the data folder]
     #[arg(long, env = "LINCLASS_STORAGE_URL")]
     pub storage_url: Option<String>,
+    /// How long S3 may be silent. A transfer that is only slow may take longer
+    #[arg(long, env = "LINCLASS_STORAGE_TIMEOUT_SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    pub storage_timeout_seconds: u32,
     /// Without AWS keys, ask the cloud's metadata service for credentials
     #[arg(long, env = "LINCLASS_AWS_METADATA", value_parser = clap::builder::BoolishValueParser::new())]
     pub aws_metadata: bool,
 }
 
-impl Location {
-    /// Whether nothing that lasts is on this machine.
+impl StoreOptions {
+    /// Whether both the database and the files are on other machines.
     pub fn is_for_replicas(&self) -> bool {
         self.database_url.is_some() && self.storage_url.is_some()
     }
@@ -61,44 +71,48 @@ impl Location {
 pub struct Store {
     db: Database,
     pub blobs: Blobs,
-    pub folder: Arc<Folder>,
+    pub folder: Arc<DataFolder>,
 }
 
-/// Which part of a list is wanted.
-pub struct Window {
+/// Which page of a list is wanted.
+pub struct PageRequest {
     /// The key of the last item that has been seen.
     pub after: Option<String>,
     pub limit: usize,
 }
 
-impl Window {
+impl PageRequest {
     /// Lists of ids run from the newest down, and `~` sorts after every id.
     fn before_id(&self) -> &str {
         self.after.as_deref().unwrap_or("~")
     }
 
-    /// One more than is wanted, to tell whether there is a next page.
-    fn fetched(&self) -> i64 {
+    /// One more row is fetched than is wanted, to tell whether there is a next page.
+    fn fetch_limit(&self) -> i64 {
         self.limit as i64 + 1
     }
 }
 
 impl Store {
-    pub async fn open(location: &Location) -> Result<Self> {
-        let store = Self::open_as_it_is(location).await?;
-        copy::ensure_whole(&mut *store.db.pool.acquire().await?).await.map(|()| store)
+    pub async fn open(options: &StoreOptions) -> Result<Self> {
+        let store = Self::open_unchecked(options).await?;
+        backup::ensure_copy_finished(&mut *store.db.pool.acquire().await?).await?;
+        Ok(store)
     }
 
-    async fn open_as_it_is(location: &Location) -> Result<Self> {
-        let folder = match location.is_for_replicas() {
-            true => Folder::open_any(&location.data_dir),
-            false => Folder::open(&location.data_dir),
+    /// Opens the store even if a backup or a restore into it broke off.
+    async fn open_unchecked(options: &StoreOptions) -> Result<Self> {
+        let folder = match options.is_for_replicas() {
+            true => DataFolder::open_for_replica(&options.data_dir),
+            false => DataFolder::open(&options.data_dir),
         };
-        let folder = folder.map_err(|error| error.at(location.data_dir.display()))?;
-        let store = Self::connect(location, Arc::new(folder)).await?;
-        store.pair().await?;
-        if !store.blobs.is_remote() {
-            // Nobody else has the folder, so no file is still on its way to a row.
+        let folder = folder.map_err(|error| error.at(options.data_dir.display()))?;
+        let store = Self::connect(options, Arc::new(folder)).await?;
+        store.migrate_and_check_owner().await?;
+        if store.blobs.is_remote() {
+            store.restore_orphans().await?;
+        } else {
+            // No other process has the folder, so no file is still waiting for its row.
             store.sweep(Duration::ZERO).await?;
         }
         // On a full disk the service must still start.
@@ -106,19 +120,23 @@ impl Store {
         Ok(store)
     }
 
-    /// Changes nothing. Working files go to `folder`, which need not be the location's.
-    async fn connect(location: &Location, folder: Arc<Folder>) -> Result<Self> {
-        let bucket = location.storage_url.as_deref().map(|url| Bucket::new(url, location.aws_metadata)).transpose()?;
-        let db = match &location.database_url {
-            Some(url) => Database::postgres(url).await?,
-            None => Database::sqlite(&location.data_dir.join("linclass.db"), folder.clone()).await?,
+    /// Connects without changing anything. Working files go to `folder`, which need not be the store's own.
+    async fn connect(options: &StoreOptions, folder: Arc<DataFolder>) -> Result<Self> {
+        let timeout = Duration::from_secs(options.storage_timeout_seconds.into());
+        let bucket = match &options.storage_url {
+            Some(url) => Some(Bucket::new(url, options.aws_metadata, timeout, folder.scratch.clone())?),
+            None => None,
         };
-        Ok(Self { db, blobs: Blobs::new(&location.data_dir, bucket, folder.scratch.clone()), folder })
+        let db = match &options.database_url {
+            Some(url) => Database::postgres(url).await?,
+            None => Database::sqlite(&options.data_dir.join("linclass.db"), folder.clone()).await?,
+        };
+        Ok(Self { db, blobs: Blobs::new(&options.data_dir, bucket, folder.scratch.clone()), folder })
     }
 
     /// Whether other processes may be using the database.
     pub fn is_shared(&self) -> bool {
-        self.db.shared_url().is_some()
+        self.db.postgres_url().is_some()
     }
 
     pub async fn ping_database(&self) -> Result<()> {
@@ -128,7 +146,7 @@ impl Store {
     /// Whether both the database and the files answer promptly.
     pub async fn is_up(&self) -> bool {
         let pings = async { tokio::try_join!(self.ping_database(), self.blobs.ping()) };
-        tokio::time::timeout(Duration::from_secs(3), pings).await.is_ok_and(|pings| pings.is_ok())
+        tokio::time::timeout(PING_TIMEOUT, pings).await.is_ok_and(|pings| pings.is_ok())
     }
 
     pub async fn close(&self) {
@@ -136,15 +154,22 @@ impl Store {
     }
 }
 
-/// Unique, and sorted by when it was made.
+/// Makes a unique id. Ids sort by when they were made.
 pub fn new_id() -> String {
     uuid::Uuid::now_v7().simple().to_string()
 }
 
+/// The present time, as the database stores times.
 pub fn now() -> String {
     ago(Duration::ZERO)
 }
 
 fn ago(time: Duration) -> String {
     (chrono::Utc::now() - time).to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
+}
+
+impl From<tokio::task::JoinError> for crate::Error {
+    fn from(_: tokio::task::JoinError) -> Self {
+        Self::panicked()
+    }
 }

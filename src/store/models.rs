@@ -3,7 +3,7 @@
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
-use super::{Blob, Receipt, Store, Window, now, receipts};
+use super::{Blob, IdempotencyKey, PageRequest, Store, idempotency, now};
 use crate::error::{Code, Error, Result, bail, ensure, listed, quoted};
 
 #[derive(Clone)]
@@ -14,13 +14,20 @@ pub struct VersionRow {
     pub checksum: i64,
     pub job: Option<String>,
     pub created_at: String,
-    /// JSON.
+    /// What lists show of the model, as JSON.
     pub summary: String,
 }
 
-/// A version, and how far its model had come when it was looked up.
-pub struct Found {
+pub struct AliasRow {
+    pub name: String,
+    pub alias: String,
+    pub version: i64,
+}
+
+/// A version, with the state of its model when it was looked up.
+pub struct ResolvedVersion {
     pub row: VersionRow,
+    /// A count of the changes to the model's versions and aliases.
     pub revision: i64,
     pub last_version: i64,
 }
@@ -34,18 +41,18 @@ pub struct NewVersion<'a> {
 /// What follows the `@` of a reference.
 #[derive(Clone, Copy)]
 pub enum Selector<'a> {
-    /// `production` if there is one, else the newest.
+    /// A bare name means `production` if there is such an alias, and otherwise the newest version.
     Default,
     Latest,
     Version(i64),
     Alias(&'a str),
 }
 
-pub fn no_model(reference: &str) -> Error {
+pub fn model_not_found(reference: &str) -> Error {
     Code::NotFound.because(format!("there is no model {}", quoted(reference)))
 }
 
-fn read(row: AnyRow) -> sqlx::Result<VersionRow> {
+fn from_row(row: AnyRow) -> sqlx::Result<VersionRow> {
     Ok(VersionRow {
         name: row.try_get("name")?,
         version: row.try_get("version")?,
@@ -75,25 +82,25 @@ pub(super) async fn insert(db: &mut AnyConnection, new: &NewVersion<'_>, job: Op
 impl Store {
     /// Counting the change first also makes the changes to one model take turns.
     async fn begin_revision(&self, name: &str) -> Result<sqlx::Transaction<'static, sqlx::Any>> {
-        let mut change = self.db.pool.begin().await?;
+        let mut transaction = self.db.pool.begin().await?;
         sqlx::query("UPDATE models SET revision = revision + 1 WHERE name = $1")
             .bind(name)
-            .execute(&mut *change)
+            .execute(&mut *transaction)
             .await?;
-        Ok(change)
+        Ok(transaction)
     }
 
-    pub async fn insert_version(&self, new: &NewVersion<'_>, receipt: Option<&Receipt>) -> Result<i64> {
+    pub async fn insert_version(&self, new: &NewVersion<'_>, idempotency_key: Option<&IdempotencyKey>) -> Result<i64> {
         let add = || async {
-            let mut change = self.db.pool.begin().await?;
-            let version = insert(&mut change, new, None).await?;
-            receipts::insert(&mut change, receipt, &format!("{}@{version}", new.name)).await?;
-            change.commit().await.map(|()| version).map_err(Error::from)
+            let mut transaction = self.db.pool.begin().await?;
+            let version = insert(&mut transaction, new, None).await?;
+            idempotency::insert(&mut transaction, idempotency_key, &format!("{}@{version}", new.name)).await?;
+            transaction.commit().await.map(|()| version).map_err(Error::from)
         };
         self.db.run(add).await
     }
 
-    pub async fn version(&self, name: &str, selector: Selector<'_>) -> Result<Option<Found>> {
+    pub async fn version(&self, name: &str, selector: Selector<'_>) -> Result<Option<ResolvedVersion>> {
         let (number, alias, or_newest) = match selector {
             Selector::Default => (None, "production", true),
             Selector::Latest => (None, "", true),
@@ -112,16 +119,16 @@ impl Store {
             .bind(i64::from(or_newest))
         };
         let found = |row: AnyRow| {
-            Ok(Found {
+            Ok(ResolvedVersion {
                 revision: row.try_get("revision")?,
                 last_version: row.try_get("last_version")?,
-                row: read(row)?,
+                row: from_row(row)?,
             })
         };
         self.db.run(|| query().try_map(found).fetch_optional(&self.db.pool)).await
     }
 
-    /// Each version's number in order, with the model's revision.
+    /// Lists each version's number in order, with the model's revision.
     pub async fn version_numbers(&self, name: &str) -> Result<Vec<(i64, i64)>> {
         let query = || {
             sqlx::query_as(
@@ -131,8 +138,8 @@ impl Store {
         self.db.run(|| query().bind(name).fetch_all(&self.db.pool)).await
     }
 
-    /// The newest version of each model, by name.
-    pub async fn newest_versions(&self, window: &Window) -> Result<Vec<VersionRow>> {
+    /// Lists the newest version of each model, in the order of their names.
+    pub async fn newest_versions(&self, page: &PageRequest) -> Result<Vec<VersionRow>> {
         let query = || {
             sqlx::query(
                 "SELECT versions.* FROM models CROSS JOIN versions
@@ -141,40 +148,41 @@ impl Store {
                  ORDER BY models.name LIMIT $2",
             )
         };
-        let after = window.after.as_deref().unwrap_or_default();
-        self.db.run(|| query().bind(after).bind(window.fetched()).try_map(read).fetch_all(&self.db.pool)).await
+        let after = page.after.as_deref().unwrap_or_default();
+        self.db.run(|| query().bind(after).bind(page.fetch_limit()).try_map(from_row).fetch_all(&self.db.pool)).await
     }
 
-    /// The newest first.
-    pub async fn versions(&self, name: &str, window: &Window) -> Result<Vec<VersionRow>> {
-        let Ok(before) = window.after.as_deref().map_or(Ok(i64::MAX), str::parse) else {
+    /// Lists a model's versions, the newest first.
+    pub async fn versions(&self, name: &str, page: &PageRequest) -> Result<Vec<VersionRow>> {
+        let Ok(before) = page.after.as_deref().map_or(Ok(i64::MAX), str::parse) else {
             bail!(InvalidQuery, "`after` must be the `next` of an earlier page")
         };
         let query =
             || sqlx::query("SELECT * FROM versions WHERE name = $1 AND version < $2 ORDER BY version DESC LIMIT $3");
         self.db
-            .run(|| query().bind(name).bind(before).bind(window.fetched()).try_map(read).fetch_all(&self.db.pool))
+            .run(|| query().bind(name).bind(before).bind(page.fetch_limit()).try_map(from_row).fetch_all(&self.db.pool))
             .await
     }
 
-    /// The name, alias and version of each alias of the models from `first` to `last`.
-    pub async fn aliases(&self, first: &str, last: &str) -> Result<Vec<(String, String, i64)>> {
+    /// Lists the aliases of the models whose names run from `first` to `last`.
+    pub async fn aliases(&self, first: &str, last: &str) -> Result<Vec<AliasRow>> {
         let query = || {
             sqlx::query_as("SELECT name, alias, version FROM aliases WHERE name BETWEEN $1 AND $2 ORDER BY name, alias")
         };
-        self.db.run(|| query().bind(first).bind(last).fetch_all(&self.db.pool)).await
+        let rows = self.db.run(|| query().bind(first).bind(last).fetch_all(&self.db.pool)).await?;
+        Ok(rows.into_iter().map(|(name, alias, version)| AliasRow { name, alias, version }).collect())
     }
 
     pub async fn set_alias(&self, name: &str, alias: &str, version: i64) -> Result<()> {
         let set = || async {
-            let mut change = self.begin_revision(name).await?;
+            let mut transaction = self.begin_revision(name).await?;
             let query = sqlx::query(
                 "INSERT INTO aliases SELECT name, $2, version FROM versions WHERE name = $1 AND version = $3
                  ON CONFLICT (name, alias) DO UPDATE SET version = excluded.version",
             );
-            match query.bind(name).bind(alias).bind(version).execute(&mut *change).await?.rows_affected() {
-                0 => Err(no_model(&format!("{name}@{version}"))),
-                _ => Ok(change.commit().await?),
+            match query.bind(name).bind(alias).bind(version).execute(&mut *transaction).await?.rows_affected() {
+                0 => Err(model_not_found(&format!("{name}@{version}"))),
+                _ => Ok(transaction.commit().await?),
             }
         };
         self.db.run(set).await
@@ -182,23 +190,23 @@ impl Store {
 
     pub async fn delete_alias(&self, name: &str, alias: &str) -> Result<()> {
         let delete = || async {
-            let mut change = self.begin_revision(name).await?;
+            let mut transaction = self.begin_revision(name).await?;
             let query = sqlx::query("DELETE FROM aliases WHERE name = $1 AND alias = $2").bind(name).bind(alias);
-            let deleted = query.execute(&mut *change).await?.rows_affected();
+            let deleted = query.execute(&mut *transaction).await?.rows_affected();
             ensure!(deleted == 1, NotFound, "model {} has no alias {}", quoted(name), quoted(alias));
-            change.commit().await.map_err(Error::from)
+            transaction.commit().await.map_err(Error::from)
         };
         self.db.run(delete).await
     }
 
-    /// One version, or all of them with their aliases. Returns the ids of their files, which are left to the caller.
+    /// Deletes one version, or all of them with their aliases. Returns the ids of their files, for the caller to remove.
     pub async fn delete_versions(&self, name: &str, version: Option<i64>) -> Result<Vec<String>> {
         let delete = || async {
-            let mut change = self.begin_revision(name).await?;
-            let unname = sqlx::query_scalar(
+            let mut transaction = self.begin_revision(name).await?;
+            let delete_aliases = sqlx::query_scalar(
                 "DELETE FROM aliases WHERE name = $1 AND version = COALESCE($2, version) RETURNING alias",
             );
-            let aliases: Vec<String> = unname.bind(name).bind(version).fetch_all(&mut *change).await?;
+            let aliases: Vec<String> = delete_aliases.bind(name).bind(version).fetch_all(&mut *transaction).await?;
             ensure!(
                 version.is_none() || aliases.is_empty(),
                 Conflict,
@@ -208,11 +216,11 @@ impl Store {
             let delete = sqlx::query_scalar(
                 "DELETE FROM versions WHERE name = $1 AND version = COALESCE($2, version) RETURNING file",
             );
-            let files: Vec<String> = delete.bind(name).bind(version).fetch_all(&mut *change).await?;
+            let files: Vec<String> = delete.bind(name).bind(version).fetch_all(&mut *transaction).await?;
             if files.is_empty() {
-                return Err(no_model(&version.map_or(name.to_owned(), |version| format!("{name}@{version}"))));
+                return Err(model_not_found(&version.map_or(name.to_owned(), |version| format!("{name}@{version}"))));
             }
-            Ok(change.commit().await.map(|()| files)?)
+            Ok(transaction.commit().await.map(|()| files)?)
         };
         self.db.run(delete).await
     }

@@ -6,17 +6,18 @@ use sqlx::AssertSqlSafe;
 use sqlx::any::AnyArguments;
 use sqlx::query::Query;
 
-use super::jobs::read;
+use super::database::SqlDialect;
+use super::jobs::from_row;
 use super::{JobRow, NewVersion, Store, models, new_id, now};
 use crate::error::{Error, Result, ensure};
 
 /// The memory that a process has for jobs, in bytes.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct JobMemory {
     pub budget: u64,
     pub free: u64,
     /// A job of up to this much is not counted, and never waits for memory.
-    pub slight: u64,
+    pub small_job: u64,
 }
 
 pub struct Backlog {
@@ -27,57 +28,59 @@ pub struct Backlog {
 }
 
 /// Sets `changes`, whose parameters count from `$3`, if the job is still this lease's.
-fn leased<'q>(job: &JobRow, changes: &str) -> Query<'q, sqlx::Any, AnyArguments> {
+fn update_if_leased<'q>(job: &JobRow, changes: &str) -> Query<'q, sqlx::Any, AnyArguments> {
     let update = format!("UPDATE jobs SET {changes} WHERE id = $1 AND lease = $2 AND status = 'running'");
     sqlx::query(AssertSqlSafe(update)).bind(job.id.clone()).bind(job.lease.clone())
 }
 
 impl Store {
-    /// Takes the oldest job that there is room for, counting the attempt before it starts. Jobs that are not slight
+    /// Takes the oldest job that there is memory for, counting the attempt before it starts. Jobs that are not small
     /// keep their order, so none is passed over for ever. One that can never fit is taken too, to be failed.
-    pub async fn claim_job(&self, room: Room, lease: Duration) -> Result<Option<JobRow>> {
-        let (clock, lock) = (self.db.dialect.clock, self.db.dialect.skip_locked);
+    pub async fn claim_job(&self, memory: JobMemory, lease: Duration) -> Result<Option<JobRow>> {
+        let SqlDialect { clock, skip_locked, .. } = self.db.dialect;
         let claim = || {
             sqlx::query(AssertSqlSafe(format!(
                 "UPDATE jobs SET status = 'running', attempts = attempts + 1, started_at = $1, lease = $2, lease_end = {clock} + $3
                  WHERE id = (
                      SELECT id FROM jobs WHERE status = 'queued' AND (memory <= $4 OR ((memory <= $5 OR memory > $6)
                          AND id = (SELECT MIN(id) FROM jobs WHERE status = 'queued' AND memory > $4)))
-                     ORDER BY id LIMIT 1 {lock})
+                     ORDER BY id LIMIT 1 {skip_locked})
                  RETURNING *"
             )))
         };
         let bound = || {
-            let numbers = [lease.as_millis() as u64, room.slight, room.free, room.budget];
-            numbers.into_iter().fold(claim().bind(now()).bind(new_id()), |query, number| {
-                query.bind(number.min(i64::MAX as u64) as i64)
-            })
+            let mut query = claim().bind(now()).bind(new_id()).bind(lease.as_millis() as i64);
+            for bytes in [memory.small_job, memory.free, memory.budget] {
+                query = query.bind(i64::try_from(bytes).unwrap_or(i64::MAX));
+            }
+            query
         };
         // Reading every row is what commits a statement that returns some.
-        Ok(self.db.run(|| bound().try_map(read).fetch_all(&self.db.pool)).await?.pop())
+        Ok(self.db.run(|| bound().try_map(from_row).fetch_all(&self.db.pool)).await?.pop())
     }
 
-    /// Extends the lease and shows other replicas the progress. False if the job is no longer this lease's.
+    /// Extends the lease and shows other replicas the progress. Returns false if the job is no longer this lease's.
     pub async fn renew_lease(&self, job: &JobRow, lease: Duration, progress: &str) -> Result<bool> {
         if !self.is_shared() {
             // Nobody could take the job over, so the disk is spared.
             return Ok(!self.job(&job.id).await?.status.has_ended());
         }
         let changes = format!("lease_end = {} + $3, progress = $4", self.db.dialect.clock);
-        let renew = || leased(job, &changes).bind(lease.as_millis() as i64).bind(progress).execute(&self.db.pool);
+        let renew =
+            || update_if_leased(job, &changes).bind(lease.as_millis() as i64).bind(progress).execute(&self.db.pool);
         Ok(self.db.run(renew).await?.rows_affected() == 1)
     }
 
     /// Queues the running jobs whose workers are gone, or fails them with `error` if they have had all their attempts.
     /// Returns how many it failed. With SQLite, every worker is gone when the process starts.
     pub async fn recover_jobs(&self, attempts: i64, error: &str) -> Result<u64> {
-        let (clock, lock) = (self.db.dialect.clock, self.db.dialect.skip_locked);
+        let SqlDialect { clock, skip_locked, .. } = self.db.dialect;
         let recover = || {
             sqlx::query_scalar(AssertSqlSafe(format!(
                 "UPDATE jobs SET status = CASE WHEN attempts < $1 THEN 'queued' ELSE 'failed' END, progress = NULL,
                      started_at = CASE WHEN attempts >= $1 THEN started_at END,
                      finished_at = CASE WHEN attempts >= $1 THEN $2 END, error = CASE WHEN attempts >= $1 THEN $3 END
-                 WHERE id IN (SELECT id FROM jobs WHERE status = 'running' AND (lease_end < {clock} OR $4 = 0) {lock})
+                 WHERE id IN (SELECT id FROM jobs WHERE status = 'running' AND (lease_end < {clock} OR $4 = 0) {skip_locked})
                  RETURNING attempts"
             )))
         };
@@ -86,32 +89,33 @@ impl Store {
         Ok(recovered.iter().filter(|&&had| had >= attempts).count() as u64)
     }
 
-    /// Queues a job again. False if it is no longer this lease's.
-    pub async fn hand_back(&self, job: &JobRow, counts_as_attempt: bool) -> Result<bool> {
-        let requeue = || leased(job, "status = 'queued', attempts = attempts - $3, started_at = NULL, progress = NULL");
+    /// Queues a job again. Returns false if it is no longer this lease's.
+    pub async fn requeue_job(&self, job: &JobRow, counts_as_attempt: bool) -> Result<bool> {
+        let requeue =
+            || update_if_leased(job, "status = 'queued', attempts = attempts - $3, started_at = NULL, progress = NULL");
         let refunded = i64::from(!counts_as_attempt);
         Ok(self.db.run(|| requeue().bind(refunded).execute(&self.db.pool)).await?.rows_affected() == 1)
     }
 
-    /// False if the job is no longer this lease's.
+    /// Returns false if the job is no longer this lease's.
     pub async fn fail_job(&self, job: &JobRow, error: &str) -> Result<bool> {
-        let fail = || leased(job, "status = 'failed', error = $3, finished_at = $4").bind(error).bind(now());
+        let fail = || update_if_leased(job, "status = 'failed', error = $3, finished_at = $4").bind(error).bind(now());
         Ok(self.db.run(|| fail().execute(&self.db.pool)).await?.rows_affected() == 1)
     }
 
     /// Adds the version and ends the job together, or does neither if the job is no longer this lease's.
     pub async fn complete_job(&self, job: &JobRow, version: &NewVersion<'_>, progress: &str) -> Result<i64> {
         let complete = || async {
-            let mut change = self.db.pool.begin().await?;
-            let number = models::insert(&mut change, version, Some(&job.id)).await?;
-            let query = leased(job, "status = 'succeeded', model = $3, progress = $4, finished_at = $5");
+            let mut transaction = self.db.pool.begin().await?;
+            let number = models::insert(&mut transaction, version, Some(&job.id)).await?;
+            let query = update_if_leased(job, "status = 'succeeded', model = $3, progress = $4, finished_at = $5");
             let query = query.bind(format!("{}@{number}", version.name)).bind(progress).bind(now());
             ensure!(
-                query.execute(&mut *change).await?.rows_affected() == 1,
+                query.execute(&mut *transaction).await?.rows_affected() == 1,
                 Cancelled,
                 "the job is no longer this worker's"
             );
-            change.commit().await.map(|()| number).map_err(Error::from)
+            transaction.commit().await.map(|()| number).map_err(Error::from)
         };
         self.db.run(complete).await
     }

@@ -2,109 +2,123 @@
 //! with its own low-priority threads to compute on.
 
 mod attempt;
+mod options;
 
-use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 
+use self::attempt::{Attempt, RETRY_DELAY};
+pub use self::options::WorkerOptions;
 use crate::error::{Code, Result};
-use crate::memory;
-use crate::service::Service;
-use crate::store::Room;
+use crate::service::{JobMemory, RunningJob, Service};
 
-/// How long to wait after the store has failed.
-const RETRY: Duration = Duration::from_secs(1);
+/// Nothing announces that requests have given memory back, so while they have some it is checked this often.
+const MEMORY_POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Small jobs never wait for memory. Together they take at most the budget divided by this.
+const SMALL_JOBS_SHARE: u64 = 16;
 /// Predictions come first when the cores are busy.
 #[cfg(target_os = "linux")]
 const NICENESS: i32 = 15;
 
-#[derive(Clone, Copy, clap::Args)]
-#[command(next_help_heading = "Jobs")]
-pub struct Workers {
-    /// Jobs that run at once. With 0, jobs only queue
-    #[arg(long, env = "LINCLASS_WORKERS", default_value_t = 2)]
-    workers: usize,
-    /// Threads for each job [default: one a core]
-    #[arg(long, env = "LINCLASS_THREADS")]
-    threads: Option<NonZero<usize>>,
-    /// Memory for the jobs that run at once
-    #[arg(long, env = "LINCLASS_JOB_MEMORY_BYTES", default_value_t = 2 * memory::share(3))]
-    job_memory_bytes: u64,
-    /// How long a job may run
-    #[arg(long, env = "LINCLASS_JOB_TIMEOUT_SECONDS", default_value_t = 6 * 3600, value_parser = clap::value_parser!(u32).range(1..))]
-    job_timeout_seconds: u32,
-    /// With PostgreSQL, how long a worker may be silent before another takes its job
-    #[arg(long, env = "LINCLASS_LEASE_SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..))]
-    lease_seconds: u32,
+/// Starts the workers. They end once the service is stopping and their jobs have been handed back.
+pub fn start(service: &Arc<Service>, options: WorkerOptions) -> Result<()> {
+    // In a shared pool a short job could be made to wait behind a long one.
+    let idle = (0..options.workers).map(|worker| thread_pool(worker, options.threads())).collect::<Result<_>>()?;
+    let dispatcher = Dispatcher { service: service.clone(), options, idle, busy: JoinSet::new(), reserved_bytes: 0 };
+    service.lifecycle.tasks.spawn(dispatcher.run());
+    Ok(())
 }
 
-impl Workers {
-    pub fn threads(&self) -> usize {
-        self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get)
-    }
+struct Dispatcher {
+    service: Arc<Service>,
+    options: WorkerOptions,
+    idle: Vec<Arc<ThreadPool>>,
+    /// Each task gives back its threads and the bytes that were reserved for it.
+    busy: JoinSet<(Arc<ThreadPool>, u64)>,
+    reserved_bytes: u64,
+}
 
-    /// They end once the service is stopping and their jobs have been handed back.
-    pub fn start(self, service: &Arc<Service>) -> Result<()> {
-        // In a shared pool a short job could be made to wait behind a long one.
-        let pool = |worker| {
-            ThreadPoolBuilder::new()
-                .num_threads(self.threads())
-                .thread_name(move |thread| format!("train-{worker}-{thread}"))
-                .start_handler(|_| yield_to_requests())
-                .build()
-                .map(Arc::new)
-                .map_err(|error| Code::Internal.because(error.to_string()))
-        };
-        let idle = (0..self.workers).map(pool).collect::<Result<_>>()?;
-        service.tasks.spawn(self.dispatch(service.clone(), idle));
-        Ok(())
-    }
-
-    async fn dispatch(self, service: Arc<Service>, mut idle: Vec<Arc<ThreadPool>>) {
-        let (budget, lease) = (self.job_memory_bytes, Duration::from_secs(self.lease_seconds.into()));
-        // Together, the jobs that are not counted take at most a sixteenth of the budget.
-        let (slight, mut taken_in_all) = (budget / (16 * self.workers.max(1) as u64), 0);
-        let mut busy = JoinSet::new();
-        while !service.stopping.is_cancelled() {
-            service.admission.set_aside_for_jobs(taken_in_all);
-            let borrowed = service.admission.borrowed_from_jobs();
-            let room = Room { budget, slight, free: (budget - taken_in_all).saturating_sub(borrowed) };
-            let claimed = if idle.is_empty() { Ok(None) } else { service.claim(room, lease).await };
-            match claimed {
-                Ok(Some(running)) => {
-                    let (service, pool) = (service.clone(), idle.remove(0));
-                    let taken =
-                        Some(running.job.memory).filter(|&bytes| bytes > slight && bytes <= budget).unwrap_or(0);
-                    taken_in_all += taken;
-                    busy.spawn(async move {
-                        attempt::attend(&service, &pool, running, self).await;
-                        (pool, taken)
-                    });
-                }
-                Ok(None) => tokio::select! {
-                    biased;
-                    Some(Ok((pool, taken))) = busy.join_next() => {
-                        idle.insert(0, pool);
-                        taken_in_all -= taken;
-                    }
-                    () = service.queued.notified() => {}
-                    () = tokio::time::sleep(RETRY / 10), if borrowed > 0 => {}
-                    () = service.stopping.cancelled() => {}
-                },
+impl Dispatcher {
+    async fn run(mut self) {
+        let stopping = self.service.lifecycle.stopping.clone();
+        while !stopping.is_cancelled() {
+            self.service.admission.reserve_for_jobs(self.reserved_bytes);
+            let borrowed = self.service.admission.borrowed_from_jobs();
+            match self.claim(borrowed).await {
+                Ok(Some(job)) => self.spawn(job),
+                Ok(None) => self.wait_for_change(borrowed).await,
                 Err(error) => {
                     tracing::error!(%error, "could not claim a job");
-                    service.stopping.run_until_cancelled(tokio::time::sleep(RETRY)).await;
+                    stopping.run_until_cancelled(sleep(RETRY_DELAY)).await;
                 }
             }
         }
-        while busy.join_next().await.is_some() {}
+        while self.busy.join_next().await.is_some() {}
+    }
+
+    fn small_job_bytes(&self) -> u64 {
+        self.options.job_memory_bytes / (SMALL_JOBS_SHARE * self.options.workers.max(1) as u64)
+    }
+
+    /// `borrowed` is the part of the memory for jobs that requests are using.
+    async fn claim(&self, borrowed: u64) -> Result<Option<Arc<RunningJob>>> {
+        if self.idle.is_empty() {
+            return Ok(None);
+        }
+        let budget = self.options.job_memory_bytes;
+        let free = (budget - self.reserved_bytes).saturating_sub(borrowed);
+        let lease = Duration::from_secs(self.options.lease_seconds.into());
+        self.service.runner.claim(JobMemory { budget, free, small_job: self.small_job_bytes() }, lease).await
+    }
+
+    fn spawn(&mut self, job: Arc<RunningJob>) {
+        // A job that is over the whole budget was claimed only to be failed.
+        let is_counted = job.memory() > self.small_job_bytes() && job.memory() <= self.options.job_memory_bytes;
+        let reserved = if is_counted { job.memory() } else { 0 };
+        self.reserved_bytes += reserved;
+        let attempt = Attempt {
+            runner: self.service.runner.clone(),
+            job,
+            pool: self.idle.remove(0),
+            options: self.options,
+            stopping: self.service.lifecycle.stopping.clone(),
+        };
+        self.busy.spawn(async move {
+            attempt.run().await;
+            (attempt.pool, reserved)
+        });
+    }
+
+    /// Waits until a claim that found nothing might find something.
+    async fn wait_for_change(&mut self, borrowed: u64) {
+        tokio::select! {
+            biased;
+            Some(Ok((pool, reserved))) = self.busy.join_next() => {
+                self.idle.insert(0, pool);
+                self.reserved_bytes -= reserved;
+            }
+            () = self.service.runner.queue_changed() => {}
+            () = sleep(MEMORY_POLL_INTERVAL), if borrowed > 0 => {}
+            () = self.service.lifecycle.stopping.cancelled() => {}
+        }
     }
 }
 
-fn yield_to_requests() {
+fn thread_pool(worker: usize, threads: usize) -> Result<Arc<ThreadPool>> {
+    ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .thread_name(move |thread| format!("train-{worker}-{thread}"))
+        .start_handler(|_| lower_priority())
+        .build()
+        .map(Arc::new)
+        .map_err(|error| Code::Internal.because(error.to_string()))
+}
+
+fn lower_priority() {
     // On Linux this sets the calling thread's priority alone. If it is not allowed, training merely competes.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::setpriority_process(None, NICENESS);

@@ -14,7 +14,8 @@ pub use self::json::Spellings;
 use crate::error::{Result, Warning};
 use crate::model::{Explanation, Model, PredictOptions, Rows, Verdict};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "server", derive(clap::ValueEnum))]
 pub enum Layout {
     #[default]
     Json,

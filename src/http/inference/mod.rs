@@ -1,29 +1,44 @@
 //! The Open Inference Protocol, version 2, over REST and with the binary tensor extension.
 
 mod request;
+mod response;
 mod tensor;
 
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::Body;
-use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, HeaderValue};
+use axum::response::Response;
+use bytes::Bytes;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use self::request::{Inference, InferenceReply};
+use self::request::{InferenceRequest, NamedColumns};
+use self::response::InferenceReply;
 use self::tensor::{Datatype, TensorInfo};
-use super::body::{self, File};
+use super::body::RequestBody;
+use super::errors::InferenceError;
 use super::query::Path;
-use super::{Shared, health, reply};
-use crate::error::Error;
-use crate::problem::ProblemDetails;
-use crate::service::Service;
-use crate::store::Window;
+use super::schemas::File;
+use super::{ServiceState, health, reply};
+use crate::error::{Result, bail, ensure};
+use crate::features::Input;
+use crate::memory::MemoryBudget;
+use crate::service::{Predictor, Service, VersionedModel, blocking};
 use crate::table::Kind;
+
+/// A request and its reply are held in memory. Larger work belongs on `/predict`.
+const MAX_BODY_BYTES: usize = 256 << 20;
+const MAX_REPLY_VALUES: usize = 16 << 20;
+/// A value takes at most this much memory on its way into a reply.
+const MEMORY_PER_REPLY_VALUE: usize = 128;
+/// A request of fewer bytes times classes takes about a millisecond, and is scored without changing threads.
+const MAX_INLINE_WORK: usize = 1 << 17;
+const MAX_LISTED_VERSIONS: usize = 1000;
+/// This header says where the JSON ends and the binary data starts.
+const JSON_LENGTH: &str = "inference-header-content-length";
 
 pub fn routes() -> OpenApiRouter<Arc<Service>> {
     OpenApiRouter::new()
@@ -37,31 +52,6 @@ pub fn routes() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(infer))
         .routes(routes!(infer_version))
 }
-
-/// The protocol's own form of an error.
-#[derive(Serialize, ToSchema)]
-#[schema(as = InferenceError)]
-pub struct Failure {
-    error: String,
-    #[serde(skip)]
-    cause: Error,
-}
-
-impl From<Error> for Failure {
-    fn from(cause: Error) -> Self {
-        Self { error: cause.detail.clone(), cause }
-    }
-}
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        let status = ProblemDetails::from(&self.cause).status;
-        let status = StatusCode::from_u16(if status == 422 { 400 } else { status }).expect("a valid status");
-        reply::failed((status, Json(&self)).into_response(), self.cause)
-    }
-}
-
-type Reply<T> = Result<T, Failure>;
 
 #[derive(Serialize, ToSchema)]
 pub struct ServerMetadata {
@@ -88,9 +78,9 @@ async fn server_live() -> Json<health::Live> {
 
 /// The same as `/health/ready`
 #[utoipa::path(get, path = "/v2/health/ready", tag = "inference protocol",
-    responses((status = 200, description = "It is ready", body = health::Ready), (status = 503, description = "It is not", body = Failure)))]
-async fn server_ready(service: Shared) -> Reply<Json<health::Ready>> {
-    Ok(health::ready(service).await?)
+    responses((status = 200, description = "It is ready", body = health::Ready), (status = 503, description = "It is not", body = InferenceError)))]
+async fn server_ready(service: ServiceState) -> Result<Json<health::Ready>> {
+    health::ready(service).await
 }
 
 #[derive(Serialize, ToSchema)]
@@ -105,21 +95,21 @@ pub struct ModelMetadata {
     parameters: std::collections::BTreeMap<&'static str, String>,
 }
 
-async fn metadata(service: Shared, reference: String) -> Reply<Json<ModelMetadata>> {
-    let (version, served) = service.model(&reference).await?;
-    let (model, rows) =
-        (&served.model, service.store.versions(&version.row.name, &Window { after: None, limit: 999 }).await?);
-    let input = |input: &crate::features::Input| match input.kind {
+async fn metadata(service: ServiceState, reference: String) -> Result<Json<ModelMetadata>> {
+    let versioned = service.registry.get(&reference).await?;
+    let versions = service.registry.version_numbers(versioned.name(), MAX_LISTED_VERSIONS).await?;
+    let model = versioned.model();
+    let input = |input: &Input| match input.kind {
         Kind::Number => TensorInfo::new(&input.name, Datatype::Fp64, 1),
         Kind::Vector | Kind::Sparse => TensorInfo::new(&input.name, Datatype::Fp32, input.width),
         _ => TensorInfo::new(&input.name, Datatype::Bytes, 1),
     };
     Ok(Json(ModelMetadata {
-        name: version.row.name.clone(),
-        versions: rows.iter().rev().map(|row| row.version.to_string()).collect(),
+        name: versioned.name().to_owned(),
+        versions: versions.iter().map(i64::to_string).collect(),
         platform: "linclass",
         inputs: model.features.inputs.iter().map(input).collect(),
-        outputs: request::outputs(model),
+        outputs: response::outputs(model),
         parameters: [("classes", serde_json::Value::from(model.classes.labels.clone()).to_string())].into(),
     }))
 }
@@ -130,17 +120,61 @@ pub struct ModelReady {
     ready: bool,
 }
 
-async fn readiness(service: Shared, reference: String) -> Reply<Json<ModelReady>> {
-    Ok(Json(ModelReady { name: service.model(&reference).await?.0.row.name.clone(), ready: true }))
+async fn readiness(service: ServiceState, reference: String) -> Result<Json<ModelReady>> {
+    Ok(Json(ModelReady { name: service.registry.get(&reference).await?.name().to_owned(), ready: true }))
 }
 
-async fn inference(service: Shared, reference: String, headers: HeaderMap, body: Body) -> Reply<Response> {
-    let budget = service.admission.pass().budget();
-    let bytes = body::bytes(&service, body, request::BYTES, &budget).await?;
-    let (version, served) = service.model(&reference).await?;
-    let is_quick = bytes.len() * served.model.classes.len() < 1 << 17 && !headers.contains_key("content-encoding");
-    let answer = move || request::answer(&served.model, &version.row, &headers, bytes, &budget);
-    Ok(if is_quick { answer() } else { service.blocking(|_| answer()).await }?)
+async fn inference(
+    service: ServiceState,
+    reference: String,
+    headers: HeaderMap,
+    body: RequestBody,
+) -> Result<Response> {
+    let budget = service.admission.permit().budget();
+    let bytes = body.bytes(&service, MAX_BODY_BYTES, &budget).await?;
+    let model = service.registry.get(&reference).await?;
+    let is_quick = bytes.len() * model.model().classes.len() < MAX_INLINE_WORK;
+    let run = move || {
+        let (json, binary) = split_body(bytes, headers.get(JSON_LENGTH))?;
+        let request = InferenceRequest::parse(&json, binary, &budget)?;
+        to_response(&predict(&service.predictor, &model, request, &budget)?)
+    };
+    if is_quick { run() } else { blocking(run).await }
+}
+
+/// Splits a body into its JSON and its binary data.
+fn split_body(mut body: Bytes, json_length: Option<&HeaderValue>) -> Result<(Bytes, Bytes)> {
+    let Some(json_length) = json_length else { return Ok((body, Bytes::new())) };
+    match json_length.to_str().unwrap_or_default().parse() {
+        Ok(length) if length <= body.len() => Ok((body.split_to(length), body)),
+        _ => bail!(MalformedRequest, "Inference-Header-Content-Length must be a length within the body"),
+    }
+}
+
+fn predict<'a>(
+    predictor: &Predictor,
+    model: &'a VersionedModel,
+    request: InferenceRequest,
+    budget: &MemoryBudget,
+) -> Result<InferenceReply<'a>> {
+    let NamedColumns { names, batch } = request.columns(model.model())?;
+    let classes = model.model().classes.len();
+    ensure!(
+        batch.rows * classes <= MAX_REPLY_VALUES,
+        LimitExceeded,
+        "the reply would be too large to hold in memory; use /predict"
+    );
+    // Besides its probabilities, a row has a verdict and a label.
+    budget.reserve((MEMORY_PER_REPLY_VALUE * batch.rows * (classes + 2)) as u64)?;
+    InferenceReply::new(model, request, &predictor.predict_batch(model, &names, &batch)?)
+}
+
+fn to_response(inference: &InferenceReply) -> Result<Response> {
+    let json = serde_json::to_vec(inference).map_err(std::io::Error::from)?;
+    let Some(binary) = &inference.binary else { return Ok(reply::typed(reply::JSON, json)) };
+    let mut response = reply::typed(reply::BINARY, [&json[..], binary].concat());
+    response.headers_mut().insert(JSON_LENGTH, json.len().into());
+    Ok(response)
 }
 
 /// Declares a route twice: for a model's default version, and for a version or alias.
@@ -149,17 +183,15 @@ macro_rules! with_and_without_version {
      $handler:ident($($argument:ident: $type:ty),*) -> $output:ty, $body:ident $(, $($more:tt)*)?) => {
         #[doc = $summary]
         #[utoipa::path($method, path = $plain_path, tag = "inference protocol", params(("name" = String, Path)),
-            responses((status = 200, description = "The answer", content(($body = "application/json"), (File = "application/octet-stream"))),
-                (status = "4XX", description = "What went wrong", content((Failure = "application/json"), (ProblemDetails = "application/problem+json")))) $(, $($more)*)?)]
-        async fn $plain(service: Shared, Path(name): Path<String> $(, $argument: $type)*) -> Reply<$output> {
+            responses((status = 200, description = "The answer", content(($body = "application/json"), (File = "application/octet-stream")))) $(, $($more)*)?)]
+        async fn $plain(service: ServiceState, Path(name): Path<String> $(, $argument: $type)*) -> Result<$output> {
             $handler(service, name $(, $argument)*).await
         }
 
         #[doc = $summary]
         #[utoipa::path($method, path = $versioned_path, tag = "inference protocol", params(("name" = String, Path), ("version" = String, Path, description = "A number or an alias")),
-            responses((status = 200, description = "The answer", content(($body = "application/json"), (File = "application/octet-stream"))),
-                (status = "4XX", description = "What went wrong", content((Failure = "application/json"), (ProblemDetails = "application/problem+json")))) $(, $($more)*)?)]
-        async fn $versioned(service: Shared, Path((name, version)): Path<(String, String)> $(, $argument: $type)*) -> Reply<$output> {
+            responses((status = 200, description = "The answer", content(($body = "application/json"), (File = "application/octet-stream")))) $(, $($more)*)?)]
+        async fn $versioned(service: ServiceState, Path((name, version)): Path<(String, String)> $(, $argument: $type)*) -> Result<$output> {
             $handler(service, format!("{name}@{version}") $(, $argument)*).await
         }
     };
@@ -170,4 +202,4 @@ with_and_without_version!("Describe a model's tensors", get, model_metadata "/v2
 with_and_without_version!("Load a model, and say that it is ready", get, model_ready "/v2/models/{name}/ready", version_ready "/v2/models/{name}/versions/{version}/ready",
     readiness() -> Json<ModelReady>, ModelReady);
 with_and_without_version!("Score one tensor a column, or one matrix", post, infer "/v2/models/{name}/infer", infer_version "/v2/models/{name}/versions/{version}/infer",
-    inference(headers: HeaderMap, body: Body) -> Response, InferenceReply, request_body = Inference);
+    inference(headers: HeaderMap, body: RequestBody) -> Response, InferenceReply, request_body = InferenceRequest);

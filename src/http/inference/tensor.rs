@@ -9,6 +9,9 @@ use utoipa::ToSchema;
 use crate::error::{Code, Result, bail, ensure};
 use crate::table::{Cell, Column, ColumnBuilder};
 
+/// From here on an `f64` cannot hold every integer, so the digits are kept as well.
+const FIRST_INEXACT_INTEGER: i128 = 1 << 53;
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Datatype {
@@ -59,9 +62,9 @@ pub fn parameter<'a>(parameters: &'a Option<Map<String, Value>>, name: &str) -> 
 
 /// One value of a tensor.
 pub enum Element<'a> {
-    /// NaN is missing.
+    /// NaN stands for a missing value.
     Number(f64),
-    Whole(i128),
+    Integer(i128),
     Text(Cow<'a, str>),
 }
 
@@ -70,7 +73,7 @@ impl Element<'_> {
         match value {
             Value::Null => Element::Number(f64::NAN),
             Value::Number(number) => {
-                number.as_i128().map_or(Element::Number(number.as_f64().unwrap_or(f64::NAN)), Element::Whole)
+                number.as_i128().map_or(Element::Number(number.as_f64().unwrap_or(f64::NAN)), Element::Integer)
             }
             Value::String(text) => Element::Text(text.into()),
             other => Element::Text(other.to_string().into()),
@@ -82,9 +85,9 @@ impl Element<'_> {
             Self::Number(number) if number.is_nan() => column.push(Cell::Missing),
             Self::Number(number) if number.is_infinite() => bail!(InvalidRow, "a number is infinite"),
             Self::Number(number) => column.push(Cell::Number(*number, "")),
-            Self::Whole(whole) => column.push(Cell::Number(
-                *whole as f64,
-                &if whole.abs() >= 1 << 53 { whole.to_string() } else { String::new() },
+            Self::Integer(integer) => column.push(Cell::Number(
+                *integer as f64,
+                &if integer.abs() >= FIRST_INEXACT_INTEGER { integer.to_string() } else { String::new() },
             )),
             Self::Text(text) => column.push(Cell::Text(text)),
         }
@@ -93,7 +96,7 @@ impl Element<'_> {
     fn to_f32(&self) -> Result<f32> {
         match self {
             Self::Number(number) => Ok(*number as f32),
-            Self::Whole(whole) => Ok(*whole as f32),
+            Self::Integer(integer) => Ok(*integer as f32),
             Self::Text(text) => crate::table::truth(text)
                 .map(|truth| f32::from(u8::from(truth)))
                 .ok_or_else(|| Code::InvalidRow.because("a vector holds text")),
@@ -133,13 +136,13 @@ impl<'a> Matrix<'a> {
         width.ok_or_else(mismatch).map(|width| Self { rows: elements.len() / width, width, elements })
     }
 
-    pub fn column(&self, place: usize) -> Result<Column> {
+    pub fn column(&self, index: usize) -> Result<Column> {
         let mut column = ColumnBuilder::default();
-        self.elements.iter().skip(place).step_by(self.width).try_for_each(|element| element.push_to(&mut column))?;
+        self.elements.iter().skip(index).step_by(self.width).try_for_each(|element| element.push_to(&mut column))?;
         column.finish(self.rows)
     }
 
-    /// Each row as a vector. One that is all NaN is missing.
+    /// Reads each row as a vector. A row that is all NaN is missing.
     pub fn vectors(&self) -> Result<Column> {
         let mut column = ColumnBuilder::default();
         for row in self.elements.chunks_exact(self.width) {
@@ -169,7 +172,7 @@ fn unwrap_json(element: &mut Element) -> Result<()> {
             &value.map_err(|error| Code::InvalidRow.because(format!("a `pd_json` cell is not JSON: {error}")))?,
         ) {
             Element::Number(number) => Element::Number(number),
-            Element::Whole(whole) => Element::Whole(whole),
+            Element::Integer(integer) => Element::Integer(integer),
             Element::Text(text) => Element::Text(text.into_owned().into()),
         };
     }
@@ -189,21 +192,21 @@ fn decode(datatype: Datatype, mut bytes: &[u8]) -> Result<Vec<Element<'_>>> {
         ensure!(rest.is_empty(), InvalidRow, "the binary data is not a whole number of values");
         Ok(values.iter().copied().map(element).collect())
     }
-    macro_rules! whole {
+    macro_rules! integers {
         ($type:ty) => {
-            each(bytes, |value| Element::Whole(<$type>::from_le_bytes(value).into()))
+            each(bytes, |value| Element::Integer(<$type>::from_le_bytes(value).into()))
         };
     }
     match datatype {
         Datatype::Bool => each(bytes, |[value]| Element::Text(if value == 0 { "false" } else { "true" }.into())),
-        Datatype::Uint8 => whole!(u8),
-        Datatype::Uint16 => whole!(u16),
-        Datatype::Uint32 => whole!(u32),
-        Datatype::Uint64 => whole!(u64),
-        Datatype::Int8 => whole!(i8),
-        Datatype::Int16 => whole!(i16),
-        Datatype::Int32 => whole!(i32),
-        Datatype::Int64 => whole!(i64),
+        Datatype::Uint8 => integers!(u8),
+        Datatype::Uint16 => integers!(u16),
+        Datatype::Uint32 => integers!(u32),
+        Datatype::Uint64 => integers!(u64),
+        Datatype::Int8 => integers!(i8),
+        Datatype::Int16 => integers!(i16),
+        Datatype::Int32 => integers!(i32),
+        Datatype::Int64 => integers!(i64),
         Datatype::Fp16 => each(bytes, |value| Element::Number(npyz::half::f16::from_le_bytes(value).into())),
         Datatype::Fp32 => each(bytes, |value| Element::Number(f32::from_le_bytes(value).into())),
         Datatype::Fp64 => each(bytes, |value| Element::Number(f64::from_le_bytes(value))),

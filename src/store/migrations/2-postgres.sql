@@ -1,4 +1,4 @@
--- Replicas hear of a change as it commits. `notices.rs` reads these.
+-- Replicas hear of a change as it commits. `notifications.rs` reads these.
 CREATE FUNCTION announce_job() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_notify('linclass', NEW.status || ' ' || NEW.id);

@@ -1,16 +1,18 @@
 //! Who may call. With keys, every route but health, the docs and the console's own files needs one.
 //! Without, no web page from elsewhere may call.
 
-use std::path::PathBuf;
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use axum::extract::Request;
 use axum::http::{HeaderMap, Method, header};
 use subtle::ConstantTimeEq;
 
-use crate::error::{Code, Error, Result, bail, ensure};
+use super::errors::is_inference_path;
+use crate::error::{Code, Result, bail, ensure};
 
-/// Each includes those before it.
+/// Each scope includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Scope {
     Predict,
@@ -21,28 +23,32 @@ pub enum Scope {
 const SCOPES: [(Scope, &str); 3] = [(Scope::Predict, "predict"), (Scope::Read, "read"), (Scope::Write, "write")];
 
 impl Scope {
-    pub fn permit(self, needed: Self) -> Result<()> {
-        ensure!(self >= needed, Forbidden, "this needs a key with the scope `{}`", SCOPES[needed as usize].1);
+    pub fn require(self, required: Self) -> Result<()> {
+        ensure!(self >= required, Forbidden, "this needs a key with the scope `{}`", SCOPES[required as usize].1);
         Ok(())
     }
 
-    /// Nothing for an open route.
-    pub fn needed(method: &Method, path: &str) -> Option<Self> {
+    /// Returns `None` for a route that is open to all.
+    pub fn required(method: &Method, path: &str) -> Option<Self> {
         let is_open = path == "/"
             || ["/health/", "/v2/health/", "/docs", "/openapi.yaml", "/console/"]
                 .iter()
                 .any(|start| path.starts_with(start));
         let is_post_to =
             |ending: &str| method == Method::POST && path.starts_with("/api/v1/models/") && path.ends_with(ending);
-        (!is_open).then(|| match () {
-            () if path == "/v2" || path.starts_with("/v2/") || is_post_to("/predict") => Self::Predict,
-            () if method.is_safe() || is_post_to("/evaluate") || is_post_to("/compare") => Self::Read,
-            () => Self::Write,
-        })
+        if is_open {
+            None
+        } else if is_inference_path(path) || is_post_to("/predict") {
+            Some(Self::Predict)
+        } else if method.is_safe() || is_post_to("/evaluate") || is_post_to("/compare") {
+            Some(Self::Read)
+        } else {
+            Some(Self::Write)
+        }
     }
 }
 
-/// `SECRET`, which may do anything, or `SCOPE:SECRET`.
+/// A key is written as `SECRET`, which may do anything, or as `SCOPE:SECRET`.
 #[derive(Clone)]
 struct ApiKey {
     scope: Scope,
@@ -86,14 +92,9 @@ pub struct Access {
 
 impl Access {
     /// Reads the file of keys, and refuses to leave an address beyond loopback open by oversight.
-    pub fn for_address(mut self, address: std::net::SocketAddr) -> Result<Self> {
+    pub fn for_address(mut self, address: SocketAddr) -> Result<Self> {
         if let Some(path) = &self.api_key_file {
-            let text = std::fs::read_to_string(path).map_err(|error| Error::from(error).at(path.display()))?;
-            let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-            let keys: Result<Vec<ApiKey>, _> =
-                lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::parse).collect();
-            let keys = keys.and_then(|keys| if keys.is_empty() { Err("there is no key in it") } else { Ok(keys) });
-            self.keys.extend(keys.map_err(|why| Code::InvalidFile.because(why).at(path.display()))?);
+            self.keys.extend(read_keys(path).map_err(|error| error.at(path.display()))?);
         }
         ensure!(
             address.ip().is_loopback() || !self.keys.is_empty() || self.allow_anonymous,
@@ -103,7 +104,7 @@ impl Access {
         Ok(self)
     }
 
-    pub(super) fn check(&self, request: &mut Request, needed: Scope) -> Result<()> {
+    pub(super) fn check(&self, request: &mut Request, required: Scope) -> Result<()> {
         if self.keys.is_empty() {
             return self.check_origin(request.headers());
         }
@@ -117,26 +118,13 @@ impl Access {
             bail!(Unauthorized, "send a valid API key as `Authorization: Bearer KEY`")
         };
         request.extensions_mut().insert(scope);
-        scope.permit(needed)
+        scope.require(required)
     }
 
     fn check_origin(&self, headers: &HeaderMap) -> Result<()> {
         let host = headers.get(header::HOST).map(|host| host.as_bytes());
-        // A page that has pointed its own name at this machine still sends that name.
-        let is_known = |host: &[u8]| {
-            let host = str::from_utf8(host).unwrap_or_default();
-            let name =
-                host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
-            name.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
-                || self
-                    .allowed_hosts
-                    .iter()
-                    .map(String::as_str)
-                    .chain(["localhost"])
-                    .any(|known| known.eq_ignore_ascii_case(name))
-        };
         ensure!(
-            host.is_none_or(is_known) || (self.allow_anonymous && !is_from_plain_page(headers)),
+            host.is_none_or(|host| self.is_known_host(host)) || (self.allow_anonymous && !is_from_plain_page(headers)),
             Forbidden,
             "without an API key, linclass answers only as `localhost` or an IP address; see --api-key, --allowed-hosts and --allow-anonymous"
         );
@@ -153,6 +141,24 @@ impl Access {
         );
         Ok(())
     }
+
+    /// A page that has pointed its own name at this machine still sends that name as the `Host`.
+    fn is_known_host(&self, host: &[u8]) -> bool {
+        let host = str::from_utf8(host).unwrap_or_default();
+        let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
+        let mut known_names = self.allowed_hosts.iter().map(String::as_str).chain(["localhost"]);
+        name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || known_names.any(|known| known.eq_ignore_ascii_case(name))
+    }
+}
+
+fn read_keys(path: &Path) -> Result<Vec<ApiKey>> {
+    let text = std::fs::read_to_string(path)?;
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let keys = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::parse);
+    let keys = keys.collect::<Result<Vec<ApiKey>, _>>().map_err(|why| Code::InvalidFile.because(why))?;
+    ensure!(!keys.is_empty(), InvalidFile, "there is no key in it");
+    Ok(keys)
 }
 
 /// Whether a browser sent it over plain HTTP, the only way that a page can borrow a name for this machine.

@@ -1,4 +1,4 @@
-//! A file that is being written. It vanishes unless it is kept.
+//! A file that is being written. It is removed unless it is persisted.
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -6,19 +6,22 @@ use std::path::Path;
 use bytes::Bytes;
 use tempfile::NamedTempFile;
 
-use super::folder::sync_folder;
 use crate::error::Result;
 use crate::formats::map_file;
 
-pub struct Draft {
+const BUFFER_BYTES: usize = 1 << 18;
+/// The disk is asked to start writing whenever this much more has been handed to the system.
+const WRITEBACK_BYTES: u64 = 4 << 20;
+
+pub struct PendingFile {
     file: BufWriter<NamedTempFile>,
     checksum: crc32fast::Hasher,
     pub(super) bytes: u64,
-    /// How many of them the disk has been asked to take.
-    under_way: u64,
+    /// How many bytes the disk has been asked to write so far.
+    written_back: u64,
 }
 
-impl Write for Draft {
+impl Write for PendingFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.file.write(bytes)?;
         self.checksum.update(&bytes[..count]);
@@ -32,29 +35,29 @@ impl Write for Draft {
     }
 }
 
-impl Draft {
+impl PendingFile {
     pub(super) fn new(scratch: &Path) -> Result<Self> {
-        let file = BufWriter::with_capacity(1 << 18, NamedTempFile::new_in(scratch)?);
-        Ok(Self { file, checksum: crc32fast::Hasher::new(), bytes: 0, under_way: 0 })
+        let file = BufWriter::with_capacity(BUFFER_BYTES, NamedTempFile::new_in(scratch)?);
+        Ok(Self { file, checksum: crc32fast::Hasher::new(), bytes: 0, written_back: 0 })
     }
 
     /// Lets the disk work while the rest is written, so that little is left for the final sync.
     fn start_writeback(&mut self) {
         let written = self.bytes - self.file.buffer().len() as u64;
-        if written >= self.under_way + (4 << 20) {
+        if written >= self.written_back + WRITEBACK_BYTES {
             // For pages that are still dirty, this advice starts their writing and keeps them.
             #[cfg(target_os = "linux")]
             let _ = rustix::fs::fadvise(
                 self.file.get_ref(),
-                self.under_way,
-                (written - self.under_way).try_into().ok(),
+                self.written_back,
+                (written - self.written_back).try_into().ok(),
                 rustix::fs::Advice::DontNeed,
             );
-            self.under_way = written;
+            self.written_back = written;
         }
     }
 
-    /// Nothing more may be written afterwards.
+    /// Maps the file into memory. Nothing more may be written afterwards.
     pub fn map(&mut self) -> Result<Bytes> {
         self.flush()?;
         map_file(self.file.get_ref().path())
@@ -71,4 +74,9 @@ impl Draft {
         file.persist(path).map_err(io::Error::from)?;
         Ok(sync_folder(path.parent().unwrap_or(path))?)
     }
+}
+
+/// Makes the names in a folder durable.
+pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { std::fs::File::open(path)?.sync_all() } else { Ok(()) }
 }

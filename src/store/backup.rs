@@ -8,43 +8,43 @@ use futures_util::{StreamExt, stream};
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
-use super::migrate::{FORMAT, format_of};
-use super::{Blobs, Database, Location, Shelf, Store};
+use super::migrate::{FORMAT_VERSION, format_version};
+use super::{BlobKind, Blobs, Database, Store, StoreOptions};
 use crate::error::{Code, Result, ensure};
 
-/// Each comes after those that it refers to.
+/// Each table comes after those that it refers to.
 const TABLES: [&str; 6] = ["datasets", "jobs", "models", "versions", "aliases", "receipts"];
-const FILES_AT_ONCE: usize = 4;
+const CONCURRENT_FILES: usize = 4;
 
 /// The rows of each table.
 type Snapshot = [Vec<AnyRow>; TABLES.len()];
 
-pub struct Copied {
+pub struct CopySummary {
     pub datasets: usize,
     pub jobs: usize,
     pub versions: usize,
     pub bytes: u64,
 }
 
-fn in_folder(path: &Path) -> Location {
-    Location { data_dir: path.to_owned(), ..Location::default() }
+fn in_folder(path: &Path) -> StoreOptions {
+    StoreOptions { data_dir: path.to_owned(), ..StoreOptions::default() }
 }
 
-fn ensure_exists(location: &Location) -> Result<()> {
-    let exists = location.database_url.is_some() || location.data_dir.join("linclass.db").exists();
-    ensure!(exists, NotFound, "{} is not a data folder: it has no `linclass.db`", location.data_dir.display());
+fn ensure_exists(options: &StoreOptions) -> Result<()> {
+    let exists = options.database_url.is_some() || options.data_dir.join("linclass.db").exists();
+    ensure!(exists, NotFound, "{} is not a data folder: it has no `linclass.db`", options.data_dir.display());
     Ok(())
 }
 
 /// Writes a new data folder. The source is only read, and may be in use.
-pub async fn back_up(source: &Location, folder: &Path) -> Result<Copied> {
+pub async fn back_up(source: &StoreOptions, folder: &Path) -> Result<CopySummary> {
     ensure_exists(source)?;
     let target = Store::open_to_fill(&in_folder(folder)).await?;
     target.fill(&Store::connect(source, target.folder.clone()).await?).await
 }
 
-/// The folder is only read. It must not be in use, so that nothing is left behind in it.
-pub async fn restore(folder: &Path, target: &Location) -> Result<Copied> {
+/// Fills a store from a data folder. The folder is only read. It must not be in use, so that nothing is left behind in it.
+pub async fn restore(folder: &Path, target: &StoreOptions) -> Result<CopySummary> {
     ensure_exists(&in_folder(folder))?;
     let is_itself = target.storage_url.is_none() && target.data_dir.canonicalize().ok() == folder.canonicalize().ok();
     ensure!(!is_itself, Conflict, "say where to restore to: another --data-dir, or --database-url and --storage-url");
@@ -64,16 +64,30 @@ pub async fn restore(folder: &Path, target: &Location) -> Result<Copied> {
     target.fill(&Store { db, blobs, folder: target.folder.clone() }).await
 }
 
-pub(super) async fn ensure_whole(db: &mut AnyConnection) -> Result<()> {
+pub(super) async fn ensure_copy_finished(db: &mut AnyConnection) -> Result<()> {
     let unfinished = sqlx::query("SELECT filling FROM folder WHERE filling = 1").fetch_optional(db).await?;
     ensure!(unfinished.is_none(), DamagedData, "the backup or restore that wrote this has not finished; run it again");
     Ok(())
 }
 
+async fn insert_row(db: &mut AnyConnection, table: &str, row: &AnyRow) -> Result<()> {
+    let placeholders: Vec<_> = (1..=row.len()).map(|number| format!("${number}")).collect();
+    let mut insert = sqlx::query(AssertSqlSafe(format!("INSERT INTO {table} VALUES ({})", placeholders.join(", "))));
+    // A column is text, or a whole number that is never null.
+    for column in 0..row.len() {
+        insert = match row.try_get::<Option<String>, _>(column) {
+            Ok(text) => insert.bind(text),
+            Err(_) => insert.bind(row.try_get::<i64, _>(column)?),
+        };
+    }
+    insert.execute(db).await?;
+    Ok(())
+}
+
 impl Store {
-    /// From here until it has been filled, nothing else will use it.
-    async fn open_to_fill(location: &Location) -> Result<Self> {
-        let store = Self::open_as_it_is(location).await?;
+    /// Opens an empty store, and marks it so that nothing else will use it until it has been filled.
+    async fn open_to_fill(options: &StoreOptions) -> Result<Self> {
+        let store = Self::open_unchecked(options).await?;
         let used = sqlx::query(
             "SELECT id FROM datasets UNION ALL SELECT id FROM jobs UNION ALL SELECT name FROM models LIMIT 1",
         );
@@ -87,75 +101,68 @@ impl Store {
     }
 
     /// The rows go in last and together, so a copy that breaks off can simply be run again.
-    async fn fill(&self, source: &Self) -> Result<Copied> {
+    async fn fill(&self, source: &Self) -> Result<CopySummary> {
         let (tables, bytes) = self.copy_files(source).await?;
-        let mut change = self.db.pool.begin_with(self.db.dialect.begin_alone).await?;
-        for (table, row) in
-            TABLES.iter().zip(&tables).flat_map(|(table, rows)| rows.iter().map(move |row| (table, row)))
-        {
-            let places: Vec<_> = (1..=row.len()).map(|place| format!("${place}")).collect();
-            let mut insert = sqlx::query(AssertSqlSafe(format!("INSERT INTO {table} VALUES ({})", places.join(", "))));
-            // A column is text, or a whole number that is never null.
-            for column in 0..row.len() {
-                insert = match row.try_get::<Option<String>, _>(column) {
-                    Ok(text) => insert.bind(text),
-                    Err(_) => insert.bind(row.try_get::<i64, _>(column)?),
-                };
+        let mut transaction = self.db.pool.begin_with(self.db.dialect.begin_exclusive).await?;
+        for (table, rows) in TABLES.iter().zip(&tables) {
+            for row in rows {
+                insert_row(&mut transaction, table, row).await?;
             }
-            insert.execute(&mut *change).await?;
         }
-        sqlx::query("UPDATE folder SET filling = 0").execute(&mut *change).await?;
-        change.commit().await?;
+        sqlx::query("UPDATE folder SET filling = 0").execute(&mut *transaction).await?;
+        transaction.commit().await?;
         self.close().await;
         source.close().await;
         let [datasets, jobs, _, versions, ..] = tables.map(|rows| rows.len());
-        Ok(Copied { datasets, jobs, versions, bytes })
+        Ok(CopySummary { datasets, jobs, versions, bytes })
     }
 
     /// Returns a snapshot whose files have all been copied, and how many bytes that took.
     async fn copy_files(&self, source: &Self) -> Result<(Snapshot, u64)> {
-        let (mut copied, mut failed) = (HashMap::new(), HashSet::new());
+        let mut copied = HashMap::new();
+        let mut failed = HashSet::new();
         loop {
             let tables = source.snapshot().await?;
             let [datasets, _, _, versions, ..] = &tables;
             let mut wanted = Vec::new();
-            for (shelf, column, rows) in [(Shelf::Datasets, "id", datasets), (Shelf::Models, "file", versions)] {
+            for (kind, column, rows) in [(BlobKind::Dataset, "id", datasets), (BlobKind::Model, "file", versions)] {
                 for row in rows {
-                    wanted.push((shelf, row.try_get::<String, _>(column)?, row.try_get("checksum")?));
+                    wanted.push((kind, row.try_get::<String, _>(column)?, row.try_get("checksum")?));
                 }
             }
             wanted.retain(|(_, id, _)| !copied.contains_key(id));
-            let copy = async |(shelf, id, checksum): (_, String, _)| {
-                (self.blobs.copy_from(&source.blobs, shelf, &id, checksum).await, id)
+            let copy = async |(kind, id, checksum): (_, String, _)| {
+                (self.blobs.copy_from(&source.blobs, kind, &id, checksum).await, id)
             };
-            let (mut copies, mut is_whole) = (stream::iter(wanted).map(copy).buffer_unordered(FILES_AT_ONCE), true);
+            let mut copies = stream::iter(wanted).map(copy).buffer_unordered(CONCURRENT_FILES);
+            let mut is_complete = true;
             while let Some((outcome, id)) = copies.next().await {
                 match outcome {
                     // If it has just been deleted, the next snapshot will not want it.
-                    Err(error) if error.code == Code::DamagedData && failed.insert(id.clone()) => is_whole = false,
+                    Err(error) if error.code == Code::DamagedData && failed.insert(id.clone()) => is_complete = false,
                     outcome => drop(copied.insert(id, outcome?)),
                 }
             }
-            if is_whole {
+            if is_complete {
                 return Ok((tables, copied.values().sum()));
             }
         }
     }
 
-    /// Every table is as it was at the same moment.
+    /// Reads every table as it was at the same moment.
     async fn snapshot(&self) -> Result<Snapshot> {
-        let (mut moment, mut tables) =
-            (self.db.pool.begin_with(self.db.dialect.begin_snapshot).await?, TABLES.map(|_| Vec::new()));
+        let mut transaction = self.db.pool.begin_with(self.db.dialect.begin_snapshot).await?;
         ensure!(
-            format_of(&mut moment).await? == FORMAT,
+            format_version(&mut transaction).await? == FORMAT_VERSION,
             UnknownFormatVersion,
             "the database is from an earlier release; start this one on it first, or stop the service and copy its folder"
         );
-        ensure_whole(&mut moment).await?;
+        ensure_copy_finished(&mut transaction).await?;
+        let mut tables = Snapshot::default();
         for (table, rows) in TABLES.iter().zip(&mut tables) {
-            *rows = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch_all(&mut *moment).await?;
+            *rows = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch_all(&mut *transaction).await?;
         }
-        moment.commit().await?;
+        transaction.commit().await?;
         Ok(tables)
     }
 }

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 
 use sqlx::postgres::PgListener;
 
-use super::database::{ANSWERING, timely};
+use super::database::{QUERY_TIMEOUT, with_query_timeout};
 use super::{Status, Store};
 use crate::error::Result;
 
-pub enum Notice {
+pub enum Notification {
     /// A job has a new status, or new progress.
     Job(String, Status),
     /// The versions or aliases of the model of this name have changed.
@@ -20,18 +20,18 @@ pub struct Listener(PgListener);
 
 impl Listener {
     /// After an error, another listener is needed.
-    pub async fn next(&mut self) -> Result<Notice> {
+    pub async fn next(&mut self) -> Result<Notification> {
         loop {
-            let Ok(heard) = tokio::time::timeout(ANSWERING, self.0.recv()).await else {
+            let Ok(received) = tokio::time::timeout(QUERY_TIMEOUT, self.0.recv()).await else {
                 // Silence may be a connection that has died.
-                timely(sqlx::query("SELECT 1").execute(&mut self.0)).await?;
+                with_query_timeout(sqlx::query("SELECT 1").execute(&mut self.0)).await?;
                 continue;
             };
-            if let Some((kind, key)) = heard?.payload().split_once(' ') {
+            if let Some((kind, key)) = received?.payload().split_once(' ') {
                 let key = key.to_owned();
-                return Ok(match Status::named(kind) {
-                    Some(status) => Notice::Job(key, status),
-                    None => Notice::Model(key),
+                return Ok(match Status::from_name(kind) {
+                    Some(status) => Notification::Job(key, status),
+                    None => Notification::Model(key),
                 });
             }
         }
@@ -40,8 +40,8 @@ impl Listener {
 
 impl Store {
     pub async fn listen(&self) -> Result<Listener> {
-        let mut listener = timely(PgListener::connect(self.db.shared_url().unwrap_or_default())).await?;
-        timely(listener.listen("linclass")).await.map(|()| Listener(listener))
+        let mut listener = with_query_timeout(PgListener::connect(self.db.postgres_url().unwrap_or_default())).await?;
+        with_query_timeout(listener.listen("linclass")).await.map(|()| Listener(listener))
     }
 
     /// The revisions of the models with these names.

@@ -1,0 +1,46 @@
+//! The rows in a request to predict or evaluate: its body, or the dataset that its body names.
+
+use axum::extract::Request;
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::access::Scope;
+use super::body::RequestBody;
+use crate::error::Result;
+use crate::formats::{ReadOptions, Source};
+use crate::memory::MemoryBudget;
+use crate::service::{InputRows, Service};
+
+/// A body that names a dataset is shorter than this, so longer ones need not be parsed to find out.
+const MAX_REFERENCE_BYTES: usize = 200;
+
+#[derive(Clone, Copy, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Absent {
+    Error,
+    Missing,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DatasetReference {
+    dataset: String,
+}
+
+/// Also returns the request's budget, which the work on the rows shares.
+pub async fn receive(service: &Service, request: Request, options: ReadOptions) -> Result<(InputRows, MemoryBudget)> {
+    let (parts, body) = request.into_parts();
+    let permit = service.admission.permit();
+    let file = RequestBody::new(&parts.headers, body)?.file(service, &permit, options).await?;
+    let Some(id) = named_dataset(&file.source) else { return Ok((InputRows::File(file), permit.budget())) };
+    if let Some(scope) = parts.extensions.get::<Scope>() {
+        // `keep` would echo the stored rows.
+        scope.require(Scope::Read)?;
+    }
+    Ok((InputRows::Dataset(id), permit.budget()))
+}
+
+fn named_dataset(source: &Source) -> Option<String> {
+    let bytes = source.location().ok().filter(|bytes| bytes.len() < MAX_REFERENCE_BYTES && !bytes.contains(&b'['))?;
+    serde_json::from_slice(bytes).ok().map(|DatasetReference { dataset }| dataset)
+}

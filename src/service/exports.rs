@@ -1,0 +1,107 @@
+//! Turns a stored model into another form: an export, its weights, its templates or its boundary.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use super::admission::Admission;
+use super::datasets::Datasets;
+use super::model_cache::{ModelCache, VersionedModel};
+use super::spool::{Output, OutputWriter, Spool};
+use crate::error::{Code, Result};
+use crate::export::{boundary, onnx, portable, sql, templates, weights};
+use crate::model::Model;
+
+/// Copying a model's weights into another form takes up to this many times the model's memory.
+const MEMORY_PER_MODEL_BYTE: usize = 4;
+
+pub enum Export {
+    Json,
+    Onnx,
+    Sql(sql::Options),
+}
+
+pub enum TemplateView {
+    /// This many of the strongest features on each side, as JSON.
+    Strongest(usize),
+    Png,
+}
+
+pub struct Exporter {
+    datasets: Arc<Datasets>,
+    models: Arc<ModelCache>,
+    admission: Arc<Admission>,
+    spool: Spool,
+}
+
+impl Exporter {
+    pub(super) fn new(
+        datasets: &Arc<Datasets>,
+        models: &Arc<ModelCache>,
+        admission: &Arc<Admission>,
+        spool: &Spool,
+    ) -> Self {
+        Self { datasets: datasets.clone(), models: models.clone(), admission: admission.clone(), spool: spool.clone() }
+    }
+
+    /// Also returns the version that was exported.
+    pub async fn export(&self, reference: &str, format: Export) -> Result<(Output, VersionedModel)> {
+        let model = self.models.get(reference).await?;
+        let output = self.write(model.clone(), move |versioned, out| match format {
+            Export::Json => portable::write(versioned.model(), versioned.name(), out),
+            Export::Onnx => Ok(out.write_all(&onnx::encode(versioned.model(), versioned.reference())?)?),
+            Export::Sql(options) => Ok(out.write_all(sql::query(versioned.model(), &options)?.as_bytes())?),
+        });
+        Ok((output.await?, model))
+    }
+
+    /// Writes the weights as JSON.
+    pub async fn weights(&self, reference: &str, bias_trick: bool) -> Result<Output> {
+        let model = self.models.get(reference).await?;
+        self.write(model, move |versioned, out| weights::write(versioned.model(), bias_trick, out)).await
+    }
+
+    /// Shows the template of one class, or by default of each.
+    pub async fn templates(&self, reference: &str, class: Option<String>, view: TemplateView) -> Result<Output> {
+        let model = self.models.get(reference).await?;
+        let classes = select_classes(model.model(), class)?;
+        self.write(model, move |versioned, out| match view {
+            TemplateView::Png => Ok(out.write_all(&templates::picture(versioned.model(), &classes)?)?),
+            TemplateView::Strongest(top) => {
+                let strongest = templates::strongest(versioned.model(), &classes, top);
+                Ok(serde_json::to_writer(out, &strongest).map_err(io::Error::from)?)
+            }
+        })
+        .await
+    }
+
+    /// Draws the decision regions as SVG, with some training rows if their dataset still exists.
+    pub async fn boundary(&self, reference: &str, x: Option<String>, y: Option<String>) -> Result<Output> {
+        let model = self.models.get(reference).await?;
+        let table = self.datasets.table(model.model().card.spec.dataset.as_deref().unwrap_or_default()).await.ok();
+        self.write(model, move |versioned, out| {
+            let svg = boundary::draw(versioned.model(), table.as_deref(), x.as_deref(), y.as_deref())?;
+            Ok(out.write_all(svg.as_bytes())?)
+        })
+        .await
+    }
+
+    async fn write(
+        &self,
+        model: VersionedModel,
+        write: impl FnOnce(&VersionedModel, &mut OutputWriter) -> Result<()> + Send + 'static,
+    ) -> Result<Output> {
+        let memory = self.admission.reserve(MEMORY_PER_MODEL_BYTE * model.model().bytes())?;
+        let write_within_budget = move |out: &mut OutputWriter| {
+            // The work goes on if the client hangs up, so it holds the memory itself.
+            let _memory = memory;
+            write(&model, out)
+        };
+        Ok(self.spool.write(write_within_budget).await?.0)
+    }
+}
+
+fn select_classes(model: &Model, class: Option<String>) -> Result<Vec<usize>> {
+    let Some(class) = class else { return Ok((0..model.classes.len()).collect()) };
+    let index = model.classes.named(&class.into(), "class");
+    Ok(vec![index.map_err(|error| Code::InvalidQuery.because(error.detail))?])
+}

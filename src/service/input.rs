@@ -1,0 +1,64 @@
+//! The data that a request brings or names.
+
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::formats::{Format, ReadOptions, Reader, Source, json};
+use crate::limits::Limits;
+use crate::model::Rows;
+use crate::table::Table;
+
+/// A file that has been received, with all that is needed to read it.
+pub struct InputFile {
+    pub source: Source,
+    pub name: Option<String>,
+    pub options: ReadOptions,
+    /// The service's limits, less any expansion that the file has had on its way in.
+    pub limits: Limits,
+}
+
+/// The rows that a model is to score.
+#[allow(clippy::large_enum_variant, reason = "there is one a request, and a box would cost each an allocation")]
+pub enum InputRows {
+    File(InputFile),
+    /// The id of a stored dataset.
+    Dataset(String),
+}
+
+/// The same rows, once a dataset has been loaded.
+#[allow(clippy::large_enum_variant, reason = "there is one a request, and a box would cost each an allocation")]
+pub(super) enum LoadedRows {
+    File(InputFile),
+    Dataset { id: String, table: Arc<Table> },
+}
+
+impl LoadedRows {
+    /// Returns the rows as they are, if they are a JSON document in memory that needs no options.
+    pub fn json_in_memory(&self) -> Option<(&str, &Limits)> {
+        let Self::File(file) = self else { return None };
+        let text = str::from_utf8(file.source.location().ok()?).ok()?;
+        let is_plain_json = file.options == ReadOptions::default() && json::recognise(text) == Some(Format::Json);
+        is_plain_json.then_some((text, &file.limits))
+    }
+
+    pub fn dataset_id(&self) -> Option<&str> {
+        if let Self::Dataset { id, .. } = self { Some(id) } else { None }
+    }
+
+    /// Lends the rows to `read`. A file's header is recognised by the `expected_columns`.
+    pub fn with_rows<T>(
+        &self,
+        expected_columns: impl FnOnce() -> Vec<String>,
+        read: impl FnOnce(Rows) -> Result<T>,
+    ) -> Result<T> {
+        if let Some((text, limits)) = self.json_in_memory() {
+            return read(Rows::Json(text, limits));
+        }
+        match self {
+            Self::File(InputFile { source, options, limits, .. }) => {
+                read(Rows::File(&Reader::open(source.clone(), options, limits, Some(&expected_columns()))?))
+            }
+            Self::Dataset { table, .. } => read(Rows::Table(table)),
+        }
+    }
+}

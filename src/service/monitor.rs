@@ -1,0 +1,98 @@
+//! Says whether the service is ready, and how busy it is.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+use tokio::time::timeout;
+
+use super::admission::Admission;
+use super::datasets::Datasets;
+use super::job_tracker::JobTracker;
+use super::lifecycle::Lifecycle;
+use super::model_cache::ModelCache;
+use super::telemetry::Telemetry;
+use crate::error::{Result, bail, ensure};
+use crate::store::{Backlog, Store};
+
+/// This is within the five seconds that the deployment files give a probe.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
+/// The other metrics are most wanted when the database is down, so they do not wait long for it.
+const BACKLOG_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Monitor {
+    pub telemetry: Arc<Telemetry>,
+    store: Arc<Store>,
+    datasets: Arc<Datasets>,
+    models: Arc<ModelCache>,
+    tracker: Arc<JobTracker>,
+    admission: Arc<Admission>,
+    lifecycle: Lifecycle,
+}
+
+impl Monitor {
+    pub(super) fn new(
+        store: &Arc<Store>,
+        datasets: &Arc<Datasets>,
+        models: &Arc<ModelCache>,
+        tracker: &Arc<JobTracker>,
+        admission: &Arc<Admission>,
+        lifecycle: &Lifecycle,
+        telemetry: Arc<Telemetry>,
+    ) -> Self {
+        Self {
+            telemetry,
+            store: store.clone(),
+            datasets: datasets.clone(),
+            models: models.clone(),
+            tracker: tracker.clone(),
+            admission: admission.clone(),
+            lifecycle: lifecycle.clone(),
+        }
+    }
+
+    /// Succeeds while the database and the stored files can be reached, and the service is not stopping.
+    pub async fn check_ready(&self) -> Result<()> {
+        ensure!(!self.lifecycle.stopping.is_cancelled(), Unavailable, "linclass is stopping");
+        let database = probe("the database", self.store.ping_database());
+        let files = probe("the stored files", self.store.blobs.ping());
+        tokio::try_join!(database, files).map(drop)
+    }
+
+    /// Returns every metric in OpenMetrics' text format.
+    pub async fn metrics(&self) -> String {
+        let backlog = timeout(BACKLOG_TIMEOUT, self.store.backlog()).await.ok().and_then(Result::ok);
+        let mut snapshot = Registry::with_prefix("linclass");
+        let mut gauge = |name, help, value: f64| snapshot.register(name, help, ConstGauge::new(value));
+        gauge("database_up", "Whether the database answered", u8::from(backlog.is_some()).into());
+        if let Some(Backlog { queued, running, oldest }) = backlog {
+            let posted = oldest.and_then(|posted| posted.parse::<DateTime<Utc>>().ok());
+            let waited = posted.map_or(0.0, |posted| (Utc::now() - posted).as_seconds_f64().max(0.0));
+            gauge("jobs_queued", "Jobs in the queue, which all replicas share", queued as f64);
+            gauge("jobs_running", "Jobs that are running on any replica", running as f64);
+            gauge("queue_wait_seconds", "The age of the oldest queued job", waited);
+        }
+        gauge("workers_busy", "Jobs that this process is running", self.tracker.running_count() as f64);
+        gauge("uploads_active", "Files that are being taken in", self.admission.uploads() as f64);
+        for (name, usage) in [("model_cache", self.models.usage()), ("dataset_cache", self.datasets.cache_usage())] {
+            let cache = snapshot.sub_registry_with_prefix(name);
+            cache.register("hits", "Uses that found it ready", ConstCounter::new(usage.hits));
+            cache.register("misses", "Uses that had to load it", ConstCounter::new(usage.misses));
+            cache.register("bytes", "What the cache holds", ConstGauge::new(usage.bytes as f64));
+        }
+        self.telemetry.encode(&snapshot)
+    }
+}
+
+/// Anyone may ask whether the service is ready, so the cause goes only to the log.
+async fn probe(what: &str, ping: impl Future<Output = Result<()>>) -> Result<()> {
+    match timeout(PROBE_TIMEOUT, ping).await {
+        Ok(Ok(())) => return Ok(()),
+        Ok(Err(error)) => tracing::warn!(%error, "not ready"),
+        Err(_) => {}
+    }
+    bail!(Unavailable, "{what} cannot be reached")
+}

@@ -1,0 +1,100 @@
+//! Scores rows with a stored model. Every prediction that the service makes goes through here.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use super::datasets::Datasets;
+use super::input::InputRows;
+use super::model_cache::{ModelCache, VersionedModel};
+use super::spool::{Output, Spool};
+use crate::error::{Result, Warning};
+use crate::export::answers::{self, Answers, Layout};
+use crate::model::{PredictOptions, Rows, Verdict};
+use crate::table::Batch;
+
+/// JSON of up to this many bytes times classes takes about a millisecond, and is scored without changing threads.
+const MAX_INLINE_WORK: usize = 1 << 20;
+/// However many contributions are listed, explaining a row costs at most this many times as much as scoring it.
+const MAX_EXPLAIN_COST: usize = 7;
+
+pub struct PredictionOutput {
+    /// The version that answered.
+    pub model: VersionedModel,
+    pub output: Output,
+    pub warnings: Vec<Warning>,
+}
+
+pub struct BatchPredictions {
+    pub verdicts: Vec<Verdict>,
+    /// Each row has one for each class.
+    pub probabilities: Vec<f64>,
+    pub warnings: Vec<Warning>,
+}
+
+pub struct Predictor {
+    datasets: Arc<Datasets>,
+    models: Arc<ModelCache>,
+    spool: Spool,
+}
+
+impl Predictor {
+    pub(super) fn new(datasets: &Arc<Datasets>, models: &Arc<ModelCache>, spool: &Spool) -> Self {
+        Self { datasets: datasets.clone(), models: models.clone(), spool: spool.clone() }
+    }
+
+    /// Scores the rows, and writes the answers in the layout that `request` asks for.
+    pub async fn predict(
+        &self,
+        reference: &str,
+        rows: InputRows,
+        request: answers::Request,
+    ) -> Result<PredictionOutput> {
+        let rows = self.datasets.load_rows(rows).await?;
+        let model = self.models.get(reference).await?;
+        if let Some((json, limits)) = rows.json_in_memory()
+            && is_quick(&model, json, &request)
+        {
+            let mut out = Vec::with_capacity(256 + json.len() / 4);
+            let warnings = write_answers(&model, &request, Rows::Json(json, limits), &mut out)?;
+            return Ok(PredictionOutput { model, output: Output::Memory(out), warnings });
+        }
+        let scoring = model.clone();
+        let write = self.spool.write(move |out| {
+            let expected_columns = || [scoring.model().input_names(), request.options.keep.clone()].concat();
+            rows.with_rows(expected_columns, |rows| write_answers(&scoring, &request, rows, out))
+        });
+        // The box keeps this large future out of every request's own.
+        let (output, warnings) = Box::pin(write).await?;
+        Ok(PredictionOutput { model, output, warnings })
+    }
+
+    /// Scores named columns on the calling thread, which must be one that may block if they are large.
+    pub fn predict_batch(&self, model: &VersionedModel, names: &[String], batch: &Batch) -> Result<BatchPredictions> {
+        let model = model.model();
+        let classes = model.classes.len();
+        let mut verdicts = Vec::with_capacity(batch.rows);
+        let mut probabilities = vec![0.0; batch.rows * classes];
+        let warnings = model.predict(Rows::Batch(names, batch), &PredictOptions::default()).run(Ok, |scored| {
+            for scores in scored.scores.chunks_exact(model.outputs()) {
+                let row = &mut probabilities[verdicts.len() * classes..][..classes];
+                verdicts.push(model.head.decide(scores.iter().copied(), row));
+            }
+            Ok(())
+        })?;
+        Ok(BatchPredictions { verdicts, probabilities, warnings: warnings.list(model) })
+    }
+}
+
+fn is_quick(model: &VersionedModel, json: &str, request: &answers::Request) -> bool {
+    let work = json.len() * model.model().classes.len() * (1 + request.options.explain.min(MAX_EXPLAIN_COST));
+    request.layout == Layout::Json && work <= MAX_INLINE_WORK
+}
+
+fn write_answers(
+    model: &VersionedModel,
+    request: &answers::Request,
+    rows: Rows,
+    out: &mut impl Write,
+) -> Result<Vec<Warning>> {
+    Answers { model: model.model(), spellings: &model.loaded.spellings, request }.write(model.reference(), rows, out)
+}
