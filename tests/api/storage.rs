@@ -1,5 +1,8 @@
 //! What survives the process, and what is refused when it has not survived whole.
 
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
 use serde_json::json;
 
 use crate::backend::{Backend, block_on};
@@ -108,6 +111,69 @@ fn a_lost_database_does_not_cost_the_files() {
     );
 }
 
+/// Trains `m@1` and then `m@2`, and restarts on the database as it was between them.
+/// Returns the newer database, and what `m@2` predicts.
+fn restart_on_an_older_database(server: &mut Server) -> (Vec<u8>, Vec<f64>) {
+    server.train(two_classes(100, 1, 0.0), json!({"model": "m"}));
+    let older = stop_and_read_database(server);
+    server.restart(&[]);
+    let answers = server.train(two_classes(100, 2, 0.0), json!({"model": "m"})).chances(PROBE);
+    let newer = stop_and_read_database(server);
+    // Files are kept from when they are set aside, however old they are.
+    server.files().iter().for_each(|file| backdate(file, 100));
+    std::fs::write(server.backend.folder.path().join("linclass.db"), older).unwrap();
+    server.restart(&[]);
+    (newer, answers)
+}
+
+const PROBE: &str = "a,b\n1,2\n-1,0\n";
+
+fn stop_and_read_database(server: &Server) -> Vec<u8> {
+    server.kill();
+    tamper(server, "PRAGMA wal_checkpoint(TRUNCATE)");
+    std::fs::read(server.backend.folder.path().join("linclass.db")).unwrap()
+}
+
+fn backdate(file: &Path, days: u64) {
+    let time = SystemTime::now() - Duration::from_hours(24 * days);
+    std::fs::File::options().write(true).open(file).unwrap().set_modified(time).unwrap();
+}
+
+fn orphans(server: &Server, kind: &str) -> Vec<PathBuf> {
+    let folder = server.backend.folder.path().join("orphans").join(kind);
+    folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn files_that_an_older_database_does_not_name_come_back_with_the_newer_one() {
+    let mut server = Server::embedded();
+    let (newer, answers) = restart_on_an_older_database(&mut server);
+    server.get("models/m@2").expect(404);
+    server.restart(&[]);
+    assert_eq!([server.files().len(), orphans(&server, "datasets").len(), orphans(&server, "models").len()], [2, 1, 1]);
+
+    stop_and_read_database(&server);
+    std::fs::write(server.backend.folder.path().join("linclass.db"), newer).unwrap();
+    server.restart(&[]);
+    let model = server.model("m@2");
+    assert_eq!(model.chances(PROBE), answers);
+    assert_eq!(model.predict_file(json!({"dataset": model.card["spec"]["dataset"]}).to_string()).len(), 100);
+    assert!(orphans(&server, "datasets").is_empty() && orphans(&server, "models").is_empty());
+}
+
+#[test]
+fn a_model_that_was_set_aside_can_be_imported_for_thirty_days() {
+    let mut server = Server::embedded();
+    let (_, answers) = restart_on_an_older_database(&mut server);
+    let file = orphans(&server, "models").remove(0);
+    backdate(&file, 29);
+    backdate(&orphans(&server, "datasets")[0], 31);
+    server.restart(&[]);
+    assert!(orphans(&server, "datasets").is_empty());
+    server.post("models/import", linclass().arg("export-model").arg(file).output().unwrap().stdout).expect(201);
+    assert_eq!(server.model("m@2").chances(PROBE), answers);
+}
+
 #[test]
 fn an_unknown_format_version_is_refused() {
     let server = Server::embedded();
@@ -168,7 +234,7 @@ fn a_panic_fails_only_its_job() {
     }
 }
 
-fn run(arguments: &[&str], folder: &std::path::Path, service: &Backend) -> Result<(), String> {
+fn run(arguments: &[&str], folder: &Path, service: &Backend) -> Result<(), String> {
     let output = linclass().args(arguments).arg(folder).envs(service.processes().remove(0)).output().unwrap();
     if output.status.success() { Ok(()) } else { Err(String::from_utf8(output.stderr).unwrap()) }
 }
@@ -216,13 +282,13 @@ fn a_backup_is_whole_though_datasets_are_deleted_meanwhile() {
 #[test]
 fn a_folder_in_each_released_format_opens_and_can_be_moved() {
     for (format, is_moved) in [("1", false), ("1", true), ("2", false), ("2", true)] {
-        let stored = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/stored").join(format);
+        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/stored").join(format);
         let mut backend = Backend::embedded();
-        for shelf in ["", "datasets", "models"] {
-            let copy = backend.folder.path().join(shelf);
+        for folder in ["", "datasets", "models"] {
+            let copy = backend.folder.path().join(folder);
             std::fs::create_dir_all(&copy).unwrap();
             for file in
-                stored.join(shelf).read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file())
+                stored.join(folder).read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file())
             {
                 std::fs::copy(file.path(), copy.join(file.file_name())).unwrap();
             }

@@ -1,12 +1,13 @@
 """Real clients of the Open Inference Protocol agree with /predict."""
 
 import io
+import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 import tritonclient.http as triton
-from conftest import assert_agree
+from conftest import BINARY, assert_agree
 from mlserver.codecs import NumpyCodec, NumpyRequestCodec, PandasCodec, StringCodec
 from mlserver.types import InferenceResponse, MetadataModelResponse
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -91,3 +92,20 @@ def test_one_matrix(service, as_vector):
     with pytest.raises(InferenceServerException, match="no model"):
         client.infer("absent", [tensor("input-0", x)])
     assert not client.is_model_ready("absent")
+
+
+def test_triton_client_reads_errors_from_outside_the_handlers(service, tmp_path):
+    client = triton.InferenceServerClient(service.address)
+    for unknown_route in [lambda: client.get_model_config("m"), client.get_model_repository_index]:
+        with pytest.raises(InferenceServerException, match=r"^\[404\] there is no route"):
+            unknown_route()
+
+    command = [BINARY, "--listen=127.0.0.1:0", f"--data-dir={tmp_path}", "--api-key=secret"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            client = triton.InferenceServerClient(process.stderr.readline().split("http://")[1].strip())
+            with pytest.raises(InferenceServerException, match=r"^\[401\] send a valid API key"):
+                client.get_server_metadata()
+            assert client.get_server_metadata(headers={"Authorization": "Bearer secret"})["name"] == "linclass"
+        finally:
+            process.terminate()

@@ -26,12 +26,15 @@ class Replica:
         self.http = requests.Session()
         self.http.trust_env = False
 
+    def has_started(self):
+        """Waits until it listens or has exited."""
+        eventually(lambda: "listening on " in self.log.read_text() or self.process.poll() is not None)
+        return "listening on " in self.log.read_text()
+
     @property
     def url(self):
-        eventually(lambda: "listening on " in self.log.read_text() or self.process.poll() is not None)
-        said = self.log.read_text()
-        assert "listening on " in said, said
-        return said.split("listening on ")[1].split()[0]
+        assert self.has_started(), self.log.read_text()
+        return self.log.read_text().split("listening on ")[1].split()[0]
 
     def refusal(self):
         assert self.process.wait(60) != 0

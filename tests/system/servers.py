@@ -1,6 +1,6 @@
-"""Throwaway PostgreSQL and SeaweedFS servers on loopback.
+"""Throwaway PostgreSQL, PgBouncer and SeaweedFS servers on loopback.
 
-As a program, it runs a command with both up, and with the variables that point the tests at them:
+As a program, it runs a command with PostgreSQL and SeaweedFS up, and with the variables that point the tests at them:
 
     python tests/system/servers.py cargo test --test api
 """
@@ -93,6 +93,8 @@ class Postgres(Server):
         # Most real databases do not sort text by its bytes, so this one does not either.
         sorting = "--locale C --locale-provider icu --icu-locale en-US"
         self.run(self.programs / "initdb", *f"-D data -U linclass -E UTF8 --no-sync {sorting}".split())
+        rules = self.folder / "data/pg_hba.conf"
+        rules.write_text("hostnossl all only_tls all reject\nhostssl all never_tls all reject\n" + rules.read_text())
         settings = [
             *[f"port={self.port}", "listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=400"],
             *["ssl=on", f"ssl_cert_file={self.certificate}", f"ssl_key_file={self.key}"],
@@ -101,6 +103,27 @@ class Postgres(Server):
 
     def is_ready(self):
         return self.run(self.programs / "pg_isready", "-d", self.url, check=False).returncode == 0
+
+
+class PgBouncer(Server):
+    """It has its defaults, as Debian installs it, apart from where it listens and whom it lets in."""
+
+    user = Postgres.user
+
+    def __init__(self, postgres, *settings):
+        super().__init__()
+        [self.port] = free_ports(1)
+        self.url = f"postgres://linclass@127.0.0.1:{self.port}"
+        (self.folder / "users.txt").write_text('"linclass" ""\n')
+        lines = [
+            *["[databases]", f"* = host=127.0.0.1 port={postgres.port}", "[pgbouncer]", "listen_addr = 127.0.0.1"],
+            *[f"listen_port = {self.port}", "unix_socket_dir =", "auth_type = trust", "auth_file = users.txt"],
+        ]
+        (self.folder / "pgbouncer.ini").write_text("\n".join([*lines, *settings, ""]))
+        self.command = ["/usr/sbin/pgbouncer", "pgbouncer.ini"]
+
+    def is_ready(self):
+        return "process up" in (self.folder / "log").read_text()
 
 
 class Seaweed(Server):
@@ -125,6 +148,9 @@ class Seaweed(Server):
         signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]
         options = ["-sf", "-m", "5", "--noproxy", "*", "-u", ":".join(KEYS.values()), "-X", method]
         return self.run("curl", *signed, *options, *more, f"{self.url}/{BUCKET}{path}", check=False, text=True)
+
+    def has(self, path):
+        return self.send("HEAD", path, "-I").returncode == 0
 
     def is_ready(self):
         self.send("PUT", "")
