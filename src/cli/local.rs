@@ -1,22 +1,21 @@
 //! `linclass train` and `linclass predict`: the service's own library code, on local files.
 
-use std::io::{BufWriter, IsTerminal, Write};
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use linclass::control::{Control, Progress};
 use linclass::export::answers::{Answers, Layout, Request, Spellings};
-use linclass::export::portable;
-use linclass::formats::{ReadOptions, Reader, Source, ingest};
+use linclass::export::{portable, write_file};
+use linclass::formats::{ReadOptions, Reader, Source, read_table};
 use linclass::limits::Limits;
 use linclass::model::{Model, PredictOptions, Rows};
 use linclass::spec::{Spec, from_json};
-use linclass::table::{Table, file};
+use linclass::table::Table;
 use linclass::train::{Plan, TrainingData};
 use linclass::{Code, Error, Result, Warning};
 use serde_json::{Map, Value};
-use tempfile::NamedTempFile;
 
 #[derive(clap::Args)]
 pub struct Data {
@@ -37,39 +36,21 @@ impl Data {
         linclass::http::parse_query::<ReadOptions, linclass::http::Nothing>(pairs).map(|(options, _)| options)
     }
 
-    /// The table lies in a temporary file, so memory need not hold it.
     fn table(&self, path: &Path) -> Result<Table> {
         let options = self.options()?;
-        let read = || {
-            let (description, stored) = ingest(&Reader::open(source(path)?, &options, &self.limits, None)?, || {
-                Ok(BufWriter::new(NamedTempFile::new()?))
-            })?;
-            warn(&description.warnings);
-            let stored = stored.into_inner().map_err(|error| error.into_error())?.into_temp_path();
-            file::read(Source::temporary(stored, std::env::temp_dir().into()).bytes()?, description.columns)
-        };
-        read().map_err(|error| error.at(path.display()))
+        let read = || read_table(source(path)?, &options, &self.limits);
+        let (table, description) = read().map_err(|error| error.at(path.display()))?;
+        warn(&description.warnings);
+        Ok(table)
     }
 
     fn model(&self, path: &Path) -> Result<Model> {
-        let read = || Ok(portable::read(&std::fs::read(path)?, &self.limits)?.0);
-        read().map_err(|error: Error| error.at(path.display()))
+        portable::read_file(path, &self.limits)
     }
 }
 
-/// A pipe is copied first, since a file is read more than once.
 fn source(path: &Path) -> Result<Source> {
-    let (scratch, is_stdin) = (std::env::temp_dir().into(), path == Path::new("-"));
-    if !is_stdin && path.metadata()?.is_file() {
-        return Ok(Source::file(path, scratch));
-    }
-    let mut copy = NamedTempFile::new()?;
-    if is_stdin {
-        std::io::copy(&mut std::io::stdin(), &mut copy)
-    } else {
-        std::io::copy(&mut std::fs::File::open(path)?, &mut copy)
-    }?;
-    Ok(Source::temporary(copy.into_temp_path(), scratch))
+    if path == Path::new("-") { Source::from_stream(std::io::stdin()) } else { Source::from_path(path) }
 }
 
 /// Users' text must not steer the terminal.
@@ -79,22 +60,6 @@ fn printable(text: &str) -> String {
 
 fn warn(warnings: &[Warning]) {
     warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(&warning.detail)));
-}
-
-/// The file appears whole or not at all.
-fn write_file<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
-    let at_path = |error: std::io::Error| Error::from(error).at(path.display());
-    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        return write(&mut std::fs::File::create(path).map_err(at_path)?);
-    }
-    let mut draft = BufWriter::new(NamedTempFile::new_in(path.parent().unwrap_or(Path::new("."))).map_err(at_path)?);
-    let result = write(&mut draft)?;
-    draft
-        .into_inner()
-        .map_err(|error| at_path(error.into_error()))?
-        .persist(path)
-        .map_err(|error| at_path(error.error))?;
-    Ok(result)
 }
 
 #[derive(clap::Args)]
@@ -150,9 +115,7 @@ impl Train {
         });
         eprint!("{}", if is_terminal { "\r\x1b[K" } else { "" });
         let model = model?;
-        write_file(&self.output, |mut out| {
-            portable::write(&model, spec.model.as_deref().unwrap_or("model"), &mut out)
-        })?;
+        model.save(&self.output)?;
         warn(&model.card.warnings);
         Ok(writeln!(
             std::io::stdout(),

@@ -2,9 +2,12 @@
 
 pub mod answers;
 pub mod boundary;
+mod file;
 pub mod onnx;
 pub mod portable;
 mod spellings;
 pub mod sql;
 pub mod templates;
 pub mod weights;
+
+pub use self::file::write_file;

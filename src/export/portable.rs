@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::io::Write;
+use std::path::Path;
 
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Code, Result, ensure};
+use super::file::write_file;
+use crate::error::{Code, Error, Result, ensure};
 use crate::limits::{Limits, within};
 use crate::model::{Definition, Model};
 
@@ -24,6 +26,19 @@ struct Document<'a> {
     weights: Vec<Vec<f32>>,
 }
 
+impl Model {
+    /// Writes the model as JSON, which [`Model::load`], `linclass predict` and the service's import all read.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let name = self.card.spec.model.as_deref().unwrap_or("model");
+        write_file(path.as_ref(), |mut out| write(self, name, &mut out))
+    }
+
+    /// Reads a model that [`Model::save`] or `linclass train` wrote, or that the service exported as JSON.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        read_file(path.as_ref(), &Limits::default())
+    }
+}
+
 pub fn write(model: &Model, name: &str, out: &mut impl Write) -> Result<()> {
     let weights = model.weights().columns().into_iter().map(|weights| weights.to_vec()).collect();
     let document = Document {
@@ -36,7 +51,12 @@ pub fn write(model: &Model, name: &str, out: &mut impl Write) -> Result<()> {
     Ok(serde_json::to_writer(out, &document).map_err(std::io::Error::from)?)
 }
 
-/// Also returns the name that it had.
+pub fn read_file(path: &Path, limits: &Limits) -> Result<Model> {
+    let read = || Ok(read(&std::fs::read(path)?, limits)?.0);
+    read().map_err(|error: Error| error.at(path.display()))
+}
+
+/// Also returns the name that the model had.
 pub fn read(json: &[u8], limits: &Limits) -> Result<(Model, Option<String>)> {
     #[derive(Deserialize)]
     struct Envelope {

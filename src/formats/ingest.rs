@@ -14,13 +14,11 @@ use utoipa::ToSchema;
 use super::chunk::{Chunk, ShortLines};
 use super::options::{Dialect, ReadOptions};
 use super::reader::Reader;
-use super::source::Source;
 use crate::error::{Result, Warning, bail, ensure, quoted};
-use crate::limits::Limits;
-use crate::table::file::{self, TableWriter};
+use crate::table::file::TableWriter;
 use crate::table::number::Decimal;
 use crate::table::{
-    Column, ColumnInfo, Conventions, Converted, Kind, ParseOptions, Storage, Survey, Table, describe, settle,
+    Column, ColumnInfo, Conventions, Converted, Kind, ParseOptions, Storage, Survey, describe, settle,
 };
 
 /// A wide table could have a warning for every column, which nobody would read.
@@ -238,10 +236,4 @@ fn check_ambiguity(
         }
     }
     Ok(())
-}
-
-/// Reads a whole file into memory.
-pub fn read_table(source: Source, options: &ReadOptions, limits: &Limits) -> Result<(Table, Description)> {
-    let (description, bytes) = ingest(&Reader::open(source, options, limits, None)?, || Ok(Vec::new()))?;
-    Ok((file::read(bytes.into(), description.columns.clone())?, description))
 }

@@ -47,6 +47,21 @@ impl Source {
         Self::new(Location::UserFile(path.into()), scratch)
     }
 
+    /// A file or a named pipe. Temporary copies go in the system's folder.
+    pub fn from_path(path: &Path) -> Result<Self> {
+        if path.metadata()?.is_file() {
+            return Ok(Self::file(path, std::env::temp_dir().into()));
+        }
+        Self::from_stream(File::open(path)?)
+    }
+
+    /// Copies a stream to a temporary file, since a source is read more than once.
+    pub fn from_stream(mut stream: impl Read) -> Result<Self> {
+        let mut copy = NamedTempFile::new()?;
+        io::copy(&mut stream, &mut copy)?;
+        Ok(Self::temporary(copy.into_temp_path(), std::env::temp_dir().into()))
+    }
+
     /// Takes over a temporary file that has been written in full.
     pub fn temporary(path: TempPath, scratch: Arc<Path>) -> Self {
         Self::new(Location::Temporary(Arc::new(path)), scratch)

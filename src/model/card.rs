@@ -45,6 +45,7 @@ pub struct Card {
 pub struct RecordedSpec {
     pub dataset: Option<String>,
     pub target: String,
+    pub model: Option<String>,
     pub weight: Option<String>,
     pub image_shape: Option<Vec<usize>>,
     #[serde(flatten)]
