@@ -17,9 +17,7 @@ use super::reader::Reader;
 use crate::error::{Result, Warning, bail, ensure, quoted};
 use crate::table::file::TableWriter;
 use crate::table::number::Decimal;
-use crate::table::{
-    Column, ColumnInfo, Conventions, Converted, Kind, ParseOptions, Storage, Survey, describe, settle,
-};
+use crate::table::{Column, ColumnInfo, Conventions, Converted, Kind, ParseOptions, Storage, Survey, describe, settle};
 
 /// A wide table could have a warning for every column, which nobody would read.
 const MAX_WARNINGS: usize = 100;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, DurationMicrosecondArray, DurationNanosecondArray, DurationSecondArray, Float32Array, StringArray};
+use arrow_array::{
+    ArrayRef, DurationMicrosecondArray, DurationNanosecondArray, DurationSecondArray, Float32Array, StringArray,
+};
 use serde_json::json;
 
 use crate::server::{Server, assert_close, each, number, text, warning};
@@ -22,7 +24,8 @@ fn a_model_s_date_order_holds_unless_the_file_rules_it_out() {
         format!("{year}/{:02}/{},{}", 1 + random.below(12), 13 + random.below(15), random.label(year as f64 - 18.5))
     });
     let id = server.post("datasets?date_order=ymd", &file).expect(201)["id"].clone();
-    let job = server.post("jobs?wait=60", json!({"dataset": id, "target": "y", "strength": 1e-3}).to_string()).expect(200);
+    let job =
+        server.post("jobs?wait=60", json!({"dataset": id, "target": "y", "strength": 1e-3}).to_string()).expect(200);
     let model = server.model(text(&job["model"]));
     let expected = model.chances(json!({"dataset": id}).to_string());
     assert_eq!(model.chances(&file), expected);
@@ -77,30 +80,42 @@ fn a_sentinel_of_the_training_file_is_missing_in_a_validation_dataset() {
 fn durations_agree_in_every_unit() {
     let server = Server::start();
     let seconds = || (0..200).map(|row| 30 * row);
-    let labels: ArrayRef = Arc::new(StringArray::from_iter_values(seconds().map(|wait| if wait * 7 % 11 * 200 + wait > 4000 { "yes" } else { "no" })));
+    let labels: ArrayRef = Arc::new(StringArray::from_iter_values(
+        seconds().map(|wait| if wait * 7 % 11 * 200 + wait > 4000 { "yes" } else { "no" }),
+    ));
     let file = |wait: ArrayRef| arrow_stream(vec![("wait", wait), ("y", labels.clone())]);
-    let in_nanoseconds = file(Arc::new(DurationNanosecondArray::from_iter_values(seconds().map(|wait| wait * 1_000_000_000))));
+    let in_nanoseconds =
+        file(Arc::new(DurationNanosecondArray::from_iter_values(seconds().map(|wait| wait * 1_000_000_000))));
     let model = server.train(&in_nanoseconds, json!({}));
     let expected = model.chances(&in_nanoseconds);
-    let in_microseconds = file(Arc::new(DurationMicrosecondArray::from_iter_values(seconds().map(|wait| wait * 1_000_000))));
+    let in_microseconds =
+        file(Arc::new(DurationMicrosecondArray::from_iter_values(seconds().map(|wait| wait * 1_000_000))));
     assert_eq!(model.chances(in_microseconds), expected);
     assert_eq!(model.chances(file(Arc::new(DurationSecondArray::from_iter_values(seconds())))), expected);
     assert_eq!(model.chances("wait\n0:00:00\n0:00:30"), expected[..4]);
     assert_eq!(model.chances(r#"[{"wait": 0}, {"wait": 30}]"#), expected[..4]);
 
     // A model of plain numbers, as every earlier one is, takes a duration's count as it stands.
-    let plain = server.train(csv("wait,y", 100, 1, |random, row| format!("{},{}", 60 * row + 1, random.label(row as f64 / 20.0 - 2.5))), json!({}));
+    let plain = server.train(
+        csv("wait,y", 100, 1, |random, row| format!("{},{}", 60 * row + 1, random.label(row as f64 / 20.0 - 2.5))),
+        json!({}),
+    );
     let counts = arrow_stream(vec![("wait", Arc::new(DurationNanosecondArray::from(vec![1500])) as ArrayRef)]);
     assert_eq!(plain.chances(&counts), plain.chances("wait\n1500"));
-    assert_eq!(plain.chances(json!({"dataset": server.upload(&counts)["id"]}).to_string()), plain.chances("wait\n1500"));
+    assert_eq!(
+        plain.chances(json!({"dataset": server.upload(&counts)["id"]}).to_string()),
+        plain.chances("wait\n1500")
+    );
 }
 
 #[test]
 fn a_32_bit_float_matches_its_level_and_its_sentinel() {
     let server = Server::start();
-    let column = |values: [f32; 3]| Arc::new(Float32Array::from_iter_values((0..90).map(|row| values[row % 3]))) as ArrayRef;
+    let column =
+        |values: [f32; 3]| Arc::new(Float32Array::from_iter_values((0..90).map(|row| values[row % 3]))) as ArrayRef;
     let labels = Arc::new(StringArray::from_iter_values((0..90).map(|row| if row % 3 == 0 { "yes" } else { "no" })));
-    let file = arrow_stream(vec![("dose", column([0.1, 0.2, 0.3])), ("depth", column([1.5, -999.9, 2.5])), ("y", labels)]);
+    let file =
+        arrow_stream(vec![("dose", column([0.1, 0.2, 0.3])), ("depth", column([1.5, -999.9, 2.5])), ("y", labels)]);
     let dataset = server.post("datasets?missing=-999.9", &file).expect(201);
     assert_eq!(dataset["columns"][1]["missing"], 30);
     let spec = json!({"dataset": dataset["id"], "target": "y", "types": {"dose": "category"}});
@@ -121,10 +136,16 @@ fn a_name_in_another_case_is_matched_when_one_column_alone_fits() {
     let expected = model.chances("monthly_charge,b\n1,2");
     for body in ["Monthly Charge,B\n1,2", r#"[{"monthlyCharge": 1, "b": 2}]"#] {
         assert_eq!(model.chances(body), expected);
-        assert!(warning(&model.post("predict", body).expect(200), "column_matched").unwrap().contains("for `monthly_charge`"));
+        assert!(
+            warning(&model.post("predict", body).expect(200), "column_matched")
+                .unwrap()
+                .contains("for `monthly_charge`")
+        );
     }
     // The exact name wins, whatever the other column holds.
-    for body in ["Monthly Charge,monthly_charge,b\nword,1,2", r#"[{"Monthly Charge": "word", "monthly_charge": 1, "b": 2}]"#] {
+    for body in
+        ["Monthly Charge,monthly_charge,b\nword,1,2", r#"[{"Monthly Charge": "word", "monthly_charge": 1, "b": 2}]"#]
+    {
         assert_eq!(model.chances(body), expected);
     }
     for body in ["Monthly Charge,MONTHLY_CHARGE,b\n1,1,2", r#"[{"Monthly Charge": 1, "MONTHLY_CHARGE": 1, "b": 2}]"#] {
@@ -132,7 +153,10 @@ fn a_name_in_another_case_is_matched_when_one_column_alone_fits() {
     }
     let shouted = table("MONTHLY CHARGE,B,CHURNED");
     assert_eq!(model.post("evaluate", &shouted).expect(200)["metrics"]["rows"], 200);
-    assert_eq!(model.post("evaluate", r#"[{"monthly_charge": 1, "b": 2, "Churned": "yes"}]"#).expect(200)["metrics"]["rows"], 1);
+    assert_eq!(
+        model.post("evaluate", r#"[{"monthly_charge": 1, "b": 2, "Churned": "yes"}]"#).expect(200)["metrics"]["rows"],
+        1
+    );
     let card = server.train(&shouted, json!({"target": "churned", "exclude": ["b"]})).card;
     assert!(card["spec"]["target"] == "CHURNED" && warning(&card, "column_matched").is_some());
 }

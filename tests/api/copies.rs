@@ -57,7 +57,8 @@ fn copied_rows_of_categories_numbers_or_vectors_validate_at_chance() {
         (0..150).map(|_| format!("{},", random.normal())).collect::<String>() + random.label(-1.0)
     });
     let [categories, numbers] = [categories, numbers].map(|table| oversampled(&table, |_, cells| cells.join(",")));
-    let vectors = rewritten(&numbers, "", |_, cells| format!(r#"{{"v": [{}], "y": "{}"}}"#, cells[..150].join(","), cells[150]));
+    let vectors =
+        rewritten(&numbers, "", |_, cells| format!(r#"{{"v": [{}], "y": "{}"}}"#, cells[..150].join(","), cells[150]));
     for file in [categories, numbers, vectors] {
         assert_at_chance(&server.train(file, json!({})));
     }
@@ -81,7 +82,11 @@ fn rows_that_are_alike_by_chance_are_still_split() {
     // A product's name and price follow from its code, and new rows will be of the same products.
     let products = csv("code,name,price,y", 2000, 2, |random, _| {
         let product = random.below(80);
-        format!("c{product},n{product},{}.5,{}", product * 37 % 80, random.label(if product % 2 == 0 { 3.0 } else { -3.0 }))
+        format!(
+            "c{product},n{product},{}.5,{}",
+            product * 37 % 80,
+            random.label(if product % 2 == 0 { 3.0 } else { -3.0 })
+        )
     });
     for (file, least) in [(flags, 0.72), (products, 0.9)] {
         let model = server.train(file, json!({}));
@@ -109,14 +114,16 @@ fn judging_a_model_on_its_training_rows_is_warned_of() {
     let server = Server::start();
     let file = two_classes(2000, 1, 0.0);
     let model = server.train(&file, json!({}));
-    let is_warned = |model: &Model, body: &str| warning(&model.post("evaluate", body).expect(200), "trained_on_this").is_some();
+    let is_warned =
+        |model: &Model, body: &str| warning(&model.post("evaluate", body).expect(200), "trained_on_this").is_some();
     let first_third = file.lines().take(700).collect::<Vec<_>>().join("\n");
     let stored = json!({"dataset": model.card["spec"]["dataset"]}).to_string();
     assert!(is_warned(&model, &file) && is_warned(&model, &first_third) && is_warned(&model, &stored));
     assert!(!is_warned(&model, &two_classes(2000, 2, 0.0)));
 
     // Where rows repeat by chance, only the whole training set can be told from new rows.
-    let coarse = |seed| csv("p,y", 500, seed, |random, _| format!("{},{}", random.pick(&["u", "v", "w"]), random.label(0.0)));
+    let coarse =
+        |seed| csv("p,y", 500, seed, |random, _| format!("{},{}", random.pick(&["u", "v", "w"]), random.label(0.0)));
     let model = server.train(coarse(1), json!({}));
     assert!(is_warned(&model, &coarse(1)) && !is_warned(&model, &coarse(2)));
 

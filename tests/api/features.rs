@@ -74,8 +74,12 @@ fn a_time_gives_its_trend_month_weekday_and_hour() {
             )
         )
     });
-    let mut strongest: Vec<_> =
-        server.train(file, json!({"strength": 1e-3})).weights().into_iter().filter(|(name, _)| name != "(bias)").collect();
+    let mut strongest: Vec<_> = server
+        .train(file, json!({"strength": 1e-3}))
+        .weights()
+        .into_iter()
+        .filter(|(name, _)| name != "(bias)")
+        .collect();
     assert_eq!(strongest.len(), 1 + 12 + 7 + 24);
     strongest.retain(|(_, weight)| *weight > 1.5);
     assert!(

@@ -36,10 +36,16 @@ fn a_job_that_fixes_its_form_keeps_the_raw_values_and_is_told_of_the_slip() {
     let server = Server::start();
     let file = with_a(400, 1, |row, a| if row == 7 { "999999".to_owned() } else { a.to_string() });
     let raw = server.train(&file, json!({"strength": 0.01}));
-    assert!(log_loss(&raw, &two_classes(3000, 2, 0.0)) > 0.6 && warning(&raw.card, "outliers").unwrap().contains("`clip`"));
+    assert!(
+        log_loss(&raw, &two_classes(3000, 2, 0.0)) > 0.6 && warning(&raw.card, "outliers").unwrap().contains("`clip`")
+    );
     let weights = raw.weights();
     let scored = raw.post("predict?scores=true", "a,b\n5e6,0").expect(200);
-    assert_close(&[number(&scored["predictions"][0]["scores"]["yes"])], &[weights["(bias)"] + 5e6 * weights["a"]], 1e-5);
+    assert_close(
+        &[number(&scored["predictions"][0]["scores"]["yes"])],
+        &[weights["(bias)"] + 5e6 * weights["a"]],
+        1e-5,
+    );
     let clipped = server.train(&file, json!({"strength": 0.01, "clip": true}));
     assert!(log_loss(&clipped, &two_classes(3000, 2, 0.0)) < SOUND);
 }
@@ -51,7 +57,8 @@ fn a_sentinel_counts_as_missing() {
     let cases: [(&str, usize, fn(f64) -> String); 3] =
         [("9999-12-31", 50, as_date), ("1900-01-01", 50, as_date), ("-999", 5, |a| a.to_string())];
     for (sentinel, every, write) in cases {
-        let model = server.train(with_a(2000, 1, |row, a| if row % every == 0 { sentinel.to_owned() } else { write(a) }), json!({}));
+        let model = server
+            .train(with_a(2000, 1, |row, a| if row % every == 0 { sentinel.to_owned() } else { write(a) }), json!({}));
         assert!(log_loss(&model, &with_a(3000, 2, |_, a| write(a))) < SOUND, "{sentinel}");
         assert!(warning(&model.card, "sentinel_value").unwrap().contains(sentinel));
         assert_eq!(model.chances(format!("a,b\n{sentinel},1")), model.chances("a,b\n,1"));
@@ -88,7 +95,8 @@ fn vectors_in_other_units_are_named_and_one_wild_cell_spoils_nothing() {
     let server = Server::start();
     let pictures = |seed: u64, unit: f64, wild_row: usize| {
         csv("", 600, seed, |random, row| {
-            let pixel = |at: usize| (128.0 + 30.0 * random.normal() + if at % 2 == row % 2 { 30.0 } else { -30.0 }) / unit;
+            let pixel =
+                |at: usize| (128.0 + 30.0 * random.normal() + if at % 2 == row % 2 { 30.0 } else { -30.0 }) / unit;
             let mut pixels: Vec<f64> = (0..16).map(pixel).collect();
             pixels[3] = if row == wild_row { 1e9 } else { pixels[3] };
             json!({"pixels": pixels, "y": row % 2}).to_string()
@@ -122,7 +130,14 @@ fn times_of_day_and_durations_are_quantities() {
     let server = Server::start();
     let forms: [fn(u32) -> String; 5] = [
         |seconds| format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
-        |seconds| format!("{}:{:02} {}", (seconds / 3600 + 11) % 12 + 1, seconds / 60 % 60, ["AM", "PM"][seconds as usize / 43_200]),
+        |seconds| {
+            format!(
+                "{}:{:02} {}",
+                (seconds / 3600 + 11) % 12 + 1,
+                seconds / 60 % 60,
+                ["AM", "PM"][seconds as usize / 43_200]
+            )
+        },
         |seconds| format!("{} days {:02}:{:02}:00", seconds / 7200, seconds / 300 % 24, seconds / 5 % 60),
         |seconds| format!("{}h {}m", seconds / 3600, seconds / 60 % 60),
         // A player shows hours only when there are some.
@@ -134,9 +149,14 @@ fn times_of_day_and_durations_are_quantities() {
     for write in forms {
         let table = |seed| with_a(2000, seed, |_, a| write((43_200.0 + 9000.0 * a) as u32));
         let model = server.train(table(1), json!({}));
-        assert!(model.card["inputs"][0]["type"] == "number" && log_loss(&model, &table(2)) < SOUND, "{}", write(50_709));
+        assert!(
+            model.card["inputs"][0]["type"] == "number" && log_loss(&model, &table(2)) < SOUND,
+            "{}",
+            write(50_709)
+        );
     }
-    let rows = |file: &str| server.get(&format!("datasets/{}/rows", server.upload(file)["id"].as_str().unwrap())).expect(200);
+    let rows =
+        |file: &str| server.get(&format!("datasets/{}/rows", server.upload(file)["id"].as_str().unwrap())).expect(200);
     let read = rows("t,n\n14:05:09,1\n12:30 AM,2\n1:23.5,3\nPT1H30M,4\n\"2 days, 0:00:01\",5\n1500 milliseconds,6\n");
     assert_eq!(crate::server::each(&read["items"], "t"), json!([50_709, 1800, 83.5, 5400, 172_801, 1.5]));
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray, Date32Array, DurationMillisecondArray, Float32Array, Float64Array, StringArray};
+use arrow_array::{
+    ArrayRef, BooleanArray, Date32Array, DurationMillisecondArray, Float32Array, Float64Array, StringArray,
+};
 use chrono::{Days, NaiveDate};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -52,7 +54,8 @@ prop_compose! {
 impl Row {
     fn cells(&self, date_format: &str) -> [Value; 9] {
         let day = |days: i32| (NaiveDate::default() + Days::new(days as u64)).format(date_format).to_string();
-        let wait = format!("{}:{:02}:{:02}", self.wait_seconds / 3600, self.wait_seconds / 60 % 60, self.wait_seconds % 60);
+        let wait =
+            format!("{}:{:02}:{:02}", self.wait_seconds / 3600, self.wait_seconds / 60 % 60, self.wait_seconds % 60);
         [
             json!(self.amount),
             json!(self.dose),

@@ -67,16 +67,23 @@ fn the_card_gives_the_latest_rows_figures_when_they_are_worse() {
     assert_eq!(model.card["spec"]["validation"], json!({"method": "time", "fraction": 0.2, "column": "day"}));
     assert!(warning(&model.card, "validated_by_time").unwrap().contains("`day`"));
     assert_close(&[model.validated("log_loss")], &[log_loss(&model, &weeks(50..100))], 0.06);
-    assert_eq!(server.train(weeks(0..50), json!({"validation": {"folds": 5}})).card["spec"]["validation"]["method"], "cv");
+    assert_eq!(
+        server.train(weeks(0..50), json!({"validation": {"folds": 5}})).card["spec"]["validation"]["method"],
+        "cv"
+    );
 
     let steady = server.train(days(0..200, 2000, spell, |_| 0.0), json!({"time_features": {"created_at": []}}));
-    assert!(steady.card["spec"]["validation"]["method"] == "cv" && each(&steady.card["inputs"], "name") == json!(["a"]));
+    assert!(
+        steady.card["spec"]["validation"]["method"] == "cv" && each(&steady.card["inputs"], "name") == json!(["a"])
+    );
 }
 
 #[test]
 fn what_recurs_is_kept_and_the_resolved_spec_names_it() {
     let server = Server::start();
-    let effect = |day: f64| 3.0 * f64::from(u8::from(day as usize % 7 == 5) + u8::from((31.0..60.0).contains(&(day % 365.25)))) - 1.0;
+    let effect = |day: f64| {
+        3.0 * f64::from(u8::from(day as usize % 7 == 5) + u8::from((31.0..60.0).contains(&(day % 365.25)))) - 1.0
+    };
     let file = days(0..1461, 6000, spell, effect);
     let model = server.train(&file, json!({}));
     let weights = model.weights();
@@ -93,11 +100,18 @@ fn the_span_between_two_times_carries_over_to_later_rows() {
     let bookings = |first_day: usize| {
         csv("booked,arrives,y", 2000, first_day as u64, |random, _| {
             let (day, lead) = ((first_day + random.below(700)) as f64, random.below(60) as f64);
-            format!("{},{},{}", spell(START + day * DAY), spell(START + (day + lead) * DAY), random.label(lead / 8.0 - 3.75))
+            format!(
+                "{},{},{}",
+                spell(START + day * DAY),
+                spell(START + (day + lead) * DAY),
+                random.label(lead / 8.0 - 3.75)
+            )
         })
     };
     let model = server.train(bookings(0), json!({}));
     assert_close(&[model.weights()["arrives − booked"] * DAY], &[1.0 / 8.0], 0.02);
     assert!(log_loss(&model, &bookings(700)) < 0.45);
-    server.job(bookings(0), json!({"target": "y", "time_features": {"booked": [{"since": "y"}]}})).problem(422, &["`y`"]);
+    server
+        .job(bookings(0), json!({"target": "y", "time_features": {"booked": [{"since": "y"}]}}))
+        .problem(422, &["`y`"]);
 }

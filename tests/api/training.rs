@@ -340,7 +340,10 @@ fn a_target_of_lists_is_refused() {
     let typed = csv("", 30, 1, |_, row| json!({"x": row % 7, "y": lists[row % 3]}).to_string());
     let spelt = csv("x,y", 30, 1, |_, row| format!("{},\"{}\"", row % 7, lists[row % 3].to_string().replace('"', "'")));
     for file in [typed, spelt] {
-        assert_eq!(server.job(&file, json!({"target": "y"})).problem(422, &["lists of labels", "late"]), "invalid_target");
+        assert_eq!(
+            server.job(&file, json!({"target": "y"})).problem(422, &["lists of labels", "late"]),
+            "invalid_target"
+        );
         assert_eq!(list(&server.train(&file, json!({"types": {"y": "category"}})).card["classes"]).len(), 3);
     }
 }
@@ -357,7 +360,8 @@ fn a_fit_with_no_penalty_says_why_it_has_no_coefficients() {
     let with_bins = said(&plain, json!({"bins": 4}), "no_coefficients");
     assert!(with_bins.contains("`a`, `b` are collinear") && with_bins.contains("`bins`"), "{with_bins}");
     assert!(said(&plain, json!({"class_weight": {"yes": 2}}), "no_coefficients").contains("class weights"));
-    let with_twin = rewritten(&plain, "a,b,twin,y", |_, cells| format!("{0},{1},{0},{2}", cells[0], cells[1], cells[2]));
+    let with_twin =
+        rewritten(&plain, "a,b,twin,y", |_, cells| format!("{0},{1},{0},{2}", cells[0], cells[1], cells[2]));
     assert!(said(&with_twin, json!({}), "no_coefficients").contains("of `a`, `twin` are collinear"));
 
     let pure_levels = "g,y\n".to_owned() + &"a,no\nb,no\nb,yes\nc,yes\n".repeat(9);

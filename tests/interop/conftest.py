@@ -75,8 +75,10 @@ def make_table(rows, seed, labels, unseen=False):
     return table
 
 
+EVERY_PART = {"seen": ["trend", "month", "weekday", "hour"]}
 MODELS = {
     "plain": (["no", "yes"], {}),
+    "timed": (["no", "yes"], {"time_features": EVERY_PART}),
     "unpenalised": ([0, 1], {"strength": 0, "exclude": ["shop"], "positive": 0}),
     "threshold": ([False, True], {"loss": "hinge", "bins": 6, "decision": {"min_recall": 0.9}}),
     "abstaining": (

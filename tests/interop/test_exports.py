@@ -20,7 +20,7 @@ def onnx_session(service, model):
     return onnxruntime.InferenceSession(exported)
 
 
-def test_onnx(service, case):
+def check_onnx(service, case):
     session, feed = onnx_session(service, case[0]), {}
     for wanted in session.get_inputs():
         column = case[1][wanted.name]
@@ -32,6 +32,37 @@ def test_onnx(service, case):
         feed[wanted.name] = cells.to_numpy().reshape(-1, 1)
     outputs = dict(zip([output.name for output in session.get_outputs()], session.run(None, feed), strict=True))
     assert_agree(case, outputs["label"].tolist(), outputs.get("probabilities"))
+
+
+def test_onnx(service, case):
+    check_onnx(service, case)
+
+
+@pytest.fixture(scope="module")
+def bounded(service):
+    """A model with an outlier, a sentinel and a span between two times, and rows beyond all that it saw."""
+
+    def table(rows, seed, spread):
+        rng = np.random.default_rng(seed)
+        opened = pd.to_datetime(rng.normal(1.6e9, 2e7 * spread, rows).round(), unit="s")
+        days = rng.exponential(20 * spread, rows).round()
+        made = pd.DataFrame({"a": rng.normal(0, spread, rows).round(3), "b": rng.normal(5, spread, rows).round(3)})
+        made = made.assign(opened=opened, seen=opened + pd.to_timedelta(days, unit="D"))
+        made["y"] = np.where(made.a - made.b + 5 + (days - 20) / 15 + rng.logistic(size=rows) > 0, "yes", "no")
+        made.loc[::20, "b"] = -999
+        made.loc[7, "a"] = 123456.7
+        return made
+
+    parts = {"opened": ["trend"], "seen": ["trend", {"since": "opened"}]}
+    model = service.train(table(2000, 1, 1), time_features=parts)
+    codes = {warning["code"] for warning in service.send("GET", f"models/{model}").json()["warnings"]}
+    assert {"outliers", "sentinel_value"} <= codes
+    rows = table(200, 2, 5).drop(columns="y")
+    return model, rows, *service.predict(model, rows)
+
+
+def test_onnx_bounds_values_as_the_service_does(service, bounded):
+    check_onnx(service, bounded)
 
 
 @pytest.mark.parametrize("width", [6, 9000])
@@ -48,23 +79,62 @@ def test_onnx_on_vectors_and_sparse_rows(service, width):
         assert_agree((None, None, *service.predict(model, file.getvalue())), labels.tolist(), probabilities)
 
 
-def check_sql(service, case, connection, dialect, marker):
-    rows = case[1].assign(id=range(len(case[1])))
-    types = {"f": "DOUBLE PRECISION", "b": "BOOLEAN", "M": "TIMESTAMP", "i": "INTEGER"}
-    columns = ['"{}" {}'.format(name.replace('"', '""'), types.get(rows[name].dtype.kind, "TEXT")) for name in rows]
-    connection.execute(f'CREATE TEMPORARY TABLE "new rows" ({", ".join(columns)})')
-    values = rows.assign(seen=rows.seen.astype(str)).astype(object).where(rows.notna(), None).values.tolist()
-    connection.cursor().executemany(f'INSERT INTO "new rows" VALUES ({", ".join([marker] * len(columns))})', values)
-    options = {"format": "sql", "dialect": dialect, "table": "new rows", "keep": "id"}
-    query = service.send("GET", f"models/{case[0]}/export", params=options).content.decode()
-    result = sorted(connection.execute(query).fetchall())
-    assert_agree(case, [row[1] for row in result], [row[2:] for row in result])
+@pytest.fixture(params=["sqlite", "postgresql"])
+def run_sql(request, service):
+    """Puts rows in a table of the database, and gives the labels and probabilities of a model's query on it."""
+    is_sqlite = request.param == "sqlite"
+    connect = sqlite3.connect if is_sqlite else psycopg.connect
+    connection = connect(":memory:" if is_sqlite else os.environ["TEST_POSTGRES"] + "/postgres")
+    types = {"f": "DOUBLE PRECISION", "b": "BOOLEAN", "M": "TIMESTAMP", "i": "BIGINT"}
+
+    def run(model, rows):
+        rows = rows.assign(id=range(len(rows)))
+        columns = ['"{}" {}'.format(name.replace('"', '""'), types.get(rows[name].dtype.kind, "TEXT")) for name in rows]
+        connection.execute(f'CREATE TEMPORARY TABLE "new rows" ({", ".join(columns)})')
+        times = {name: rows[name].astype(str) for name in rows if rows[name].dtype.kind == "M"}
+        values = rows.assign(**times).astype(object).where(rows.notna(), None).values.tolist()
+        markers = ", ".join(["?" if is_sqlite else "%s"] * len(columns))
+        connection.cursor().executemany(f'INSERT INTO "new rows" VALUES ({markers})', values)
+        options = {"format": "sql", "dialect": request.param, "table": "new rows", "keep": "id"}
+        query = service.send("GET", f"models/{model}/export", params=options).content.decode()
+        result = sorted(connection.execute(query).fetchall())
+        connection.execute('DROP TABLE "new rows"')
+        return [row[1] for row in result], [row[2:] for row in result]
+
+    yield run
+    connection.close()
 
 
-def test_sqlite(service, case):
-    check_sql(service, case, sqlite3.connect(":memory:"), "sqlite", "?")
+def test_sql(run_sql, case):
+    assert_agree(case, *run_sql(*case[:2]))
 
 
-def test_postgresql(service, case):
-    with psycopg.connect(os.environ["TEST_POSTGRES"] + "/postgres") as connection:
-        check_sql(service, case, connection, "postgresql", "%s")
+def test_sql_bounds_values_as_the_service_does(run_sql, bounded):
+    assert_agree(bounded, *run_sql(*bounded[:2]))
+
+
+def assert_sql_agrees(service, run_sql, model, rows):
+    assert_agree((model, rows, *service.predict(model, rows)), *run_sql(model, rows))
+
+
+def test_sql_reads_words_in_a_number_column_as_the_service_does(service, run_sql, bounded):
+    model, rows = bounded[0], bounded[1].head(10)
+    cells = ["unknown", "NULL", "nan", "None", "#N/A", " n/a ", "", "-", " 1.5", "-2e-1"]
+    assert_sql_agrees(service, run_sql, model, rows.assign(a=cells))
+    # The service refuses this row. A query cannot, so it gives no answer for it.
+    labels, probabilities = run_sql(model, rows.head(2).assign(a=["twelve", "1"]))
+    assert (labels[0], *probabilities[0]) == (None, None, None) and labels[1] is not None
+
+
+@pytest.mark.parametrize("per_second", [1, 1000])
+def test_sql_reads_unix_time_as_the_service_does(service, run_sql, bounded, per_second):
+    model, rows = bounded[0], bounded[1].head(30)
+    seconds = (rows.seen - pd.Timestamp(0)) // pd.Timedelta(seconds=1)
+    assert_agree((model, rows, *service.predict(model, rows)), *run_sql(model, rows.assign(seen=seconds * per_second)))
+
+
+def test_sql_reads_durations_as_the_service_does(service, run_sql):
+    seconds = np.random.default_rng(0).integers(0, 100_000, 400)
+    rows = pd.DataFrame({"wait": [f"{s // 3600}:{s // 60 % 60:02}:{s % 60:02}" for s in seconds]})
+    model = service.train(rows.assign(y=np.where(seconds + seconds % 7 * 5000 > 60_000, "yes", "no")))
+    assert_sql_agrees(service, run_sql, model, pd.concat([rows, pd.DataFrame({"wait": ["14:05", "90"]})]))
