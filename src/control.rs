@@ -55,11 +55,13 @@ impl Control {
         self.cancelled.load(Ordering::Relaxed)
     }
 
+    /// Fails if the work has been cancelled.
     pub fn proceed(&self) -> Result<()> {
         ensure!(!self.is_cancelled(), Cancelled, "the job was cancelled");
         Ok(())
     }
 
+    /// Reports a new stage, and fails if the work has been cancelled.
     pub fn enter(&self, stage: Stage) -> Result<()> {
         self.report(|progress| *progress = Progress { stage, trials: progress.trials, ..Progress::default() });
         self.proceed()

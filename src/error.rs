@@ -7,6 +7,10 @@ use utoipa::ToSchema;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// A message shows this many characters of a name or a cell, and this many items of a list.
+const MAX_QUOTED_CHARS: usize = 60;
+const MAX_LISTED: usize = 8;
+
 /// What kind of thing went wrong. Programs match on this, so codes never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -120,7 +124,7 @@ impl Warning {
 
 /// Users' text as a message shows it: in backticks, and cut short.
 pub fn quoted(text: &str) -> String {
-    match text.char_indices().nth(60) {
+    match text.char_indices().nth(MAX_QUOTED_CHARS) {
         Some((end, _)) => format!("`{}…`", &text[..end]),
         None => format!("`{text}`"),
     }
@@ -129,7 +133,7 @@ pub fn quoted(text: &str) -> String {
 /// The first few of `names`, quoted, and how many more there are.
 pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut names = names.into_iter();
-    let shown: Vec<_> = names.by_ref().take(8).map(|name| quoted(name.as_ref())).collect();
+    let shown: Vec<_> = names.by_ref().take(MAX_LISTED).map(|name| quoted(name.as_ref())).collect();
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -138,7 +142,7 @@ pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 
 /// Ends a message about an unknown name with the nearest known one.
 pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let start = |name: &str| name.chars().take(60).collect::<String>().to_lowercase();
+    let start = |name: &str| name.chars().take(MAX_QUOTED_CHARS).collect::<String>().to_lowercase();
     let unknown = start(unknown);
     known
         .into_iter()

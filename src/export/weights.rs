@@ -22,9 +22,9 @@ pub struct Weights<'a> {
     #[schema(value_type = Vec<Vec<f64>>)]
     weights: Vec<Row<'a>>,
     bias: Vec<f64>,
-    /// Of each row, without its bias.
+    /// The norms of each row, without its bias.
     norms: Vec<Norms>,
-    /// Only for a small logistic or softmax fit with no penalty and no class weights.
+    /// They are there only for a small logistic or softmax fit with no penalty and no class weights.
     coefficients: Option<&'a [Coefficient]>,
 }
 
@@ -46,23 +46,23 @@ struct Row<'a> {
     output: usize,
 }
 
-/// Every feature, and every position of a sparse column whether it has a feature or not:
-/// the encoder, the place in it, and the row of the model's weights.
-fn places(model: &Model) -> impl Iterator<Item = (&Encoder, usize, Option<usize>)> {
+/// Lists every feature, and every position of a sparse column whether it has a feature or not.
+/// Each item is an encoder, a position in it, and the row of the model's weights if there is one.
+fn positions(model: &Model) -> impl Iterator<Item = (&Encoder, usize, Option<usize>)> {
     model.features.spans().flat_map(|(encoder, start)| {
         let sparse = if let Encoder::Sparse(sparse) = encoder { Some(sparse) } else { None };
-        let feature = move |place: usize| sparse.map_or(Some(place), |sparse| sparse.feature(place as u32));
+        let feature = move |position: usize| sparse.map_or(Some(position), |sparse| sparse.feature(position as u32));
         (0..sparse.map_or(encoder.width(), |sparse| sparse.width))
-            .map(move |place| (encoder, place, feature(place).map(|feature| start + feature)))
+            .map(move |position| (encoder, position, feature(position).map(|feature| start + feature)))
     })
 }
 
 impl Serialize for Names<'_> {
     fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
         let inputs = &self.model.features.inputs;
-        let names = places(self.model).map(|(encoder, place, _)| match encoder {
-            Encoder::Sparse(sparse) => format!("{}[{place}]", inputs[sparse.input].name),
-            _ => encoder.name(place, inputs),
+        let names = positions(self.model).map(|(encoder, position, _)| match encoder {
+            Encoder::Sparse(sparse) => format!("{}[{position}]", inputs[sparse.input].name),
+            _ => encoder.name(position, inputs),
         });
         json.collect_seq(names.chain(self.bias_trick.then(|| "(bias)".to_owned())))
     }
@@ -70,7 +70,7 @@ impl Serialize for Names<'_> {
 
 impl Serialize for Row<'_> {
     fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
-        let weights = places(self.names.model)
+        let weights = positions(self.names.model)
             .map(|(.., feature)| feature.map_or(0.0, |feature| self.raw.weights[(feature, self.output)]));
         json.collect_seq(weights.chain(self.names.bias_trick.then(|| self.raw.bias[self.output])))
     }

@@ -37,7 +37,7 @@ impl<'a> FrameColumn<'a> {
         let values = (0..rows).map(|row| input.read(column.cell(row), options));
         Ok(match (input.kind, column) {
             (Number, Column::Numbers(numbers))
-                if numbers.settled && input.keeps_plain_numbers(options) && is_plain(numbers) =>
+                if numbers.is_parsed && input.keeps_plain_numbers(options) && is_plain(numbers) =>
             {
                 Self::Numbers(numbers.values[..].into())
             }

@@ -188,7 +188,7 @@ impl Input {
         };
         let is_ambiguous = self.kind == Kind::Datetime
             && options.date_order.is_none()
-            && time::meanings(&cell.spelling()).is_doubtful();
+            && time::interpret(&cell.spelling()).is_ambiguous();
         Code::InvalidRow.because(match is_ambiguous {
             true => format!(
                 "{found} could have the day or the month first; write the year first, or add `date_order=dmy` or `date_order=mdy`"

@@ -43,8 +43,8 @@ pub fn find_conventions(reader: &Reader, expected: &[ExpectedColumn]) -> Result<
             shown.date_order = None;
         }
         let ambiguous_cell = survey.and_then(|survey| match column.kind {
-            Kind::Number => survey.evidence.decimal.doubtful.clone().filter(|_| given.decimal.is_none()),
-            _ => survey.evidence.date_order.doubtful.clone().filter(|_| given.date_order.is_none()),
+            Kind::Number => survey.evidence.decimal.ambiguous.clone().filter(|_| given.decimal.is_none()),
+            _ => survey.evidence.date_order.ambiguous.clone().filter(|_| given.date_order.is_none()),
         });
         FoundConventions { conventions: given.or(shown), ambiguous_cell }
     };

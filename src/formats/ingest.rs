@@ -15,9 +15,11 @@ use super::chunk::{Chunk, ShortLines};
 use super::options::{Dialect, ReadOptions};
 use super::reader::Reader;
 use crate::error::{Result, Warning, bail, ensure, quoted};
-use crate::table::file::TableWriter;
+use crate::table::file::{self, TableWriter};
 use crate::table::number::Decimal;
-use crate::table::{Column, ColumnInfo, Conventions, Converted, Kind, ParseOptions, Storage, Survey, describe, settle};
+use crate::table::{
+    Column, ColumnInfo, Conventions, Converted, Kind, ParseOptions, Storage, Survey, choose_storage, describe,
+};
 
 /// A wide table could have a warning for every column, which nobody would read.
 const MAX_WARNINGS: usize = 100;
@@ -64,15 +66,15 @@ impl TableSurvey {
     }
 
     /// How each column should be stored and read, by what has been seen.
-    fn settle(&self, options: &ReadOptions) -> Vec<(Storage, Conventions)> {
+    fn choose_storage(&self, options: &ReadOptions) -> Vec<(Storage, Conventions)> {
         let file = Conventions::shown_by(&self.columns);
-        self.columns.iter().map(|survey| settle(survey, options.conventions(), file)).collect()
+        self.columns.iter().map(|survey| choose_storage(survey, options.conventions(), file)).collect()
     }
 
-    /// Whether storing the columns as `used` gave what the `settled` types would have.
-    fn is_stored_as(&self, used: &[Storage], settled: &[(Storage, Conventions)]) -> bool {
-        let mut columns = self.columns.iter().zip(used).zip(settled);
-        used.len() == settled.len() && columns.all(|((survey, &used), &(wanted, _))| survey.is_stored_as(used, wanted))
+    /// Whether storing the columns as `used` gave what the `chosen` types would have.
+    fn is_stored_as(&self, used: &[Storage], chosen: &[(Storage, Conventions)]) -> bool {
+        let mut columns = self.columns.iter().zip(used).zip(chosen);
+        used.len() == chosen.len() && columns.all(|((survey, &used), &(wanted, _))| survey.is_stored_as(used, wanted))
     }
 }
 
@@ -93,13 +95,14 @@ pub fn ingest<W: Write>(reader: &Reader, mut create: impl FnMut() -> Result<W>) 
     let options = reader.context.options;
     let mut survey = survey_first_rows(reader)?;
     for _ in 0..MAX_PASSES {
-        let storage_types: Vec<Storage> = survey.settle(options).into_iter().map(|(storage, _)| storage).collect();
+        let storage_types: Vec<Storage> =
+            survey.choose_storage(options).into_iter().map(|(storage, _)| storage).collect();
         let names = std::mem::take(&mut survey).names;
         let writer = write_table(reader, &names, &storage_types, &mut survey, &mut create)?;
-        let settled = survey.settle(options);
-        if survey.is_stored_as(&storage_types, &settled) {
+        let chosen = survey.choose_storage(options);
+        if survey.is_stored_as(&storage_types, &chosen) {
             let Some(writer) = writer else { bail!(InvalidFile, "the file has no columns") };
-            return Ok((describe_table(reader, &survey, &settled)?, writer.finish()?));
+            return Ok((describe_table(reader, &survey, &chosen)?, writer.finish()?));
         }
     }
     bail!(InvalidFile, "the file changed while it was being read")
@@ -146,7 +149,7 @@ fn write_table<W: Write>(
     Ok(writer)
 }
 
-fn describe_table(reader: &Reader, table: &TableSurvey, settled: &[(Storage, Conventions)]) -> Result<Description> {
+fn describe_table(reader: &Reader, table: &TableSurvey, chosen: &[(Storage, Conventions)]) -> Result<Description> {
     let mut warnings = reader.warnings.clone();
     warnings.extend(table.short_lines.warning());
     if reader.dialect.format.is_json() && table.rows == 1 {
@@ -157,7 +160,7 @@ fn describe_table(reader: &Reader, table: &TableSurvey, settled: &[(Storage, Con
     }
     let common = reader.context.options.parse_options();
     let mut columns = Vec::new();
-    for (index, (survey, &(_, conventions))) in table.columns.iter().zip(settled).enumerate() {
+    for (index, (survey, &(_, conventions))) in table.columns.iter().zip(chosen).enumerate() {
         let name = &table.names[index];
         check_ambiguity(name, survey, conventions, &reader.dialect, &mut warnings)?;
         let parse_options = match survey.kind() {
@@ -212,14 +215,14 @@ fn check_ambiguity(
 ) -> Result<()> {
     let name = quoted(name);
     let seen = &survey.evidence;
-    if let (Kind::Datetime, None, Some(date)) = (survey.kind(), conventions.date_order, &seen.date_order.doubtful) {
+    if let (Kind::Datetime, None, Some(date)) = (survey.kind(), conventions.date_order, &seen.date_order.ambiguous) {
         bail!(
             AmbiguousFile,
             "column {name}: {} could have the day or the month first; add `date_order=dmy` or `date_order=mdy`",
             quoted(date)
         );
     }
-    if let (Kind::Number, None, Some(number)) = (survey.kind(), conventions.decimal, &seen.decimal.doubtful) {
+    if let (Kind::Number, None, Some(number)) = (survey.kind(), conventions.decimal, &seen.decimal.ambiguous) {
         let doubt = format!("column {name}: in {} the mark could separate thousands or decimals", quoted(number));
         // Where commas separate fields the decimal mark is a point, and where semicolons do it often is not.
         match (dialect.delimiter.as_deref(), number.contains(',')) {

@@ -55,8 +55,8 @@ pub(super) fn for_table(scorer: &RowScorer, table: &Table) -> Vec<ParseOptions> 
 
 /// A model that takes the year to come first reads a stored column that way too, unless a cell rules it out.
 pub fn options_for_stored(options: ParseOptions, table: &Table, column: usize) -> ParseOptions {
-    let rules_out_year_first = |meanings: time::Meanings| meanings.ymd.is_none() && meanings.dmy != meanings.mdy;
-    let is_ruled_out = || table.cells(column).any(|cell| rules_out_year_first(time::meanings(&cell.spelling())));
+    let rules_out_year_first = |values: time::Interpretations| values.ymd.is_none() && values.dmy != values.mdy;
+    let is_ruled_out = || table.cells(column).any(|cell| rules_out_year_first(time::interpret(&cell.spelling())));
     match options.date_order == Some(DateOrder::Ymd) && is_ruled_out() {
         true => ParseOptions { date_order: table.columns[column].parse_options.date_order, ..options },
         false => options,

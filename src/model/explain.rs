@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Model;
-use crate::features::{Encoder, Value};
+use crate::features::{Encoder, Input, Unit, Value};
 
 /// `base`, the contributions and `remainder` add up to `score`.
 #[derive(Serialize, ToSchema)]
@@ -27,58 +27,75 @@ pub struct Contribution {
     pub contribution: f64,
 }
 
+/// What one feature, or all the features of one column, add to a score.
+struct Term<'a> {
+    encoder: &'a Encoder,
+    /// It is absent if the term stands for the whole column.
+    feature: Option<usize>,
+    amount: f64,
+}
+
+impl Term<'_> {
+    fn describe(&self, inputs: &[Input]) -> Contribution {
+        let column = self.encoder.column(inputs);
+        let feature = match (self.feature, self.encoder) {
+            (Some(feature), encoder) => encoder.name(feature, inputs),
+            (None, Encoder::Text(_)) => format!("{column} (characters)"),
+            (None, _) => column.clone(),
+        };
+        Contribution { column, feature, contribution: self.amount }
+    }
+}
+
+/// A single knot or character n-gram means nothing to a reader, so these are summed over their column.
+fn is_summed(encoder: &Encoder) -> bool {
+    match encoder {
+        Encoder::Text(text) => text.unit == Unit::Characters,
+        Encoder::Number(number) => number.since.is_none(),
+        _ => matches!(encoder, Encoder::Missing(_) | Encoder::Bins(_)),
+    }
+}
+
 impl Model {
+    /// Lists the `count` largest contributions to the row whose inputs have these values.
     pub(super) fn explain<'v>(
         &self,
         value: impl Fn(usize) -> Value<'v> + Copy,
         scores: &[f64],
         count: usize,
     ) -> Explanation {
-        let output = if scores.len() == 1 {
-            0
-        } else {
-            self.head.decide(scores.iter().copied(), &mut vec![0.0; scores.len()]).class
+        let output = match scores {
+            [_] => 0,
+            _ => self.head.decide(scores.iter().copied(), &mut vec![0.0; scores.len()]).class,
         };
-        // Each is an encoder, one of its features unless it speaks for the whole column, and the amount.
-        let mut parts: Vec<(&Encoder, Option<usize>, f64)> = Vec::new();
-        let mut whole_columns = vec![None; self.features.inputs.len()];
-        for (encoder, start) in self.features.spans() {
-            let is_whole = match encoder {
-                Encoder::Text(text) => text.unit == crate::features::Unit::Characters,
-                Encoder::Number(number) => number.since.is_none(),
-                _ => matches!(encoder, Encoder::Missing(_) | Encoder::Bins(_)),
-            };
-            encoder.encode(value, |feature, x| {
-                let amount = x * f64::from(self.weights[(start + feature, output)]);
-                let mut add = |feature| {
-                    parts.push((encoder, feature, 0.0));
-                    parts.len() - 1
-                };
-                let index = if is_whole {
-                    *whole_columns[encoder.input()].get_or_insert_with(|| add(None))
-                } else {
-                    add(Some(feature))
-                };
-                parts[index].2 += amount;
-            });
-        }
-        parts.retain(|part| part.2 != 0.0);
-        parts.sort_by(|a, b| b.2.abs().total_cmp(&a.2.abs()));
-        let inputs = &self.features.inputs;
-        let describe = |&(encoder, feature, contribution): &(&Encoder, Option<usize>, f64)| {
-            let column = encoder.column(inputs);
-            let feature = match (feature, encoder) {
-                (Some(feature), _) => encoder.name(feature, inputs),
-                (None, Encoder::Text(_)) => format!("{column} (characters)"),
-                (None, _) => column.clone(),
-            };
-            Contribution { column, feature, contribution }
-        };
+        let mut terms = self.terms(value, output);
+        terms.retain(|term| term.amount != 0.0);
+        terms.sort_by(|a, b| b.amount.abs().total_cmp(&a.amount.abs()));
         Explanation {
             score: scores[output],
             base: self.weights[(self.weights.nrows() - 1, output)].into(),
-            contributions: parts.iter().take(count).map(describe).collect(),
-            remainder: parts.iter().skip(count).fold(0.0, |sum, part| sum + part.2),
+            contributions: terms.iter().take(count).map(|term| term.describe(&self.features.inputs)).collect(),
+            remainder: terms.iter().skip(count).fold(0.0, |sum, term| sum + term.amount),
         }
+    }
+
+    fn terms<'v>(&self, value: impl Fn(usize) -> Value<'v> + Copy, output: usize) -> Vec<Term<'_>> {
+        let mut terms = Vec::new();
+        let mut term_of_column = vec![None; self.features.inputs.len()];
+        for (encoder, start) in self.features.spans() {
+            let is_summed = is_summed(encoder);
+            encoder.encode(value, |feature, x| {
+                let mut add_term = |feature| {
+                    terms.push(Term { encoder, feature, amount: 0.0 });
+                    terms.len() - 1
+                };
+                let index = match is_summed {
+                    true => *term_of_column[encoder.input()].get_or_insert_with(|| add_term(None)),
+                    false => add_term(Some(feature)),
+                };
+                terms[index].amount += x * f64::from(self.weights[(start + feature, output)]);
+            });
+        }
+        terms
     }
 }

@@ -101,7 +101,7 @@ impl Head {
     }
 
     /// For two classes, by how much the positive one's logit must lead for it to win.
-    pub fn winning_lead(&self) -> f64 {
+    pub fn winning_margin(&self) -> f64 {
         match (self.threshold(), &self.calibration, self.positive) {
             (Some(threshold), Some(Calibration { scale, offsets }), Some(positive)) => {
                 let threshold = threshold.clamp(1e-300, 1.0 - 1e-16);

@@ -98,7 +98,7 @@ pub struct Model {
     starts: Vec<usize>,
     keys: Keys,
     /// The distances between outputs' weights that have been asked for so far.
-    norms: Mutex<HashMap<(usize, usize), f64>>,
+    norms: Mutex<HashMap<(usize, Option<usize>), f64>>,
 }
 
 impl std::ops::Deref for Model {

@@ -25,29 +25,36 @@ impl Model {
         RawWeights { weights, bias }
     }
 
-    /// How far a row is from the boundary: for two classes signed, and positive on the positive one's side;
-    /// otherwise between its two best classes.
+    /// How far a row is from the decision boundary. With two classes it is positive on the positive one's side.
+    /// With more, it is the distance from the boundary between the row's two best classes.
     pub fn distance(&self, scores: &[f64]) -> Option<f64> {
-        let (lead, pair) = match (scores, self.head.positive) {
-            ([score], _) => (score - self.head.cut - self.head.winning_lead(), (0, usize::MAX)),
-            (_, Some(positive)) => (scores[positive] - scores[1 - positive] - self.head.winning_lead(), (0, 1)),
+        let (margin, norm) = match (scores, self.head.positive) {
+            ([score], _) => (score - self.head.cut - self.head.winning_margin(), self.norm_between(0, None)),
+            (_, Some(positive)) => {
+                (scores[positive] - scores[1 - positive] - self.head.winning_margin(), self.norm_between(0, Some(1)))
+            }
             _ => {
-                let best_but = |skipped| {
-                    (0..scores.len()).filter(|&class| class != skipped).max_by(|&a, &b| scores[a].total_cmp(&scores[b]))
+                let best_except = |skipped: Option<usize>| {
+                    let classes = (0..scores.len()).filter(|&class| Some(class) != skipped);
+                    classes.max_by(|&a, &b| scores[a].total_cmp(&scores[b]))
                 };
-                let first = best_but(usize::MAX)?;
-                let second = best_but(first)?;
-                (scores[first] - scores[second], (first.min(second), first.max(second)))
+                let first = best_except(None)?;
+                let second = best_except(Some(first))?;
+                (scores[first] - scores[second], self.norm_between(first.min(second), Some(first.max(second))))
             }
         };
+        Some(margin / norm).filter(|distance| distance.is_finite())
+    }
+
+    /// The L2 norm of one output's raw weights, less another's if there is one.
+    fn norm_between(&self, output: usize, other: Option<usize>) -> f64 {
         let mut norms = self.norms.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let norm = *norms.entry(pair).or_insert_with(|| {
+        *norms.entry((output, other)).or_insert_with(|| {
             let rows = self.weights.rows().into_iter().zip(self.features.each());
             let differences = rows.map(|(row, (encoder, feature))| {
-                f64::from(row[pair.0] - row.get(pair.1).unwrap_or(&0.0)) * encoder.affine(feature).factor
+                f64::from(row[output] - other.map_or(0.0, |other| row[other])) * encoder.affine(feature).factor
             });
             differences.fold(0.0, f64::hypot)
-        });
-        Some(lead / norm).filter(|distance| distance.is_finite())
+        })
     }
 }

@@ -8,7 +8,7 @@ use crate::error::{Result, bail};
 use crate::memory::MemoryBudget;
 use crate::model::{cell_value, number_value};
 use crate::store::PageRequest;
-use crate::table::{Cell, ColumnInfo, Histogram, Kind, Table, time, truth};
+use crate::table::{Cell, ColumnInfo, Histogram, Kind, Table, parse_boolean, time};
 
 /// A cell takes about this much memory as a JSON value with its key.
 const BYTES_PER_CELL: usize = 200;
@@ -59,7 +59,7 @@ fn typed_value(info: &ColumnInfo, cell: Cell) -> Value {
         (_, Cell::Number(value, _)) if value.is_nan() => Value::Null,
         (Kind::Datetime, Cell::Number(seconds, _)) => time::spell(seconds).into(),
         (_, Cell::Number(value, spelling)) => number_value(value, spelling),
-        (Kind::Boolean, Cell::Text(word)) => truth(word.trim()).into(),
+        (Kind::Boolean, Cell::Text(word)) => parse_boolean(word.trim()).into(),
         (_, Cell::Text(text)) => text.trim().into(),
         _ => cell_value(cell),
     }

@@ -41,7 +41,7 @@ pub struct Numbers {
     pub run_ends: ScalarBuffer<i32>,
     pub spellings: StringArray,
     /// Whether the words have already failed to read as numbers.
-    pub settled: bool,
+    pub is_parsed: bool,
 }
 
 impl Column {
@@ -129,9 +129,9 @@ impl Column {
             Self::Text(cells) if cells.is_null(row) => Cell::Missing,
             Self::Text(cells) => text(cells.value(row)),
             Self::Words { codes, names } => text(names.value(codes[row] as usize)),
-            Self::Numbers(Numbers { values, run_ends, spellings, settled }) => {
+            Self::Numbers(Numbers { values, run_ends, spellings, is_parsed }) => {
                 let spelling = spellings.value(run_ends.partition_point(|&end| end as usize <= row));
-                if values[row].is_nan() && (spelling.is_empty() || !settled) {
+                if values[row].is_nan() && (spelling.is_empty() || !is_parsed) {
                     text(spelling)
                 } else {
                     Cell::Number(values[row], spelling)
@@ -217,13 +217,13 @@ impl NumbersBuilder {
         }
     }
 
-    pub fn finish(mut self, settled: bool) -> Column {
+    pub fn finish(mut self, is_parsed: bool) -> Column {
         self.end_plain_run();
         Column::Numbers(Numbers {
             values: self.values.into(),
             run_ends: self.run_ends.into(),
             spellings: self.spellings.finish(),
-            settled,
+            is_parsed,
         })
     }
 }

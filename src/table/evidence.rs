@@ -9,22 +9,22 @@ use crate::error::{Result, ensure};
 #[derive(Clone, Default)]
 pub struct Votes {
     pub only: [usize; 2],
-    pub doubtful: Option<String>,
+    pub ambiguous: Option<String>,
 }
 
 impl Votes {
-    fn cast(&mut self, meanings: [Option<f64>; 2], text: &str, count: usize) {
-        match meanings {
+    fn cast(&mut self, values: [Option<f64>; 2], text: &str, count: usize) {
+        match values {
             [Some(_), None] => self.only[0] += count,
             [None, Some(_)] => self.only[1] += count,
-            [a, b] if a != b && self.doubtful.is_none() => self.doubtful = Some(text.to_owned()),
+            [a, b] if a != b && self.ambiguous.is_none() => self.ambiguous = Some(text.to_owned()),
             _ => {}
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.only = [0, 1].map(|side| self.only[side] + other.only[side]);
-        self.doubtful = self.doubtful.take().or_else(|| other.doubtful.clone());
+        self.ambiguous = self.ambiguous.take().or_else(|| other.ambiguous.clone());
     }
 
     /// Returns the side that has over nine in ten of the votes, if either has.
@@ -63,8 +63,8 @@ pub struct Evidence {
 /// A cell's text, read as a number, as a time and as a duration.
 #[derive(Default)]
 pub(super) struct Parsed {
-    pub number: number::Meanings,
-    pub time: time::Meanings,
+    pub number: number::Interpretations,
+    pub time: time::Interpretations,
     pub duration: Option<Duration>,
     pub canonical: bool,
 }
@@ -75,7 +75,7 @@ impl Evidence {
     pub(super) fn observe(&mut self, text: &str, count: usize) -> Parsed {
         let Some(plain) = number::plain(text) else { return self.observe_unusual(text, count) };
         self.observe_plain(&plain, text, count);
-        let number = number::Meanings {
+        let number = number::Interpretations {
             point: Some(plain.value),
             comma: plain.could_be_grouped().then(|| (plain.value * 1e3).round()),
         };
@@ -87,13 +87,13 @@ impl Evidence {
         self.numbers += count;
         self.zero_padded += usize::from(plain.leading_zero & (plain.whole_digits >= 5));
         self.decimal.only[0] += count * usize::from((plain.fraction_digits > 0) & !plain.could_be_grouped());
-        if self.decimal.doubtful.is_none() && plain.could_be_grouped() {
-            self.decimal.doubtful = Some(text.to_owned());
+        if self.decimal.ambiguous.is_none() && plain.could_be_grouped() {
+            self.decimal.ambiguous = Some(text.to_owned());
         }
     }
 
     fn observe_unusual(&mut self, text: &str, count: usize) -> Parsed {
-        let number = number::meanings(text);
+        let number = number::interpret(text);
         if number.point.or(number.comma).is_some() {
             self.numbers += count;
             self.decimal.cast([number.point, number.comma], text, count);
@@ -103,7 +103,7 @@ impl Evidence {
                 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'e'));
             return Parsed { number, canonical: is_full_float, ..Parsed::default() };
         }
-        let time = time::meanings(text);
+        let time = time::interpret(text);
         if time.dmy.or(time.mdy).or(time.ymd).is_some() {
             self.times += count;
             self.date_order.cast([time.dmy, time.mdy], text, count);

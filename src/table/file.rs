@@ -102,7 +102,7 @@ fn from_arrow(array: &ArrayRef) -> Option<Column> {
                 values: values.as_primitive_opt::<Float64Type>()?.values().clone(),
                 run_ends: spellings.run_ends().inner().clone(),
                 spellings: spellings.values().as_string_opt()?.clone(),
-                settled: true,
+                is_parsed: true,
             })
         }
         &DataType::FixedSizeList(_, width) => Column::Vectors {

@@ -27,13 +27,13 @@ impl<'a> ColumnIndex<'a> {
             return found;
         }
         let taken: hashbrown::HashSet<usize> = found.iter().flatten().copied().collect();
-        let spare = unique_loose_names(self.names.iter().copied().zip(0..).filter(|(_, at)| !taken.contains(at)));
+        let unclaimed = unique_loose_names(self.names.iter().copied().zip(0..).filter(|(_, at)| !taken.contains(at)));
         let absent: hashbrown::HashSet<&str> =
             wanted.iter().zip(&found).filter(|(_, found)| found.is_none()).map(|(&name, _)| name).collect();
         let absent = unique_loose_names(absent.into_iter().zip(0..));
         for (name, found) in wanted.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
             let loose = loose_name(name);
-            if let (Some(&Some(position)), Some(Some(_))) = (spare.get(&loose), absent.get(&loose)) {
+            if let (Some(&Some(position)), Some(Some(_))) = (unclaimed.get(&loose), absent.get(&loose)) {
                 *found = Some(position);
                 self.warnings.borrow_mut().push(loose_match_warning(self.names[position], name));
             }

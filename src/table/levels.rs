@@ -14,7 +14,7 @@ use crate::control::Control;
 use crate::error::Result;
 
 /// What a usual spelling of a boolean means.
-pub fn truth(word: &str) -> Option<bool> {
+pub fn parse_boolean(word: &str) -> Option<bool> {
     let is_any = |words: [&str; 5]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
     (is_any(["true", "yes", "t", "y", "1"]).then_some(true)).or(is_any(["false", "no", "f", "n", "0"]).then_some(false))
 }
@@ -90,11 +90,11 @@ impl Tally {
         spellings.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.trim().cmp(b.0.trim())).then(a.0.cmp(b.0)));
         // Single letters alone may be codes that merely look like booleans.
         let is_boolean = !parse_options.case_sensitive
-            && spellings.iter().all(|(spelling, _)| truth(spelling.trim()).is_some())
+            && spellings.iter().all(|(spelling, _)| parse_boolean(spelling.trim()).is_some())
             && spellings.iter().any(|(spelling, _)| spelling.trim().len() > 1);
         let mut groups: indexmap::IndexMap<Cow<str>, Group, foldhash::fast::RandomState> = Default::default();
         for (spelling, weight) in spellings {
-            let key = match truth(spelling.trim()).filter(|_| is_boolean) {
+            let key = match parse_boolean(spelling.trim()).filter(|_| is_boolean) {
                 Some(truth) => if truth { "true" } else { "false" }.into(),
                 None => key(spelling.trim(), parse_options.case_sensitive),
             };
@@ -103,7 +103,7 @@ impl Tally {
             group.weight += weight;
         }
         let values: Option<Vec<f64>> =
-            groups.values().map(|group| number::meanings(group.name()).under(parse_options.decimal)).collect();
+            groups.values().map(|group| number::interpret(group.name()).under(parse_options.decimal)).collect();
         let mut groups: Vec<_> = groups
             .into_iter()
             .enumerate()
@@ -155,7 +155,7 @@ impl From<Stored> for Levels {
                 by_narrowed_value.entry((value as f32).to_bits()).or_insert(level);
             }
         }
-        let truths: Option<Vec<bool>> = stored.names.iter().map(|name| truth(name)).collect();
+        let truths: Option<Vec<bool>> = stored.names.iter().map(|name| parse_boolean(name)).collect();
         let pair = truths.filter(|truths| matches!(truths[..], [_] | [true, false] | [false, true]));
         let booleans = pair
             .map(|truths| [false, true].map(|truth| truths.iter().position(|&t| t == truth).map(|level| level as u32)));
@@ -171,7 +171,7 @@ impl From<Levels> for Stored {
 
 /// The value of a spelling such as `1.50` or `1,5`.
 fn fraction(spelling: &str) -> Option<f64> {
-    spelling.contains(['.', ',']).then(|| number::meanings(spelling).under(Default::default())).flatten()
+    spelling.contains(['.', ',']).then(|| number::interpret(spelling).under(Default::default())).flatten()
 }
 
 impl Levels {
@@ -212,7 +212,7 @@ impl Levels {
     fn find_respelt(&self, spelling: &str) -> Option<u32> {
         let by_key = self.by_spelling.get(&key(spelling, self.stored.case_sensitive));
         let by_value = || self.find_value(fraction(spelling).or_else(|| spelling.parse().ok())?);
-        let by_truth = || self.booleans?[usize::from(truth(spelling)?)];
+        let by_truth = || self.booleans?[usize::from(parse_boolean(spelling)?)];
         by_key.or_else(by_value).or_else(by_truth)
     }
 

@@ -2,7 +2,7 @@
 
 use ndarray::ArrayRef2;
 
-use super::{Batch, Column, Conventions, ParseOptions, Storage, Strings, Survey, Table, describe, settle};
+use super::{Batch, Column, Conventions, ParseOptions, Storage, Strings, Survey, Table, choose_storage, describe};
 use crate::error::{Result, ensure};
 
 impl Batch {
@@ -37,7 +37,8 @@ impl Table {
             };
             let first_guess =
                 if name == Self::MATRIX_COLUMN { Storage::Vectors(matrix.ncols()) } else { Storage::Words };
-            let (storage, _) = settle(&survey_as(first_guess)?.0, Conventions::default(), Conventions::default());
+            let (storage, _) =
+                choose_storage(&survey_as(first_guess)?.0, Conventions::default(), Conventions::default());
             let (survey, stored) = survey_as(storage)?;
             described.push(describe(name, &survey, rows, options.clone(), false, &mut Vec::new()));
             *column = stored;

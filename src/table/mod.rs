@@ -28,11 +28,11 @@ pub use self::entries::{parse_entries, sort_entries};
 pub use self::evidence::Votes;
 pub use self::histogram::Histogram;
 pub use self::index::{ColumnIndex, MAX_LOOSE_MATCH_WARNINGS, loose_match_warning, unique_loose_names};
-pub use self::levels::{Group, Levels, Tally, truth};
+pub use self::levels::{Group, Levels, Tally, parse_boolean};
 pub use self::moments::Moments;
 pub use self::names::{NameMap, loose_name};
 pub use self::parse::{MAX_STRAYS, ParseOptions};
-pub use self::profile::{ColumnInfo, Conventions, describe, settle};
+pub use self::profile::{ColumnInfo, Conventions, choose_storage, describe};
 pub use self::survey::{Converted, Storage, Survey};
 
 /// Some rows of every column.

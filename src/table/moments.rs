@@ -4,6 +4,7 @@
 pub struct Moments {
     pub count: f64,
     pub mean: f64,
+    /// The sum of squared deviations from the mean.
     pub squares: f64,
     pub min: f64,
     pub max: f64,
@@ -37,11 +38,11 @@ impl Moments {
             return if self.count == 0.0 { other } else { self };
         }
         let count = self.count + other.count;
-        let apart = other.mean - self.mean;
+        let difference = other.mean - self.mean;
         Self {
             count,
-            mean: self.mean + apart * (other.count / count),
-            squares: self.squares + other.squares + apart * apart * (self.count * other.count / count),
+            mean: self.mean + difference * (other.count / count),
+            squares: self.squares + other.squares + difference * difference * (self.count * other.count / count),
             min: self.min.min(other.min),
             max: self.max.max(other.max),
         }

@@ -15,13 +15,13 @@ pub enum Decimal {
 
 /// What a text means under each decimal mark. `1,234` means something under both.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Meanings {
+pub struct Interpretations {
     pub point: Option<f64>,
     pub comma: Option<f64>,
 }
 
-impl Meanings {
-    /// `preferred` only settles a doubt.
+impl Interpretations {
+    /// `preferred` matters only if the text means something under both marks.
     pub fn under(self, preferred: Decimal) -> Option<f64> {
         match preferred {
             Decimal::Point => self.point.or(self.comma),
@@ -114,19 +114,19 @@ const CURRENCY_NAMES: [&str; 19] = [
 ];
 
 /// Reads trimmed text: with thousands separators, a currency, a percent sign, or an accountant's minus.
-pub fn meanings(text: &str) -> Meanings {
+pub fn interpret(text: &str) -> Interpretations {
     if !text.is_ascii() && text.contains(|c| ('０'..='９').contains(&c)) {
-        return meanings(&text.nfkc().collect::<String>());
+        return interpret(&text.nfkc().collect::<String>());
     }
     let is_word = || text.bytes().filter(u8::is_ascii_alphabetic).nth(3).is_some();
     if text.len() > 400 || !text.bytes().take(12).any(|byte| byte.is_ascii_digit()) || is_word() {
-        return Meanings::default();
+        return Interpretations::default();
     }
     let grouped =
         |text: &str| (text.len() <= 8).then(|| in_notation(text.trim_start_matches(['-', '+']), ',', 0)).flatten();
     if let Ok(value) = fast_float2::parse::<f64, _>(text) {
         let point = Some(value).filter(|value| value.is_finite());
-        return Meanings {
+        return Interpretations {
             point,
             comma: if text.contains('.') { grouped(text).map(|size| size.copysign(value)) } else { point },
         };
@@ -165,7 +165,7 @@ pub fn meanings(text: &str) -> Meanings {
         .trim();
     }
     let read = |mark| in_notation(core, mark, exponent).map(|size| size * sign.unwrap_or(1.0));
-    Meanings { point: read('.'), comma: read(',') }
+    Interpretations { point: read('.'), comma: read(',') }
 }
 
 /// An unsigned number whose decimal mark is `mark`, times a power of ten.

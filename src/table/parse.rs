@@ -90,7 +90,7 @@ impl ParseOptions {
     fn parse_number(&self, text: &str) -> Option<f64> {
         let parsed = match number::plain(text) {
             Some(plain) if self.decimal == Decimal::Point => Some(plain.value),
-            _ => number::meanings(text).under(self.decimal),
+            _ => number::interpret(text).under(self.decimal),
         };
         let as_boolean = || ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word));
         let as_duration = || match self.duration {
@@ -106,12 +106,12 @@ impl ParseOptions {
         let of_stored = |value: f64, spelling: &str| match self.date_order {
             _ if spelling.is_empty() || spelling.parse::<f64>().is_ok() => of_number(value),
             // An upload takes the year to come first only if it must, so a model that knows better reads it again.
-            Some(DateOrder::Ymd) => time::meanings(spelling).ymd.unwrap_or(value),
+            Some(DateOrder::Ymd) => time::interpret(spelling).ymd.unwrap_or(value),
             _ => value,
         };
         let of_text = |text: &str| {
-            let as_number = || number::meanings(text).under(self.decimal).map(of_number);
-            time::meanings(text).under(self.date_order).or_else(as_number)
+            let as_number = || number::interpret(text).under(self.decimal).map(of_number);
+            time::interpret(text).under(self.date_order).or_else(as_number)
         };
         self.scalar(cell, of_stored, of_text)
     }

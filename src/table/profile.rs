@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::cell::{Cell, Kind, is_placeholder};
 use super::evidence::Votes;
-use super::levels::{Group, truth};
+use super::levels::{Group, parse_boolean};
 use super::number::{self, Decimal};
 use super::parse::ParseOptions;
 use super::survey::{Storage, Survey};
@@ -117,7 +117,7 @@ impl Survey {
             !self.overflowed
                 && seen.numbers * 2 > seen.scalars()
                 && seen.decimal.only.iter().sum::<usize>() > 20
-                && self.tally.count(|spelling| number::meanings(spelling) == Default::default()) <= 5
+                && self.tally.count(|spelling| number::interpret(spelling) == Default::default()) <= 5
         };
         match () {
             () if seen.stored.is_some() => Kind::Sparse,
@@ -148,9 +148,9 @@ impl Survey {
     /// Whether storing the column by `used` gave what `wanted` would have.
     pub fn is_stored_as(&self, used: Storage, wanted: Storage) -> bool {
         match (used, wanted) {
-            (Storage::Numbers(_), Storage::Numbers(_)) if self.evidence.decimal.doubtful.is_none() => true,
+            (Storage::Numbers(_), Storage::Numbers(_)) if self.evidence.decimal.ambiguous.is_none() => true,
             (Storage::Times(used), Storage::Times(wanted))
-                if self.evidence.date_order.doubtful.is_none() && ![used, wanted].contains(&Some(DateOrder::Ymd)) =>
+                if self.evidence.date_order.ambiguous.is_none() && ![used, wanted].contains(&Some(DateOrder::Ymd)) =>
             {
                 true
             }
@@ -159,8 +159,8 @@ impl Survey {
     }
 }
 
-/// How to store a column, and its conventions: those `given`, else its own, else the rest of the `file`'s.
-pub fn settle(survey: &Survey, given: Conventions, file: Conventions) -> (Storage, Conventions) {
+/// Chooses how to store a column. Its conventions are those `given`, or else its own, or else the rest of the `file`'s.
+pub fn choose_storage(survey: &Survey, given: Conventions, file: Conventions) -> (Storage, Conventions) {
     let conventions = given.or(Conventions::shown_by([survey])).or(file);
     let storage = match survey.kind() {
         Kind::Number if survey.holds_durations() => Storage::Durations(survey.evidence.clock.units()),
@@ -264,7 +264,7 @@ fn describe_levels(info: &mut ColumnInfo, survey: &Survey, warnings: &mut Vec<Wa
     }
     let merged: Vec<_> = groups.iter().filter(|group| group.spellings.len() > 1).collect();
     if let Some(first) = merged.first() {
-        let is_boolean = truth(first.name()).is_some();
+        let is_boolean = parse_boolean(first.name()).is_some();
         let option = if is_boolean { "" } else { "; `case_sensitive=true` keeps different cases apart" };
         let detail = format!(
             "column {name}: {} levels have several spellings, such as {}{option}",

@@ -15,25 +15,25 @@ pub enum DateOrder {
 
 /// What a text means under each order.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Meanings {
+pub struct Interpretations {
     pub dmy: Option<f64>,
     pub mdy: Option<f64>,
     /// This is set only for a two-digit year, and is used only when the order says so.
     pub ymd: Option<f64>,
 }
 
-impl Meanings {
-    pub fn is_doubtful(self) -> bool {
+impl Interpretations {
+    pub fn is_ambiguous(self) -> bool {
         self.dmy.zip(self.mdy).is_some_and(|(dmy, mdy)| dmy != mdy)
     }
 
-    /// `preferred` only settles a doubt. A doubt that it leaves gives nothing.
+    /// `preferred` matters only if the text is ambiguous. Without it, an ambiguous text gives nothing.
     pub fn under(self, preferred: Option<DateOrder>) -> Option<f64> {
         match preferred {
             Some(DateOrder::Dmy) => self.dmy.or(self.mdy),
             Some(DateOrder::Mdy) => self.mdy.or(self.dmy),
             Some(DateOrder::Ymd) if self.ymd.is_some() => self.ymd,
-            _ => self.dmy.or(self.mdy).filter(|_| !self.is_doubtful()),
+            _ => self.dmy.or(self.mdy).filter(|_| !self.is_ambiguous()),
         }
     }
 }
@@ -57,7 +57,7 @@ const MONTHS: [&str; 12] = [
 ];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
-pub fn meanings(text: &str) -> Meanings {
+pub fn interpret(text: &str) -> Interpretations {
     let could_be =
         (6..=48).contains(&text.len()) && text.is_ascii() && text.bytes().filter(u8::is_ascii_digit).nth(1).is_some();
     could_be.then(|| read(text)).flatten().unwrap_or_default()
@@ -111,7 +111,7 @@ impl<'a> Cursor<'a> {
     }
 }
 
-fn read(text: &str) -> Option<Meanings> {
+fn read(text: &str) -> Option<Interpretations> {
     let mut cursor = Cursor(text);
     let (mut parts, mut count, mut month, mut clock, mut separator) = ([Digits::default(); 3], 0, None, None, None);
     while let Some(next) = cursor.0.bytes().next() {
@@ -157,11 +157,11 @@ fn read(text: &str) -> Option<Meanings> {
         (None, &[day, month, year], Some(b'.')) if year.1 == 4 || day.1 + month.1 == 4 => at(year, month.0, day.0),
         (None, &[a, b, c], Some(b'-' | b'/')) => {
             let ymd = at(a, b.0, c.0).filter(|_| c.1 <= 2);
-            return Some(Meanings { dmy: at(c, b.0, a.0), mdy: at(c, a.0, b.0), ymd });
+            return Some(Interpretations { dmy: at(c, b.0, a.0), mdy: at(c, a.0, b.0), ymd });
         }
         _ => None,
     };
-    Some(Meanings { dmy: certain, mdy: certain, ymd: None })
+    Some(Interpretations { dmy: certain, mdy: certain, ymd: None })
 }
 
 /// Reads a number in a column of times by its size: a year, a spreadsheet's count of days, a day such as 20250403,

@@ -6,10 +6,10 @@ use super::{Answers, Layout};
 use crate::error::{Result, Warning};
 use crate::model::{Model, Scored, Scorer};
 
-/// A model's labels and keys as JSON, worked out once.
+/// A model's labels and class keys as JSON text, so that no row needs to escape them again.
 pub struct Spellings {
     labels: Vec<String>,
-    /// Each with its colon.
+    /// Each key ends with its colon.
     keys: Vec<String>,
 }
 
@@ -28,8 +28,8 @@ impl Spellings {
     #[inline(always)]
     fn object(&self, entries: impl Iterator<Item = (usize, f64)>, out: &mut Vec<u8>) {
         let mut digits = zmij::Buffer::new();
-        for (place, (class, value)) in entries.enumerate() {
-            out.push(if place == 0 { b'{' } else { b',' });
+        for (index, (class, value)) in entries.enumerate() {
+            out.push(if index == 0 { b'{' } else { b',' });
             out.extend_from_slice(self.keys[class].as_bytes());
             out.extend_from_slice(digits.format_finite(value).as_bytes());
         }
@@ -43,7 +43,7 @@ fn push(value: &impl serde::Serialize, out: &mut Vec<u8>) {
 
 pub fn write(answers: &Answers, reference: &str, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
     let is_document = answers.request.layout == Layout::Json;
-    let kept: Vec<String> = answers.kept_names().iter().map(|name| key(name)).collect();
+    let kept_keys: Vec<String> = answers.kept_names().iter().map(|name| key(name)).collect();
     if is_document {
         // A reference has nothing that needs escaping.
         ["{\"model\":\"", reference, "\",\"predictions\":["]
@@ -52,7 +52,7 @@ pub fn write(answers: &Answers, reference: &str, scorer: Scorer, out: &mut impl 
     }
     let mut is_first = is_document;
     let warnings = scorer.run(
-        |scored| Ok(stretch(answers, &kept, &scored)),
+        |scored| Ok(serialize_chunk(answers, &kept_keys, &scored)),
         |bytes| {
             let leading_comma = usize::from(!bytes.is_empty() && std::mem::take(&mut is_first));
             Ok(out.write_all(&bytes[leading_comma..])?)
@@ -66,16 +66,18 @@ pub fn write(answers: &Answers, reference: &str, scorer: Scorer, out: &mut impl 
     Ok(warnings)
 }
 
-/// Each prediction after a comma, or on a line of its own.
-fn stretch(answers: &Answers, kept: &[String], scored: &Scored) -> Vec<u8> {
+/// In a document each prediction follows a comma, and in JSON Lines it is on a line of its own.
+fn serialize_chunk(answers: &Answers, kept_keys: &[String], scored: &Scored) -> Vec<u8> {
     let Answers { model, spellings, request } = answers;
     let is_document = request.layout == Layout::Json;
-    let (mut chances, mut shown) = (vec![0.0; model.classes.len()], Vec::new());
-    let mut out = Vec::with_capacity(scored.rows * (48 + 32 * request.top_k.unwrap_or(usize::MAX).min(chances.len())));
+    let mut probabilities = vec![0.0; model.classes.len()];
+    let mut shown = Vec::new();
+    let mut out =
+        Vec::with_capacity(scored.rows * (48 + 32 * request.top_k.unwrap_or(usize::MAX).min(probabilities.len())));
     for (row, scores) in scored.scores.chunks_exact(model.outputs()).enumerate() {
-        let verdict = answers.decide(scores, &mut chances, &mut shown);
+        let verdict = answers.decide(scores, &mut probabilities, &mut shown);
         out.extend_from_slice(if is_document { b",{" } else { b"{" });
-        for (key, value) in kept.iter().zip(&scored.kept[row * kept.len()..]) {
+        for (key, value) in kept_keys.iter().zip(&scored.kept[row * kept_keys.len()..]) {
             out.extend_from_slice(key.as_bytes());
             push(value, &mut out);
             out.push(b',');
@@ -84,7 +86,7 @@ fn stretch(answers: &Answers, kept: &[String], scored: &Scored) -> Vec<u8> {
         out.extend_from_slice(if verdict.abstains { "null" } else { &spellings.labels[verdict.class] }.as_bytes());
         if model.head.has_probabilities() {
             out.extend_from_slice(b",\"probabilities\":");
-            spellings.object(shown.iter().map(|&class| (class, chances[class])), &mut out);
+            spellings.object(shown.iter().map(|&class| (class, probabilities[class])), &mut out);
         }
         if request.scores {
             out.extend_from_slice(b",\"scores\":");

@@ -14,6 +14,12 @@ pub use self::json::Spellings;
 use crate::error::{Result, Warning};
 use crate::model::{Explanation, Model, PredictOptions, Rows, Verdict};
 
+/// A listed class and a listed contribution take about this much memory while a row is written.
+const LISTED_CLASS_BYTES: usize = 64;
+const CONTRIBUTION_BYTES: usize = 300;
+/// A row seldom has more features than this that are not zero.
+const MAX_COUNTED_CONTRIBUTIONS: usize = 1000;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "server", derive(clap::ValueEnum))]
 pub enum Layout {
@@ -28,7 +34,7 @@ pub enum Layout {
 pub struct Request {
     pub options: PredictOptions,
     pub layout: Layout,
-    /// Only the most probable classes, in that order.
+    /// If it is set, only this many of the most probable classes are listed, in that order.
     pub top_k: Option<usize>,
     /// Whether to add the scores and the distance.
     pub scores: bool,
@@ -66,12 +72,12 @@ pub struct Answers<'a> {
 impl Answers<'_> {
     /// Scores `rows` into `out`. `reference` names the model in a JSON reply.
     pub fn write(&self, reference: &str, rows: Rows, out: &mut impl Write) -> Result<Vec<Warning>> {
-        let (Request { options, top_k, scores, .. }, classes) = (self.request, self.model.classes.len());
+        let Request { options, top_k, scores, .. } = self.request;
+        let classes = self.model.classes.len();
         let listed = classes.min(top_k.unwrap_or(classes)) * (1 + usize::from(*scores));
-        let scorer = self
-            .model
-            .predict(rows, options)
-            .with_output_bytes(64 * listed + 300 * options.explain.min(self.model.card.features).min(1000));
+        let contributions = options.explain.min(self.model.card.features).min(MAX_COUNTED_CONTRIBUTIONS);
+        let row_bytes = LISTED_CLASS_BYTES * listed + CONTRIBUTION_BYTES * contributions;
+        let scorer = self.model.predict(rows, options).with_output_bytes(row_bytes);
         match self.request.layout {
             Layout::Json | Layout::Jsonl => json::write(self, reference, scorer, out),
             Layout::Csv => tabular::write_csv(self, scorer, out),
@@ -79,14 +85,14 @@ impl Answers<'_> {
         }
     }
 
-    /// Leaves the row's probabilities in `chances`, and in `shown` the classes to list.
+    /// Leaves the row's probabilities in `probabilities`, and in `shown` the classes to list.
     #[inline(always)]
-    fn decide(&self, scores: &[f64], chances: &mut [f64], shown: &mut Vec<usize>) -> Verdict {
-        let verdict = self.model.head.decide(scores.iter().copied(), chances);
+    fn decide(&self, scores: &[f64], probabilities: &mut [f64], shown: &mut Vec<usize>) -> Verdict {
+        let verdict = self.model.head.decide(scores.iter().copied(), probabilities);
         shown.clear();
-        shown.extend(0..chances.len());
+        shown.extend(0..probabilities.len());
         if let Some(count) = self.request.top_k {
-            let order = |a: &usize, b: &usize| chances[*b].total_cmp(&chances[*a]).then(a.cmp(b));
+            let order = |a: &usize, b: &usize| probabilities[*b].total_cmp(&probabilities[*a]).then(a.cmp(b));
             if count < shown.len() {
                 shown.select_nth_unstable_by(count, order);
                 shown.truncate(count);
@@ -97,13 +103,13 @@ impl Answers<'_> {
     }
 
     fn kept_names(&self) -> Vec<String> {
-        const TAKEN: [&str; 8] =
+        const FIELD_NAMES: [&str; 8] =
             ["label", "probabilities", "scores", "distance", "score", "base", "contributions", "remainder"];
         self.request
             .options
             .keep
             .iter()
-            .map(|name| if TAKEN.contains(&name.as_str()) { format!("input_{name}") } else { name.clone() })
+            .map(|name| if FIELD_NAMES.contains(&name.as_str()) { format!("input_{name}") } else { name.clone() })
             .collect()
     }
 }

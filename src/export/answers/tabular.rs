@@ -14,7 +14,7 @@ use crate::error::{Result, Warning};
 use crate::model::{LabelType, Model, Scored, Scorer, spell};
 use crate::table::file::write_error;
 
-/// The label of each class, in the type that they share.
+/// Turns class indices into their labels, in the type that the labels share.
 fn labels(model: &Model, classes: &UInt32Array) -> ArrayRef {
     let all = &model.classes.labels;
     let picked = || classes.iter().map(|class| class.map(|class| &all[class as usize]));
@@ -28,94 +28,110 @@ fn labels(model: &Model, classes: &UInt32Array) -> ArrayRef {
     }
 }
 
+type NamedColumn = (String, ArrayRef);
+
+fn numbers(values: impl Iterator<Item = f64>) -> ArrayRef {
+    Arc::new(Float64Array::from_iter_values(values))
+}
+
+fn record_batch(answers: &Answers, scored: &Scored) -> Result<RecordBatch> {
+    let mut columns = kept_columns(answers, scored);
+    columns.extend(class_columns(answers, scored));
+    if answers.request.scores {
+        columns.extend(score_columns(answers.model, scored));
+    }
+    if answers.request.options.explain > 0 {
+        let explanations = scored.explanations.iter().map(|explanation| serde_json::to_string(explanation).ok());
+        columns.push(("explanation".to_owned(), Arc::new(explanations.collect::<StringArray>())));
+    }
+    let nullable = columns.into_iter().map(|(name, array)| (name, array, true));
+    RecordBatch::try_from_iter_with_nullable(nullable).map_err(write_error)
+}
+
 /// Kept cells are strings, since their types are not known before the last row.
-fn table(answers: &Answers, scored: &Scored) -> Result<RecordBatch> {
-    let Answers { model, request, .. } = answers;
-    let (classes, outputs, rows) = (model.classes.len(), model.outputs(), scored.rows);
-    let ranks = request.top_k.map_or(0, |count| count.min(classes));
-    let (mut chances, mut verdicts, mut ranked, mut shown) =
-        (vec![0.0; rows * classes], Vec::new(), Vec::new(), Vec::new());
-    for (scores, chances) in scored.scores.chunks_exact(outputs).zip(chances.chunks_exact_mut(classes)) {
-        let verdict = answers.decide(scores, chances, &mut shown);
-        verdicts.push((!verdict.abstains).then_some(verdict.class as u32));
+fn kept_columns(answers: &Answers, scored: &Scored) -> Vec<NamedColumn> {
+    let names = answers.kept_names();
+    let width = names.len();
+    let column = |(index, name)| {
+        let cells = scored.kept.iter().skip(index).step_by(width);
+        let spellings: StringArray = cells.map(|cell| (!cell.is_null()).then(|| spell(cell))).collect();
+        (name, Arc::new(spellings) as ArrayRef)
+    };
+    names.into_iter().enumerate().map(column).collect()
+}
+
+/// The label, and then either every class's probability or the `top_k` classes with theirs.
+fn class_columns(answers: &Answers, scored: &Scored) -> Vec<NamedColumn> {
+    let model = answers.model;
+    let classes = model.classes.len();
+    let ranks = answers.request.top_k.map_or(0, |count| count.min(classes));
+    let mut probabilities = vec![0.0; scored.rows * classes];
+    let mut chosen = Vec::new();
+    let mut ranked = Vec::new();
+    let mut shown = Vec::new();
+    for (scores, of_row) in scored.scores.chunks_exact(model.outputs()).zip(probabilities.chunks_exact_mut(classes)) {
+        let verdict = answers.decide(scores, of_row, &mut shown);
+        chosen.push((!verdict.abstains).then_some(verdict.class as u32));
         ranked.extend_from_slice(&shown[..ranks]);
     }
-    let numbers =
-        |value: &dyn Fn(usize) -> f64| Arc::new(Float64Array::from_iter_values((0..rows).map(value))) as ArrayRef;
-    let texts =
-        |value: &dyn Fn(usize) -> Option<String>| Arc::new((0..rows).map(value).collect::<StringArray>()) as ArrayRef;
-    let (mut columns, kept) = (Vec::new(), answers.kept_names());
-    for (place, name) in kept.iter().enumerate() {
-        columns.push((
-            name.clone(),
-            texts(&|row| Some(&scored.kept[row * kept.len() + place]).filter(|cell| !cell.is_null()).map(spell)),
-        ));
-    }
-    columns.push(("label".to_owned(), labels(model, &verdicts.into())));
-    let has_chances = model.head.has_probabilities();
-    for class in (0..classes).filter(|_| has_chances && request.top_k.is_none()) {
-        columns.push((
-            format!("probability_{}", model.classes.key(class)),
-            numbers(&|row| chances[row * classes + class]),
-        ));
+    let rows = || probabilities.chunks_exact(classes);
+    let has_probabilities = model.head.has_probabilities();
+    let mut columns = vec![("label".to_owned(), labels(model, &chosen.into()))];
+    if has_probabilities && answers.request.top_k.is_none() {
+        let column =
+            |class| (format!("probability_{}", model.classes.key(class)), numbers(rows().map(|row| row[class])));
+        columns.extend((0..classes).map(column));
     }
     for rank in 0..ranks {
-        columns.push((
-            format!("label_{}", rank + 1),
-            labels(model, &(0..rows).map(|row| ranked[row * ranks + rank] as u32).collect()),
-        ));
-        columns.extend(has_chances.then(|| {
-            (format!("probability_{}", rank + 1), numbers(&|row| chances[row * classes + ranked[row * ranks + rank]]))
-        }));
+        let at_rank = || ranked.chunks_exact(ranks).map(|of_row| of_row[rank]);
+        columns.push((format!("label_{}", rank + 1), labels(model, &at_rank().map(|class| class as u32).collect())));
+        if has_probabilities {
+            let values = rows().zip(at_rank()).map(|(row, class)| row[class]);
+            columns.push((format!("probability_{}", rank + 1), numbers(values)));
+        }
     }
-    if request.scores {
-        let score = |output| {
-            (
-                format!("score_{}", model.classes.key(model.class_of(output))),
-                numbers(&|row| scored.scores[row * outputs + output]),
-            )
-        };
-        columns.extend((0..outputs).map(score));
-        columns.push((
-            "distance".to_owned(),
-            Arc::new(
-                scored.scores.chunks_exact(outputs).map(|scores| model.distance(scores)).collect::<Float64Array>(),
-            ),
-        ));
-    }
-    if request.options.explain > 0 {
-        columns.push(("explanation".to_owned(), texts(&|row| serde_json::to_string(&scored.explanations[row]).ok())));
-    }
-    RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, array)| (name, array, true)))
-        .map_err(write_error)
+    columns
+}
+
+fn score_columns(model: &Model, scored: &Scored) -> Vec<NamedColumn> {
+    let rows = || scored.scores.chunks_exact(model.outputs());
+    let column = |output| {
+        let name = format!("score_{}", model.classes.key(model.class_of(output)));
+        (name, numbers(rows().map(|scores| scores[output])))
+    };
+    let distances: Float64Array = rows().map(|scores| model.distance(scores)).collect();
+    (0..model.outputs()).map(column).chain([("distance".to_owned(), Arc::new(distances) as ArrayRef)]).collect()
 }
 
 pub fn write_arrow(answers: &Answers, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
     let mut stream =
-        StreamWriter::try_new(out, table(answers, &Scored::default())?.schema_ref()).map_err(write_error)?;
-    let warnings = scorer.run(|scored| table(answers, &scored), |batch| stream.write(&batch).map_err(write_error))?;
+        StreamWriter::try_new(out, record_batch(answers, &Scored::default())?.schema_ref()).map_err(write_error)?;
+    let warnings =
+        scorer.run(|scored| record_batch(answers, &scored), |batch| stream.write(&batch).map_err(write_error))?;
     stream.finish().map_err(write_error)?;
     Ok(warnings)
 }
 
 pub fn write_csv(answers: &Answers, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
     let mut header = Vec::new();
-    for (place, field) in table(answers, &Scored::default())?.schema_ref().fields().iter().enumerate() {
-        header.extend((place > 0).then_some(b','));
+    for (index, field) in record_batch(answers, &Scored::default())?.schema_ref().fields().iter().enumerate() {
+        header.extend((index > 0).then_some(b','));
         push_text(field.name(), &mut header);
     }
     header.push(b'\n');
     out.write_all(&header)?;
-    let warnings = scorer
-        .run(|scored| table(answers, &scored).map(|batch| csv_rows(&batch)), |bytes| Ok(out.write_all(&bytes)?))?;
-    Ok(warnings)
+    scorer
+        .run(|scored| record_batch(answers, &scored).map(|batch| csv_rows(&batch)), |bytes| Ok(out.write_all(&bytes)?))
 }
 
 fn csv_rows(batch: &RecordBatch) -> Vec<u8> {
-    let (mut out, mut digits) = (Vec::with_capacity(20 * batch.num_rows() * batch.num_columns()), zmij::Buffer::new());
+    /// A probability has about this many characters.
+    const CELL_BYTES: usize = 20;
+    let mut out = Vec::with_capacity(CELL_BYTES * batch.num_rows() * batch.num_columns());
+    let mut digits = zmij::Buffer::new();
     for row in 0..batch.num_rows() {
-        for (place, column) in batch.columns().iter().enumerate() {
-            out.extend((place > 0).then_some(b','));
+        for (index, column) in batch.columns().iter().enumerate() {
+            out.extend((index > 0).then_some(b','));
             match column.data_type() {
                 // A line with nothing on it would be skipped by whoever reads it.
                 _ if column.is_null(row) => out.extend_from_slice(if batch.num_columns() == 1 { b"\"\"" } else { b"" }),

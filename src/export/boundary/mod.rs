@@ -1,14 +1,15 @@
-//! The geometric viewpoint: the decision regions over two features, with the others held at typical values.
+//! The geometric viewpoint: the decision regions over two features, with the others values at typical values.
 
 mod svg;
 
 use crate::error::{Code, Result, bail, ensure, quoted, suggestion};
-use crate::features::{Input, OwnedValue};
-use crate::model::Model;
+use crate::features::{Input, OwnedValue, Value};
+use crate::model::{InputInfo, Model};
 use crate::table::{Cell, Kind, Table, number, time};
 
 const WIDTH: usize = 560;
 const HEIGHT: usize = 420;
+/// This many training rows are drawn as points.
 const SAMPLED_ROWS: usize = 400;
 
 /// A number or time, or one position of a vector or sparse column.
@@ -78,7 +79,7 @@ impl Axis {
                     entries.1.to_mut().insert(at, value as f32);
                 }
             },
-            (held, _) => *held = OwnedValue::Number(value),
+            (scalar, _) => *scalar = OwnedValue::Number(value),
         }
     }
 }
@@ -110,52 +111,49 @@ fn sample(model: &Model, table: &Table) -> Option<Vec<(Row, usize)>> {
         .map(|name| index.find(name, "").ok())
         .collect::<Option<_>>()?;
     let read = |row: usize| {
-        let (batch, place) = table.locate(row)?;
-        let cells: Vec<Cell> = columns.iter().map(|&column| batch.columns[column].cell(place)).collect();
-        let held = inputs
+        let (batch, row_in_batch) = table.locate(row)?;
+        let cells: Vec<Cell> = columns.iter().map(|&column| batch.columns[column].cell(row_in_batch)).collect();
+        let values = inputs
             .iter()
             .zip(&cells)
             .map(|(input, &cell)| input.read(cell, &input.parse_options).unwrap_or_default().into_owned());
-        Some((held.collect(), model.classes.keys.find(&cells[inputs.len()].spelling())? as usize))
+        Some((values.collect(), model.classes.keys.find(&cells[inputs.len()].spelling())? as usize))
     };
     Some((0..table.rows()).step_by((table.rows() / SAMPLED_ROWS) | 1).filter_map(read).collect())
 }
 
-/// Numbers and vectors at their means, categories at their commonest level, and nothing in texts and sparse columns.
+/// A row with numbers and vectors at their means, categories at their commonest level, and nothing in the other columns.
 fn typical(model: &Model, sample: &[(Row, usize)]) -> Row {
-    let of_input = |(input, info): (usize, &crate::model::InputInfo)| {
-        let held = || sample.iter().map(|(row, _)| &row[input]);
+    let of_input = |(index, (input, info)): (usize, (&Input, &InputInfo))| {
+        let values = || sample.iter().map(|(row, _)| row[index].value());
         match info.kind {
             Kind::Number | Kind::Datetime => info.imputed.map_or(OwnedValue::Missing, OwnedValue::Number),
-            Kind::Boolean | Kind::Category => {
-                let mut levels: Vec<u32> = held()
-                    .filter_map(|held| if let OwnedValue::Level(level) = held { Some(*level) } else { None })
-                    .collect();
-                levels.sort_unstable();
-                OwnedValue::Level(levels.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map_or(0, |run| run[0]))
-            }
-            Kind::Vector => {
-                let mut mean = vec![0.0; model.features.inputs[input].width];
-                for vector in
-                    held().filter_map(|held| if let OwnedValue::Vector(vector) = held { Some(vector) } else { None })
-                {
-                    mean.iter_mut().zip(&**vector).for_each(|(mean, value)| *mean += value / sample.len() as f32);
-                }
-                OwnedValue::Vector(mean.into())
-            }
+            Kind::Boolean | Kind::Category if !input.levels.is_empty() => OwnedValue::Level(commonest_level(values())),
+            Kind::Vector => OwnedValue::Vector(mean_vector(values(), input.width).into()),
             Kind::Sparse => OwnedValue::Sparse(Box::default()),
-            Kind::Text => OwnedValue::Missing,
+            _ => OwnedValue::Missing,
         }
     };
-    let has_levels = |input: usize| !model.features.inputs[input].levels.is_empty();
-    let described = model.card.inputs.iter().enumerate().map(of_input).enumerate();
-    described
-        .map(
-            |(input, held)| {
-                if matches!(held, OwnedValue::Level(_)) && !has_levels(input) { OwnedValue::Missing } else { held }
-            },
-        )
-        .collect()
+    model.features.inputs.iter().zip(&model.card.inputs).enumerate().map(of_input).collect()
+}
+
+fn commonest_level<'a>(values: impl Iterator<Item = Value<'a>>) -> u32 {
+    let mut levels: Vec<u32> =
+        values.filter_map(|value| if let Value::Level(level) = value { Some(level) } else { None }).collect();
+    levels.sort_unstable();
+    levels.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map_or(0, |run| run[0])
+}
+
+/// A missing vector counts as zeros.
+fn mean_vector<'a>(values: impl ExactSizeIterator<Item = Value<'a>>, width: usize) -> Vec<f32> {
+    let count = values.len() as f32;
+    let mut mean = vec![0.0; width];
+    for value in values {
+        if let Value::Vector(vector) = value {
+            mean.iter_mut().zip(vector).for_each(|(mean, value)| *mean += value / count);
+        }
+    }
+    mean
 }
 
 /// An axis with the values at its two ends.
@@ -175,8 +173,8 @@ impl Scale {
         }
         let own = model.features.encoders.iter().find(|encoder| encoder.input() == axis.input);
         let factor = own.map(|encoder| encoder.affine(0).factor).filter(|&factor| factor > 0.0);
-        let (center, reach) = (axis.get(typical).unwrap_or(0.0), 3.0 / factor.unwrap_or(1.0));
-        Self { axis, low: center - reach, high: center + reach }
+        let (center, half_width) = (axis.get(typical).unwrap_or(0.0), 3.0 / factor.unwrap_or(1.0));
+        Self { axis, low: center - half_width, high: center + half_width }
     }
 
     fn at(self, share: f64) -> f64 {
@@ -204,16 +202,16 @@ impl Scale {
     }
 }
 
-/// For each class, and for no answer, a path that covers its region in strips two pixels high.
+/// Returns an SVG path for each class, and for no answer, that covers its region in strips two pixels high.
 fn regions(model: &Model, mut row: Row, [x, y]: [Scale; 2]) -> std::collections::BTreeMap<Option<usize>, String> {
-    let (mut scores, mut chances) = (vec![0.0; model.outputs()], vec![0.0; model.classes.len()]);
+    let (mut scores, mut probabilities) = (vec![0.0; model.outputs()], vec![0.0; model.classes.len()]);
     let mut paths = std::collections::BTreeMap::<_, String>::new();
     for top in (0..HEIGHT).step_by(2) {
         y.axis.set(&mut row, y.at(1.0 - (top + 1) as f64 / HEIGHT as f64));
         let mut class_at = |left: usize| {
             x.axis.set(&mut row, x.at((left as f64 + 0.5) / WIDTH as f64));
             model.score(|input| row[input].value(), &mut scores);
-            Some(model.head.decide(scores.iter().copied(), &mut chances))
+            Some(model.head.decide(scores.iter().copied(), &mut probabilities))
                 .filter(|verdict| !verdict.abstains)
                 .map(|verdict| verdict.class)
         };
@@ -238,13 +236,13 @@ pub fn draw(model: &Model, table: Option<&Table>, x: Option<&str>, y: Option<&st
     let [x, y] =
         [(x, "x"), (y, "y")].map(|(name, field)| name.map(|name| Axis::named(name, field, inputs)).transpose());
     let (x, y) = (x?, y?);
-    let mut spare = strongest_axes(model).filter(|&axis| Some(axis) != x && Some(axis) != y);
-    let mut or_spare = |axis: Option<Axis>| {
-        axis.or_else(|| spare.next()).ok_or_else(|| {
+    let mut unused = strongest_axes(model).filter(|&axis| Some(axis) != x && Some(axis) != y);
+    let mut or_strongest = |axis: Option<Axis>| {
+        axis.or_else(|| unused.next()).ok_or_else(|| {
             Code::Unsupported.because("a boundary needs two inputs that are numbers, times or positions of a vector")
         })
     };
-    let axes = [or_spare(x)?, or_spare(y)?];
+    let axes = [or_strongest(x)?, or_strongest(y)?];
     ensure!(axes[0] != axes[1], InvalidQuery, "`x` and `y` must be different features");
     let sample = table.and_then(|table| sample(model, table)).unwrap_or_default();
     let row = typical(model, &sample);

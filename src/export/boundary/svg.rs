@@ -51,9 +51,9 @@ pub(super) fn draw(
             @for (share, label) in y.ticks(inputs) { text x="-6" y=(round((1.0 - share) * height + 4.0)) text-anchor="end" { (label) } }
             text x=(WIDTH / 2) y=(HEIGHT + 42) text-anchor="middle" font-weight="bold" { (names[0]) }
             text transform=(format!("translate(-64 {}) rotate(-90)", HEIGHT / 2)) text-anchor="middle" font-weight="bold" { (names[1]) }
-            @for (place, &class) in listed.iter().take(LEGEND_ENTRIES).enumerate() {
-                rect x=(WIDTH + 16) y=(20 * place) width="12" height="12" fill=(colour(class)) {}
-                text x=(WIDTH + 34) y=(20 * place + 11) { (class.map_or("(no answer)".to_owned(), |class| printable(model.classes.key(class)))) }
+            @for (line, &class) in listed.iter().take(LEGEND_ENTRIES).enumerate() {
+                rect x=(WIDTH + 16) y=(20 * line) width="12" height="12" fill=(colour(class)) {}
+                text x=(WIDTH + 34) y=(20 * line + 11) { (class.map_or("(no answer)".to_owned(), |class| printable(model.classes.key(class)))) }
             }
             @if listed.len() > LEGEND_ENTRIES {
                 text x=(WIDTH + 16) y=(20 * LEGEND_ENTRIES + 11) { "and " (listed.len() - LEGEND_ENTRIES) " more" }

@@ -85,5 +85,5 @@ fn is_one_cell(field: &str) -> bool {
     // A date and a time have a space between their digits too.
     let has_spaced_numbers = || field.as_bytes().windows(3).any(is_spaced_digits) && !field.contains(':');
     let has_delimiter = field.contains(['\t', ';', '|', ',', '"']) || has_spaced_numbers();
-    !has_delimiter || number::meanings(field) != number::Meanings::default()
+    !has_delimiter || number::interpret(field) != number::Interpretations::default()
 }

@@ -26,7 +26,8 @@ pub fn usual_width(rows: &[SampleRow]) -> usize {
 
 /// Whether a cell reads as a number or a date.
 pub fn is_value(cell: &str) -> bool {
-    number::meanings(cell) != number::Meanings::default() || time::meanings(cell) != time::Meanings::default()
+    number::interpret(cell) != number::Interpretations::default()
+        || time::interpret(cell) != time::Interpretations::default()
 }
 
 /// Whether each row starts with its own name, above which R writes no header.

@@ -97,7 +97,7 @@ impl Element<'_> {
         match self {
             Self::Number(number) => Ok(*number as f32),
             Self::Integer(integer) => Ok(*integer as f32),
-            Self::Text(text) => crate::table::truth(text)
+            Self::Text(text) => crate::table::parse_boolean(text)
                 .map(|truth| f32::from(u8::from(truth)))
                 .ok_or_else(|| Code::InvalidRow.because("a vector holds text")),
         }

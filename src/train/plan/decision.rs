@@ -8,7 +8,7 @@ use super::target::Target;
 use crate::error::{Result, ensure, listed};
 use crate::model::{Classes, Rule};
 use crate::spec::{Costs, Decision, Goal, Spec};
-use crate::table::truth;
+use crate::table::parse_boolean;
 
 pub struct DecisionPlan {
     pub rule: Option<RulePlan>,
@@ -82,7 +82,7 @@ fn matrix_rule(given: &BTreeMap<String, BTreeMap<String, f64>>, classes: &Classe
 fn has_obvious_positive(classes: &Classes) -> bool {
     let meaning = |class: usize| match classes.key(class).parse::<f64>() {
         Ok(number) => [0.0, -1.0, 1.0].contains(&number).then_some(number == 1.0),
-        Err(_) => truth(classes.key(class)),
+        Err(_) => parse_boolean(classes.key(class)),
     };
     (meaning(0), meaning(1)) == (Some(false), Some(true))
 }

@@ -14,7 +14,7 @@ use crate::model::{Classes, number_value};
 use crate::solve::Examples;
 use crate::spec::{ClassWeight, Spec};
 use crate::table::{
-    ColumnIndex, ColumnInfo, Group, Kind, Levels, ParseOptions, Table, Tally, is_placeholder, number, truth,
+    ColumnIndex, ColumnInfo, Group, Kind, Levels, ParseOptions, Table, Tally, is_placeholder, number, parse_boolean,
 };
 
 /// The label of a row that has no usable one.
@@ -121,7 +121,7 @@ fn find_classes(
         _ => {}
     }
     let values: Option<Vec<f64>> =
-        groups.iter().map(|group| number::meanings(group.name()).under(info.parse_options.decimal)).collect();
+        groups.iter().map(|group| number::interpret(group.name()).under(info.parse_options.decimal)).collect();
     if !is_declared {
         check_single_labels(info, &groups)?;
         check_discrete(&groups, values.as_deref(), &name)?;
@@ -186,7 +186,7 @@ fn typed_labels(info: &ColumnInfo, keys: &[String], values: Option<Vec<f64>>) ->
             let labels: Vec<Value> = values.iter().zip(keys).map(|(&value, key)| number_value(value, key)).collect();
             if labels.windows(2).all(|pair| pair[0] != pair[1]) { labels } else { as_strings() }
         }
-        _ if info.kind == Kind::Boolean && !info.quoted => keys.iter().map(|key| truth(key).into()).collect(),
+        _ if info.kind == Kind::Boolean && !info.quoted => keys.iter().map(|key| parse_boolean(key).into()).collect(),
         _ => as_strings(),
     }
 }
