@@ -9,7 +9,7 @@ const MIN_MATCHES: usize = 3;
 /// Figures flatter a model noticeably once this share of the rows are its own.
 const NOTABLE_SHARE: f64 = 0.25;
 
-/// The fingerprints of some evenly spread training rows. It is empty if rows repeat by chance, since a match then
+/// The fingerprints of some evenly spread training rows. It is empty if rows recur by nature, since a match then
 /// says nothing. It stays in the stored model and is never exported.
 #[derive(Clone, Default)]
 pub struct TrainingSample(pub Vec<u64>);

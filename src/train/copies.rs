@@ -32,8 +32,9 @@ pub struct Copies {
     pub originals: Option<Vec<u32>>,
     /// How many observations each example counts as. A row and its copies share a count of 1.
     pub counts: Vec<f32>,
-    /// The share of the examples that repeat another by chance, if the rows were compared.
-    pub chance_share: Option<f64>,
+    /// The share of the examples that repeat another by chance or with another label, if the rows were compared.
+    /// New rows will repeat the training rows about as often.
+    pub recurring_share: Option<f64>,
 }
 
 /// The examples, and the columns that they are compared by.
@@ -41,6 +42,8 @@ pub struct Copies {
 pub struct Comparison<'a> {
     pub frame: &'a Frame<'a>,
     pub inputs: &'a [Input],
+    /// The indices of the inputs that are compared.
+    pub compared: &'a [usize],
     pub examples: &'a Examples,
     /// How many rows each example stands for, by its weight.
     pub frequencies: &'a [f32],
@@ -76,18 +79,19 @@ impl Comparison<'_> {
         let is_copied = self.copied_groups(&groups, control)?;
         let mut counts = self.frequencies.to_vec();
         let mut originals: Vec<u32> = (0..self.examples.len() as u32).collect();
-        let mut alike_by_chance = 0;
+        let labels = &self.examples.labels;
+        let mut recurring = 0;
         for (index, &first) in groups.firsts.iter().enumerate() {
-            if is_copied[first as usize] {
+            let is_copy = is_copied[first as usize];
+            if is_copy {
                 originals[index] = first;
                 counts[index] /= groups.size_of(index) as f32;
-            } else {
-                alike_by_chance += usize::from(first as usize != index);
             }
+            recurring += usize::from(first as usize != index && (!is_copy || labels[index] != labels[first as usize]));
         }
         let has_copies = originals.iter().zip(0..).any(|(&original, index)| original != index);
-        let chance_share = Some(alike_by_chance as f64 / self.examples.len() as f64);
-        Ok(Copies { originals: has_copies.then_some(originals), counts, chance_share })
+        let recurring_share = Some(recurring as f64 / self.examples.len() as f64);
+        Ok(Copies { originals: has_copies.then_some(originals), counts, recurring_share })
     }
 
     /// A fingerprint of each example's values in some inputs.
@@ -100,7 +104,7 @@ impl Comparison<'_> {
 
     /// Examples with the same key are alike: in all inputs, or in documents that few rows share.
     fn keys(self, control: &Control) -> Result<Vec<u64>> {
-        let (long, short): (Vec<usize>, Vec<usize>) = (0..self.inputs.len()).partition(|&input| self.is_long(input));
+        let (long, short): (Vec<usize>, Vec<usize>) = self.compared.iter().partition(|&&input| self.is_long(input));
         if long.is_empty() || short.is_empty() {
             return Ok(self.fingerprints(&[long, short].concat()));
         }
@@ -152,7 +156,7 @@ impl Comparison<'_> {
     /// Whether one category, such as a product, determines the whole row and comes up again and again.
     /// The columns are then far from independent, so repeats would look more surprising than they are.
     fn recurs_by_key(self, groups: &Groups) -> bool {
-        let has_key = self.inputs.iter().any(|input| input.levels.len() as f64 >= KEY_SHARE * groups.count as f64);
+        let has_key = self.compared.iter().any(|&input| self.inputs[input].levels.len() as f64 >= KEY_SHARE * groups.count as f64);
         let labels = &self.examples.labels;
         let repeats = (labels.len() - groups.count) as f64;
         let disagreements =
@@ -179,7 +183,7 @@ impl Comparison<'_> {
         };
         let mut expected = vec![total; examples.len()];
         // A few inputs at a time bound the memory, and once no repeat is expected the others cannot change that.
-        for inputs in Vec::from_iter(0..self.inputs.len()).chunks(rayon::current_num_threads()) {
+        for inputs in self.compared.chunks(rayon::current_num_threads()) {
             for shares in inputs.par_iter().map(|&input| shares_in(input)).collect::<Result<Vec<_>>>()? {
                 expected.iter_mut().zip(shares).for_each(|(expected, share)| *expected *= share);
             }

@@ -94,23 +94,30 @@ impl<'a> Prepared<'a> {
     }
 
     fn find_copies(&mut self, plan: &Plan, control: &Control) -> Result<()> {
-        let examples = &plan.target.examples;
-        let mut sorted = examples.weights.clone();
-        let quantile = (UNIT_WEIGHT_QUANTILE * sorted.len() as f64) as usize;
-        let unit = *sorted.select_nth_unstable_by(quantile, f32::total_cmp).1;
-        let frequencies: Vec<f32> = examples.weights.iter().map(|weight| (weight / unit).max(1.0)).collect();
         // Copies matter only to validation, and to encoders that count rows.
         let counts_rows = self.inputs.iter().any(|input| input.kind.has_levels() || input.kind == Kind::Text);
         if counts_rows || plan.validation.folds() > 0 {
-            let comparison =
-                Comparison { frame: &self.frame, inputs: &self.inputs, examples, frequencies: &frequencies };
-            self.copies = comparison.find_copies(control)?;
+            self.copies = self.copies_by(&Vec::from_iter(0..self.inputs.len()), plan, control)?;
             self.counts = by_row(plan, &std::mem::take(&mut self.copies.counts));
         } else {
-            self.counts = by_row(plan, &frequencies);
+            self.counts = by_row(plan, &frequencies(&plan.target.examples.weights));
         }
         Ok(())
     }
+
+    /// Finds the rows that are copies as far as the `compared` inputs can tell.
+    pub fn copies_by(&self, compared: &[usize], plan: &Plan, control: &Control) -> Result<Copies> {
+        let examples = &plan.target.examples;
+        let frequencies = &frequencies(&examples.weights);
+        Comparison { frame: &self.frame, inputs: &self.inputs, compared, examples, frequencies }.find_copies(control)
+    }
+}
+
+/// How many rows each example stands for, which is at least one.
+fn frequencies(weights: &[f32]) -> Vec<f32> {
+    let quantile = (UNIT_WEIGHT_QUANTILE * weights.len() as f64) as usize;
+    let unit = *weights.to_vec().select_nth_unstable_by(quantile, f32::total_cmp).1;
+    weights.iter().map(|weight| (weight / unit).max(1.0)).collect()
 }
 
 /// Spreads a value for each example over the table's rows. A row that is no example gets 0.

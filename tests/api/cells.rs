@@ -134,7 +134,7 @@ fn a_name_in_another_case_is_matched_when_one_column_alone_fits() {
     let table = |header| rewritten(&two_classes(200, 1, 0.0), header, |_, cells| cells.join(","));
     let model = server.train(table("monthly_charge,b,churned"), json!({"target": "churned"}));
     let expected = model.chances("monthly_charge,b\n1,2");
-    for body in ["Monthly Charge,B\n1,2", r#"[{"monthlyCharge": 1, "b": 2}]"#] {
+    for body in ["Monthly Charge,b\n1,2", r#"[{"monthlyCharge": 1, "b": 2}]"#] {
         assert_eq!(model.chances(body), expected);
         assert!(
             warning(&model.post("predict", body).expect(200), "column_matched")

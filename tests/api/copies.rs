@@ -127,6 +127,18 @@ fn judging_a_model_on_its_training_rows_is_warned_of() {
     let model = server.train(coarse(1), json!({}));
     assert!(is_warned(&model, &coarse(1)) && !is_warned(&model, &coarse(2)));
 
+    // The same flights leave every day, and a useless time is all that tells their rows apart.
+    let flights = |seed| {
+        csv("gate,minute,left,y", 3000, seed, |random, row| {
+            let flight = row % 300;
+            let left = format!("2024-01-01T00:{:02}:{:02}", random.below(60), random.below(60));
+            format!("g{},{},{left},{}", flight % 37, flight * 7 % 1440, random.label(0.0))
+        })
+    };
+    for spec in [json!({"exclude": ["left"]}), json!({"time_features": {"left": []}})] {
+        assert!(!is_warned(&server.train(flights(1), spec), &flights(2)));
+    }
+
     let overlapping = server.upload(&first_third)["id"].clone();
     let card = server.train(&file, json!({"validation": {"id": overlapping}})).card;
     assert!(warning(&card, "trained_on_this").is_some() && number(&card["rows"]) == 2000.0);

@@ -79,7 +79,7 @@ fn the_model_settles_what_a_file_cannot() {
         csv("x;day;y", 100, 1, |random, row| {
             format!("{row}0,5;{}/{}/2024;{}", 1 + row % 28, 1 + row % 12, random.label(row as f64 / 20.0 - 2.5))
         }),
-        json!({}),
+        json!({"time_features": {"day": ["trend", "month", "weekday"]}}),
     );
     let expected = german.chances(r#"[{"x": 1234, "day": "2024-04-03"}]"#);
     for day in [45_385, 20_240_403, 1_712_102_400, 1_712_102_400_000i64] {

@@ -101,7 +101,7 @@ fn an_exported_model_imports_unchanged() {
 
     let document: Value = serde_json::from_slice(&exported).unwrap();
     let edits = [
-        ("/format_version", json!(2)),
+        ("/format_version", json!(9)),
         ("/weights/0", json!([1])),
         ("/model/head/positive", json!(5)),
         ("/model/features/encoders/0/number/input", json!(99)),

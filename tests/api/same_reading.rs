@@ -71,12 +71,14 @@ impl Row {
 }
 
 fn delimited(rows: &[Row], delimiter: &str, decimal_mark: &str, date_format: &str, missing: &str) -> Vec<u8> {
-    let spell = |cell: Value| match cell {
-        Value::Null => missing.to_owned(),
+    let spell = |(name, cell): (&str, Value)| match cell {
+        // In a category only an empty cell is missing.
+        Value::Null => if name == "city" { "" } else { missing }.to_owned(),
         Value::String(text) => text,
         other => other.to_string().replace('.', decimal_mark),
     };
-    let lines = rows.iter().map(|row| row.cells(date_format).map(spell).join(delimiter));
+    let cells = |row: &Row| NAMES.into_iter().zip(row.cells(date_format)).map(spell).collect::<Vec<_>>();
+    let lines = rows.iter().map(|row| cells(row).join(delimiter));
     std::iter::once(NAMES.join(delimiter)).chain(lines).collect::<Vec<_>>().join("\n").into_bytes()
 }
 

@@ -180,14 +180,14 @@ fn an_unknown_format_version_is_refused() {
     server.train(two_classes(100, 1, 0.0), json!({}));
     server.kill();
     let [mut table, mut model] = [0, 1].map(|file| std::fs::read(&server.files()[file]).unwrap());
-    model[8] = 2;
+    model[8] = 9;
     let version = table.windows(6).position(|bytes| bytes == b"\x01\0\0\x001\0").unwrap() + 4;
-    table[version] = b'2';
+    table[version] = b'9';
     for error in [
         linclass::model::file::read(&model).err().unwrap(),
         linclass::table::file::read(table.into(), Vec::new()).err().unwrap(),
     ] {
-        assert!(error.code == linclass::Code::UnknownFormatVersion && error.detail.contains("version 2"), "{error}");
+        assert!(error.code == linclass::Code::UnknownFormatVersion && error.detail.contains("version 9"), "{error}");
     }
     tamper(&server, "INSERT INTO format VALUES (99)");
     assert!(server.refusal(&[]).contains("format version 99"));
@@ -222,7 +222,7 @@ fn a_panic_fails_only_its_job() {
     let on_the_threads = r#"UPDATE datasets SET description = replace(description, '"missing":0', '"missing":9')"#;
     for damage in [on_the_task].into_iter().chain(cfg!(debug_assertions).then_some(on_the_threads)) {
         let mut server = Server::on(Backend::embedded(), &["--workers=0"]);
-        let dataset = server.upload(r#"[{"v": [1, 2], "y": "a"}, {"v": [2, 1], "y": "b"}]"#)["id"].clone();
+        let dataset = server.upload(r#"[{"v": "up", "y": "a"}, {"v": "down", "y": "b"}]"#)["id"].clone();
         server.post("jobs", json!({"dataset": dataset, "target": "y"}).to_string()).expect(202);
         server.kill();
         tamper(&server, damage);

@@ -115,3 +115,15 @@ fn the_span_between_two_times_carries_over_to_later_rows() {
         .job(bookings(0), json!({"target": "y", "time_features": {"booked": [{"since": "y"}]}}))
         .problem(422, &["`y`"]);
 }
+
+#[test]
+fn a_year_stays_an_ordinary_number() {
+    // Only the middle years are good ones, which no trend on later rows would show.
+    let file = csv("year,y", 4000, 1, |random, _| {
+        let year = 1960 + random.below(60);
+        format!("{year},{}", random.label(if (1975..1995).contains(&year) { 2.0 } else { -2.0 }))
+    });
+    let server = Server::start();
+    let model = server.train(file, json!({"validation": {"method": "cv"}}));
+    assert_eq!(each(&model.predict(json!([{"year": 1965}, {"year": 1985}])).into(), "label"), json!(["no", "yes"]));
+}

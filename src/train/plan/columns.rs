@@ -171,15 +171,21 @@ fn range(info: &ColumnInfo) -> Option<(f64, f64)> {
     info.min.as_ref()?.as_f64().zip(info.max.as_ref()?.as_f64())
 }
 
-/// Whether a column says when a row happened: a datetime, or a number such as a year or seconds since 1970.
-pub fn is_time_like(info: &ColumnInfo, kind: Kind) -> bool {
+/// Whether a column is a datetime, or a number that stands for one, such as seconds since 1970.
+pub(super) fn is_timestamp(info: &ColumnInfo, kind: Kind) -> bool {
     let Some((min, max)) = range(info).filter(|_| kind == Kind::Number) else { return kind == Kind::Datetime };
-    let words = words(&info.name);
-    let is_year = matches!(&words[..], [word] if word == "year" || word == "yr") && min >= 1800.0 && max <= 2200.0;
     // These are days such as 20250403, and the years from 1990 to 2100 in seconds or in thousandths of them and so on.
     let scales = [(1.9e7, 2.2e7), (6.3e8, 4.1e9), (6.3e11, 4.1e12), (6.3e14, 4.1e15), (6.3e17, 4.1e18)];
-    let is_on_a_clock = scales.iter().any(|&(low, high)| low <= min && max <= high);
-    is_year || (is_on_a_clock && words.iter().any(|word| TIME_WORDS.contains(&word.as_str())))
+    scales.iter().any(|&(low, high)| low <= min && max <= high)
+        && words(&info.name).iter().any(|word| TIME_WORDS.contains(&word.as_str()))
+}
+
+/// Whether a column may say when a row happened. A year may as well describe a car or a film, so it stays an ordinary number.
+pub fn is_time_like(info: &ColumnInfo, kind: Kind) -> bool {
+    let is_year = kind == Kind::Number
+        && matches!(&words(&info.name)[..], [word] if word == "year" || word == "yr")
+        && range(info).is_some_and(|(min, max)| min >= 1800.0 && max <= 2200.0);
+    is_year || is_timestamp(info, kind)
 }
 
 fn is_id(table: &Table, column: usize, has_others: bool) -> bool {

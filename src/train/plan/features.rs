@@ -1,7 +1,7 @@
 //! What each input is to become, and which of those choices are left to validation.
 
 use super::TrainingData;
-use super::columns::{ChosenColumn, ChosenColumns, is_time_like};
+use super::columns::{ChosenColumn, ChosenColumns, is_timestamp};
 use super::image::Image;
 use super::target::Target;
 use crate::error::{Code, Result, ensure, quoted};
@@ -153,7 +153,7 @@ impl<'a> Defaults<'a> {
             Kind::Number => {
                 input.extra = self.bins();
                 let is_free = self.spec.leaves_form_open() && input.extra != Extra::Yes;
-                if is_free && is_time_like(&table.columns[column], kind) {
+                if is_free && is_timestamp(&table.columns[column], kind) {
                     (input.extra, input.time) = (Extra::No, Some(TimePlan::WhatHelps));
                 }
             }

@@ -21,8 +21,8 @@ use crate::model::{Card, Definition, Head, InputInfo, Model, ModelMetrics};
 
 /// A card lists the levels of a category that has at most this many.
 const MAX_LISTED_LEVELS: usize = 100;
-/// If more than this share of the rows repeat by chance, meeting a training row again says nothing.
-const MAX_CHANCE_REPEATS: f64 = 0.05;
+/// If more than this share of the rows recur by nature, meeting a training row again says nothing.
+const MAX_RECURRING_SHARE: f64 = 0.03;
 
 pub fn finish(
     fitter: Fitter,
@@ -35,7 +35,7 @@ pub fn finish(
     let evidence = fitted.evidence.as_ref();
     let judge_held_out = |head: &Head| evidence.map(|evidence| evidence.folds.outcomes(head, &evidence.best.scores));
     let mut head = evidence.map_or_else(|| fitter.head(fitted.setting.loss), |evidence| evidence.best.head.clone());
-    let training_sample = training_sample(fitter, &fitted);
+    let training_sample = training_sample(fitter, &fitted)?;
 
     warnings.extend(warnings::of_inputs(fitter, &fitted, time_parts));
     warnings.extend(leaks::find(fitter, &fitted.input_indices));
@@ -85,12 +85,17 @@ fn fingerprint(fitter: Fitter, fitted: &Fitted, row: u32) -> u64 {
     row_fingerprint(fitted.input_indices.iter().map(|&input| fitter.prepared.frame.value(input, row as usize)))
 }
 
-fn training_sample(fitter: Fitter, fitted: &Fitted) -> TrainingSample {
-    let examples = &fitter.plan.target.examples;
-    let is_telling = fitter.prepared.copies.chance_share.is_some_and(|share| share <= MAX_CHANCE_REPEATS)
-        && fitted.input_indices.len() * 2 > fitter.prepared.inputs.len();
-    let rows = examples.spread(if is_telling { SAMPLED_ROWS } else { 0 }).map(|index| examples.rows[index]);
-    TrainingSample(rows.map(|row| fingerprint(fitter, fitted, row)).collect())
+fn training_sample(fitter: Fitter, fitted: &Fitted) -> Result<TrainingSample> {
+    let Fitter { plan, prepared, control } = fitter;
+    let mut recurring_share = prepared.copies.recurring_share;
+    // Rows that only an unused time told apart are alike to the model.
+    let is_unused_time = |input: usize| plan.features.inputs[input].time.is_some() && !fitted.input_indices.contains(&input);
+    if recurring_share.is_some() && (0..prepared.inputs.len()).any(is_unused_time) {
+        recurring_share = prepared.copies_by(&fitted.input_indices, plan, control)?.recurring_share;
+    }
+    let count = if recurring_share.is_some_and(|share| share <= MAX_RECURRING_SHARE) { SAMPLED_ROWS } else { 0 };
+    let examples = &plan.target.examples;
+    Ok(TrainingSample(examples.spread(count).map(|index| fingerprint(fitter, fitted, examples.rows[index])).collect()))
 }
 
 fn describe_inputs(features: &Features) -> Vec<InputInfo> {
