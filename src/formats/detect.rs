@@ -90,7 +90,8 @@ pub fn detect_format(context: &Context) -> Result<(Format, String)> {
         return Ok((format, String::new()));
     }
     let head = read_head(context, &magic)?;
-    Ok((given.unwrap_or_else(|| text_format(&head, context)), head))
+    let format = given.map_or_else(|| text_format(&head, context), Ok)?;
+    Ok((format, head))
 }
 
 fn binary_format(magic: &[u8], context: &Context) -> Result<Option<Format>> {
@@ -124,8 +125,8 @@ fn read_head(context: &Context, magic: &[u8]) -> Result<String> {
     let mut text = TextReader::new(context)?;
     loop {
         text.fill(HEAD_BYTES.max(text.pending.len()))?;
-        if text.pending[..text.pending.floor_char_boundary(ZERO_FREE_BYTES)].contains('\0') {
-            return refuse_binary_file(magic);
+        if let Some(zero) = text.pending[..text.pending.floor_char_boundary(ZERO_FREE_BYTES)].find('\0') {
+            return refuse_binary_file(magic, count_lines(&text.pending[..zero]) + 1);
         }
         if text.ended {
             return Ok(text.pending);
@@ -141,18 +142,26 @@ fn read_head(context: &Context, magic: &[u8]) -> Result<String> {
     }
 }
 
-fn refuse_binary_file<T>(magic: &[u8]) -> Result<T> {
+fn refuse_binary_file<T>(magic: &[u8], line: usize) -> Result<T> {
     let encoding = match magic {
         [1..=255, 0, 1..=255, 0, ..] => "utf-16le",
         [0, 1..=255, 0, 1..=255, ..] => "utf-16be",
-        _ => bail!(InvalidFile, "the file is not text, nor Parquet, Arrow, NumPy or .xlsx"),
+        _ => bail!(
+            InvalidFile,
+            "the file is not text, since line {line} has a zero byte, nor is it Parquet, Arrow, NumPy or .xlsx"
+        ),
     };
     bail!(InvalidFile, "the file seems to be UTF-16 with no byte-order mark; add `encoding={encoding}`")
 }
 
-fn text_format(head: &str, context: &Context) -> Format {
+fn text_format(head: &str, context: &Context) -> Result<Format> {
+    ensure!(
+        !json::follows_remarks(head),
+        InvalidFile,
+        "the file is JSON below a comment or a Markdown fence, which JSON does not allow; remove those lines"
+    );
     let has_csv_options = context.options.delimiter.is_some() || context.options.header.is_some();
-    if let Some(format) = json::recognise(head) {
+    Ok(if let Some(format) = json::recognise(head) {
         format
     } else if arff::recognise(head) {
         Format::Arff
@@ -162,5 +171,5 @@ fn text_format(head: &str, context: &Context) -> Format {
         Format::Libsvm
     } else {
         Format::Csv
-    }
+    })
 }

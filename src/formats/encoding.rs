@@ -14,6 +14,8 @@ const CONCLUSIVE_UTF_8_BYTES: usize = 256;
 /// The detector weighs a byte that is not ASCII by its neighbours, and learns nothing from ASCII further off.
 const CONTEXT_BYTES: usize = 6;
 const LONGEST_BOM: usize = 3;
+/// This byte is `£` in Windows-1252 and `Ł` in Windows-1250.
+const POUND_SIGN: u8 = 0xa3;
 
 pub fn detect_encoding(source: &Source) -> Result<&'static Encoding> {
     if let Some((encoding, _)) = Encoding::for_bom(&source.prefix(LONGEST_BOM)?) {
@@ -27,12 +29,20 @@ pub fn detect_encoding(source: &Source) -> Result<&'static Encoding> {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     let mut file = source.open()?;
     let mut buffer = Vec::new();
+    let mut has_pounds = false;
     while file.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut buffer)? > 0 {
-        detector.feed(&shorten_ascii_runs(&buffer), false);
+        let excerpts = shorten_ascii_runs(&buffer);
+        has_pounds = has_pounds || has_price_in_pounds(&excerpts);
+        detector.feed(&excerpts, false);
         buffer.clear();
     }
     detector.feed(&[], true);
-    Ok(detector.guess(None, Utf8Detection::Allow))
+    // The detector favours letters over signs, so it reads `£5` as `Ł5` unless it is told the country.
+    Ok(detector.guess(has_pounds.then_some(b"uk"), Utf8Detection::Allow))
+}
+
+fn has_price_in_pounds(bytes: &[u8]) -> bool {
+    bytes.windows(3).any(|bytes| matches!(bytes, [before, POUND_SIGN, b'0'..=b'9'] if !before.is_ascii_alphabetic()))
 }
 
 fn is_utf_8(source: &Source) -> Result<bool> {

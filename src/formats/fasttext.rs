@@ -1,4 +1,4 @@
-//! fastText's format for supervised learning: one text a line, in which the words that start with `__label__` are labels.
+//! fastText's format: one text a line, in which the words that start with `__label__` are labels.
 
 use std::borrow::Cow;
 
@@ -19,7 +19,7 @@ pub fn recognise(head: &str) -> bool {
     // A delimiter inside such a word makes it a cell of a CSV file that has kept fastText's prefix.
     let is_label = |word: &str| word.starts_with(LABEL_PREFIX) && !word.trim_end_matches(',').contains([',', ';', '|']);
     let is_labelled = |line: &str| {
-        let mut words = line.split_ascii_whitespace();
+        let mut words = line.split_whitespace();
         words.next().is_some_and(is_label) || words.next_back().is_some_and(is_label)
     };
     let sample: Vec<&str> = lines(head).filter(|line| !line.is_empty()).take(SAMPLED_LINES).collect();
@@ -38,7 +38,7 @@ fn take_labels<'a>(line: &'a str, labels: &mut Vec<&'a str>) -> Cow<'a, str> {
     let label_of = |word: &'a str| word.strip_prefix(LABEL_PREFIX).map(|label| label.trim_end_matches(','));
     let mut text = line;
     while text.starts_with(LABEL_PREFIX) {
-        let (word, rest) = text.split_once([' ', '\t']).unwrap_or((text, ""));
+        let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         labels.extend(label_of(word));
         text = rest.trim_start();
     }
@@ -46,8 +46,8 @@ fn take_labels<'a>(line: &'a str, labels: &mut Vec<&'a str>) -> Cow<'a, str> {
     if !text.contains(LABEL_PREFIX) {
         return text.into();
     }
-    labels.extend(text.split_ascii_whitespace().filter_map(label_of));
-    let words: Vec<&str> = text.split_ascii_whitespace().filter(|word| label_of(word).is_none()).collect();
+    labels.extend(text.split_whitespace().filter_map(label_of));
+    let words: Vec<&str> = text.split_whitespace().filter(|word| label_of(word).is_none()).collect();
     words.join(" ").into()
 }
 

@@ -1,10 +1,12 @@
 //! Text files as people save and type them.
 
+use linclass::formats::{Reader, Source};
 use serde_json::{Value, json};
 
 use crate::server::{Server, each, text, warning};
 
-fn rows(server: &Server, query: &str, file: impl AsRef<[u8]>) -> Value {
+/// Uploads a file, and returns its first rows.
+pub fn rows(server: &Server, query: &str, file: impl AsRef<[u8]>) -> Value {
     let reply = server.post(&format!("datasets{query}"), &file);
     assert_eq!(reply.status, 201, "{}\n{}", reply.text(), String::from_utf8_lossy(file.as_ref()));
     server.get(&format!("datasets/{}/rows", text(&reply.expect(201)["id"]))).expect(200)["items"].clone()
@@ -142,14 +144,17 @@ fn rows_of_the_wrong_length_are_reported() {
 #[test]
 fn what_is_no_table_is_refused() {
     let server = Server::start();
-    let files: [(&[u8], _); 8] = [
+    let files: [(&[u8], _); 11] = [
         (b"", "empty"),
         (b"\n \n", "no rows"),
         (b"a,b\n", "no rows"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0", "not text"),
+        (b"\x01\x02\x03\0\0\0", "not text"),
         (b"\x1f\x8b\x08\0\0\0\0\0", "gzip"),
         (b"[{\"a\": 1}, {\"a\": ", "line 1"),
         (b"{\"a\": [1, 2]}\n{\"a\": [1, 2, 3]}\n", "row 2"),
+        (b"a,b\n1,x\0y\n", "line 2 has a zero byte"),
+        (b"// exported today\n{\"a\": 1, \"b\": 2}\n{\"a\": 3, \"b\": 4}\n", "comment"),
+        (b"```json\n[\n  {\"a\": 1}\n]\n```\n", "fence"),
         (b"1 1:0.5\n0 2:x\n", "line 2"),
     ];
     for (file, phrase) in files {
@@ -157,4 +162,69 @@ fn what_is_no_table_is_refused() {
     }
     server.post("datasets?encoding=utf-8", b"a,b\n1,caf\xe9\n").problem(422, &["line 2", "`encoding`"]);
     assert!(server.files().is_empty());
+}
+
+#[test]
+fn the_whole_file_decides_its_encoding() {
+    let server = Server::start();
+    // The first odd bytes are also a Big5 character, or a UTF-8 one. Only the last line rules those out.
+    let filler = "ham,see you at the station at nine\n".repeat(5000);
+    for (first, meaning) in [(&b"\xe5\xa3"[..], "å£"), (b"\xa3x \xa4H\xa4j", "£x ¤H¤j"), (b"\xc3\xa9", "Ã©")] {
+        let last = "spam,win £100 at the café – it’s free\n".repeat(10);
+        let file = [b"label,text\nspam,", first, b"\n", filler.as_bytes(), &encoding_rs::WINDOWS_1252.encode(&last).0]
+            .concat();
+        assert_eq!(server.upload(&file)["dialect"]["encoding"], "windows-1252");
+        assert_eq!(rows(&server, "", &file)[0]["text"], meaning);
+    }
+    let sentences = [
+        (encoding_rs::SHIFT_JIS, "これは日本語の文章です。ソフトの表示を確認します"),
+        (encoding_rs::GBK, "这是一个中文句子，用来检查文件的编码"),
+        (encoding_rs::BIG5, "這是一個中文句子，用來檢查檔案的編碼"),
+        (encoding_rs::WINDOWS_1252, "a ticket costs £5"),
+        (encoding_rs::WINDOWS_1250, "Łódź"),
+        (encoding_rs::WINDOWS_1251, "Это предложение написано по-русски"),
+        (encoding_rs::WINDOWS_1250, "Příliš žluťoučký kůň úpěl ďábelské ódy"),
+    ];
+    for (encoding, sentence) in sentences {
+        let file = format!("label,text\nspam,{sentence}\n{filler}spam,{sentence}\n");
+        assert_eq!(rows(&server, "", encoding.encode(&file).0)[0]["text"], sentence);
+    }
+}
+
+#[test]
+fn one_bad_byte_does_not_garble_a_utf_8_file() {
+    let file = ["city,y\n".as_bytes(), "Köln,a\n".repeat(500).as_bytes(), b"K\xf6ln,b\n"].concat();
+    Server::start().post("datasets", file).problem(422, &["line 502", "UTF-8"]);
+}
+
+#[test]
+fn joined_files_must_have_their_columns_in_one_order() {
+    let server = Server::start();
+    let first = "a,b,y\n1,2,no\n3,4,yes\n";
+    for header in ["a,b,y", "A, B, Y", "\u{feff}a,b,y"] {
+        assert_eq!(each(&rows(&server, "", format!("{first}{header}\n5,6,no\n")), "a"), json!([1, 3, 5]));
+    }
+    for second in ["b,a,y\n6,5,no\n", "y,a,b\nno,5,6\n"] {
+        server.post("datasets", format!("{first}{second}")).problem(422, &["line 4", "another order", "joined"]);
+    }
+    for second in ["b,y\n6,no\n", "id,a,b,y\n0,5,6,no\n"] {
+        let file = format!("{first}{}{second}", "5,6,no\n".repeat(6));
+        server.post("datasets", file).problem(422, &["line 10", "another order"]);
+    }
+    let long = format!("age,city\n{}city,age\nOslo,30\n", "30,Oslo\n".repeat(50_000));
+    server.post("datasets", long).problem(422, &["line 50002", "`city`, `age`"]);
+    // A survey marks each chosen answer with its column's name.
+    let survey = "tea,coffee,milk,age\ntea,,milk,30\ntea,coffee,milk,40\n,coffee,,50\n";
+    assert_eq!(each(&rows(&server, "?header=true", survey), "age"), json!([30, 40, 50]));
+}
+
+#[test]
+fn a_header_is_found_by_names_that_are_spelt_another_way() {
+    let expected = ["monthly_charge".to_owned(), "plan".to_owned()];
+    let file = "Customers;to call\nMonthly Charge;PLAN\nunknown;basic\nunknown;plus\n";
+    let options = Default::default();
+    let limits = Default::default();
+    let source = Source::memory(file, std::env::temp_dir().into());
+    let dialect = Reader::open(source, &options, &limits, Some(&expected)).unwrap().dialect;
+    assert_eq!((dialect.header, dialect.skip_rows), (Some(true), Some(1)));
 }

@@ -1,11 +1,11 @@
 //! A table survives each format, and no bytes make a reader panic. These go through the library, for speed.
 
-use std::io::{Cursor, Write};
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::types::Float32Type;
-use arrow_array::{ArrayRef, BooleanArray, FixedSizeListArray, Float64Array, RecordBatch, StringArray};
-use linclass::formats::{Source, read_table};
+use arrow_array::{BooleanArray, FixedSizeListArray, Float64Array, StringArray};
+use linclass::formats::{Chunk, Format, ReadOptions, Reader, Source, ingest, read_table};
 use linclass::limits::Limits;
 use linclass::model::cell_value;
 use linclass::table::{Cell, Kind};
@@ -13,6 +13,8 @@ use linclass::{Code, Result};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
+
+use crate::writers::{columnar, gzipped, npy, sparse_npz, text_cell, workbook, zipped};
 
 type Row = (Option<f64>, String, bool);
 
@@ -28,74 +30,14 @@ fn read(bytes: Vec<u8>) -> Result<Vec<(String, Kind, Vec<Value>)>> {
         .collect())
 }
 
-fn zipped(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
-    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    for (name, bytes) in members {
-        archive
-            .start_file(
-                *name,
-                zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored),
-            )
-            .unwrap();
-        archive.write_all(bytes).unwrap();
-    }
-    archive.finish().unwrap().into_inner()
-}
-
-fn npy(kind: &str, rows: usize, data: impl Iterator<Item = u8>) -> Vec<u8> {
-    let header = format!("{:117}\n", format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': ({rows},), }}"));
-    b"\x93NUMPY\x01\x00\x76\x00".iter().copied().chain(header.bytes()).chain(data).collect()
-}
-
 fn xlsx(rows: &[Row]) -> Vec<u8> {
-    let word = |text: &str| {
-        format!(
-            "<c t=\"inlineStr\"><is><t xml:space=\"preserve\">{}</t></is></c>",
-            text.replace('&', "&amp;").replace('<', "&lt;")
-        )
-    };
     let row = |(x, text, flag): &Row| {
-        format!(
-            "<row>{}{}<c t=\"b\"><v>{}</v></c></row>",
-            x.map_or("<c/>".to_owned(), |x| format!("<c><v>{x:e}</v></c>")),
-            word(text),
-            u8::from(*flag)
-        )
+        let x = x.map_or("<c/>".to_owned(), |x| format!("<c><v>{x:e}</v></c>"));
+        format!("<row>{x}{}<c t=\"b\"><v>{}</v></c></row>", text_cell(text), u8::from(*flag))
     };
-    let sheet = format!(
-        "<worksheet><sheetData><row>{}</row>{}</sheetData></worksheet>",
-        ["x", "word", "flag"].map(word).concat(),
-        rows.iter().map(row).collect::<String>()
-    );
-    let schema = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
-    let link = |kind: &str, target: &str| {
-        format!("<Relationships><Relationship Id=\"r\" Type=\"{schema}/{kind}\" Target=\"{target}\"/></Relationships>")
-            .into_bytes()
-    };
-    zipped(&[
-        ("_rels/.rels", link("officeDocument", "xl/workbook.xml")),
-        ("xl/workbook.xml", format!("<workbook xmlns:r=\"{schema}\"><sheets><sheet name=\"s\" sheetId=\"1\" r:id=\"r\"/></sheets></workbook>").into_bytes()),
-        ("xl/_rels/workbook.xml.rels", link("worksheet", "worksheets/s.xml")),
-        ("xl/worksheets/s.xml", sheet.into_bytes()),
-    ])
-}
-
-/// As Parquet, an Arrow stream, and a compressed Arrow file.
-fn columnar(columns: Vec<(&str, ArrayRef)>) -> [Vec<u8>; 3] {
-    let batch = RecordBatch::try_from_iter(columns).unwrap();
-    let mut parquet = parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
-    let mut stream = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), batch.schema_ref()).unwrap();
-    let options = arrow_ipc::writer::IpcWriteOptions::default()
-        .try_with_compression(Some(arrow_ipc::CompressionType::LZ4_FRAME))
-        .unwrap();
-    let mut file =
-        arrow_ipc::writer::FileWriter::try_new_with_options(Vec::new(), batch.schema_ref(), options).unwrap();
-    for half in [batch.slice(0, 1), batch.slice(1, batch.num_rows() - 1)] {
-        parquet.write(&half).unwrap();
-        stream.write(&half).unwrap();
-        file.write(&half).unwrap();
-    }
-    [parquet.into_inner().unwrap(), stream.into_inner().unwrap(), file.into_inner().unwrap()]
+    let header = ["x", "word", "flag"].map(text_cell).concat();
+    let rows: String = rows.iter().map(row).collect();
+    workbook(&[("s", "visible", &format!("<sheetData><row>{header}</row>{rows}</sheetData>"))])
 }
 
 fn every_format(rows: &[Row]) -> Vec<Vec<u8>> {
@@ -120,9 +62,9 @@ fn every_format(rows: &[Row]) -> Vec<Vec<u8>> {
             .collect::<Vec<_>>()
     };
     let npz = zipped(&[
-        ("x.npy", npy("<f8", rows.len(), rows.iter().flat_map(|row| row.0.unwrap_or(f64::NAN).to_le_bytes()))),
-        ("word.npy", npy("<U12", rows.len(), rows.iter().flat_map(|row| wide(&row.1)))),
-        ("flag.npy", npy("|b1", rows.len(), rows.iter().map(|row| u8::from(row.2)))),
+        ("x.npy", npy("<f8", &[rows.len()], rows.iter().flat_map(|row| row.0.unwrap_or(f64::NAN).to_le_bytes()))),
+        ("word.npy", npy("<U12", &[rows.len()], rows.iter().flat_map(|row| wide(&row.1)))),
+        ("flag.npy", npy("|b1", &[rows.len()], rows.iter().map(|row| u8::from(row.2)))),
     ]);
     let mut files = vec![
         delimited(","),
@@ -139,12 +81,6 @@ fn every_format(rows: &[Row]) -> Vec<Vec<u8>> {
         ("flag", Arc::new(rows.iter().map(|row| Some(row.2)).collect::<BooleanArray>())),
     ]));
     files
-}
-
-fn gzipped(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
 }
 
 fn tables() -> impl Strategy<Value = Vec<Row>> {
@@ -171,7 +107,7 @@ proptest! {
             ("flag", rows.iter().map(|row| json!(row.2.to_string())).collect()),
         ];
         for (format, file) in every_format(&rows).into_iter().enumerate() {
-            for bytes in [gzipped(&file), zstd::encode_all(&file[..], 1).unwrap(), file] {
+            for bytes in [zipped(&[("folder/table", file.clone())]), gzipped(&file), zstd::encode_all(&file[..], 1).unwrap(), file] {
                 let columns = read(bytes).map_err(|error| TestCaseError::fail(format!("format {format}: {error}")))?;
                 prop_assert_eq!(columns.iter().map(|(name, _, cells)| (name.as_str(), cells.clone())).collect::<Vec<_>>(), &expected, "format {}", format);
                 prop_assert_eq!([columns[0].1, columns[2].1], [Kind::Number, Kind::Boolean]);
@@ -199,6 +135,18 @@ proptest! {
     }
 }
 
+/// Files of the formats that cannot hold the table of `every_format`.
+fn other_formats() -> [Vec<u8>; 5] {
+    let arff = "@relation r\n@attribute 'a b' real\n@attribute c {x,y}\n@attribute d date yyyy-MM\n@data\n1,x,2020-01\n{1 y}\n";
+    [
+        b"1 1:0.5 7:2\n-1 3:1e-3\n".to_vec(),
+        b"__label__a one\ntwo __label__b\n".to_vec(),
+        arff.into(),
+        zipped(&[("README", b"notes".to_vec()), ("a.arff", arff.into())]),
+        sparse_npz("csr", [2, 3], &[("indptr", &[0, 1, 2]), ("indices", &[2, 0]), ("data", &[5, 6])]),
+    ]
+}
+
 fn is_users_fault(result: Result<impl Sized>) -> bool {
     result.err().is_none_or(|error| matches!(error.code, Code::InvalidFile | Code::AmbiguousFile | Code::LimitExceeded))
 }
@@ -208,9 +156,9 @@ proptest! {
 
     #[test]
     fn damaged_files_are_read_or_refused(rows in tables(), edits in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![any::<u8>(), Just(255), Just(127)]), 1..5), cut: bool) {
-        for mut file in every_format(&rows).into_iter().chain([b"1 1:0.5 7:2\n-1 3:1e-3\n".to_vec()]) {
+        for mut file in every_format(&rows).into_iter().chain(other_formats()) {
             let length = file.len();
-            edits.iter().for_each(|(place, byte)| file[place.index(length)] = *byte);
+            edits.iter().for_each(|(position, byte)| file[position.index(length)] = *byte);
             file.truncate(if cut { edits[0].0.index(length) } else { length });
             prop_assert!(is_users_fault(read(file)));
         }
@@ -252,6 +200,82 @@ fn nested_objects_become_dotted_names_and_keys_may_come_late() {
 
 #[test]
 fn a_declared_size_is_not_believed() {
-    let error = read(npy("<f8", 1 << 50, [0; 8].into_iter())).unwrap_err();
+    let error = read(npy("<f8", &[1 << 50], [0; 8].into_iter())).unwrap_err();
     assert!(error.detail.contains("larger than its data"), "{error}");
+}
+
+#[test]
+fn a_file_that_is_cut_short_after_it_is_opened_is_still_read() {
+    let [_, stream, file] = columnar(vec![("x", Arc::new(Float64Array::from_iter_values((0..50_000).map(f64::from))))]);
+    for bytes in [stream, file] {
+        let mut own = tempfile::NamedTempFile::new().unwrap();
+        own.write_all(&bytes).unwrap();
+        let options = Default::default();
+        let limits = Limits::default();
+        let source = Source::file(own.path(), std::env::temp_dir().into());
+        let held = source.bytes().unwrap();
+        let reader = Reader::open(source, &options, &limits, None).unwrap();
+        // Touching a mapping of the file would now be a SIGBUS.
+        own.as_file().set_len(0).unwrap();
+        assert!(held == bytes);
+        assert_eq!(ingest(&reader, || Ok(Vec::new())).unwrap().0.rows, 50_000);
+    }
+}
+
+/// The names and cells of a file as its reader gives them, before any is trimmed or typed.
+fn raw_cells(file: &[u8], delimiter: u8) -> Vec<Vec<String>> {
+    let options = ReadOptions {
+        delimiter: Some(char::from(delimiter).into()),
+        format: Some(Format::Csv),
+        header: Some(true),
+        skip_rows: Some(0),
+        ..Default::default()
+    };
+    let limits = Limits::default();
+    let reader =
+        Reader::open(Source::memory(file.to_vec(), std::env::temp_dir().into()), &options, &limits, None).unwrap();
+    let spell = |cell: Cell| if let Cell::Text(text) = cell { text.to_owned() } else { String::new() };
+    let mut rows = Vec::new();
+    let take = |chunk: Chunk| {
+        if rows.is_empty() {
+            rows.push(chunk.names.to_vec());
+        }
+        let cells = |row| chunk.batch.columns.iter().map(|column| spell(column.cell(row))).collect();
+        rows.extend((0..chunk.batch.rows).map(cells));
+        Ok(true)
+    };
+    reader.read(Ok, take).unwrap();
+    rows
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn well_formed_csv_is_split_as_the_csv_crate_splits_it(
+        rows in prop::collection::vec(prop::array::uniform3("[a-c0-9é漢,;|\t\"' \r\n]{0,12}"), 1..40),
+        delimiter in prop::sample::select(b",;|\t".to_vec()),
+        terminator in prop::sample::select(vec![csv::Terminator::CRLF, csv::Terminator::Any(b'\n'), csv::Terminator::Any(b'\r')]),
+        quotes_all: bool,
+        copies in prop::sample::select(vec![1, 300]),
+    ) {
+        let style = if quotes_all { csv::QuoteStyle::Always } else { csv::QuoteStyle::Necessary };
+        let mut writer = csv::WriterBuilder::new().delimiter(delimiter).terminator(terminator).quote_style(style).from_writer(Vec::new());
+        writer.write_record(["first", "id", "second", "third"]).unwrap();
+        // Many copies put the ends of chunks inside quotes. The id keeps every row from being blank.
+        for (id, [first, second, third]) in rows.iter().cycle().take(copies * rows.len()).enumerate() {
+            // In TSV, quotes around both a tab and a line feed are taken as two strays, on purpose.
+            let cells = [first, &id.to_string(), second, third]
+                .map(|cell| if delimiter == b'\t' && cell.contains('\n') { cell.replace('\t', " ") } else { cell.clone() });
+            writer.write_record(cells).unwrap();
+        }
+        let file = writer.into_inner().unwrap();
+        let records = csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).from_reader(&file[..]).into_records();
+        let expected: Vec<Vec<String>> = records.map(|record| record.unwrap().iter().map(str::to_owned).collect()).collect();
+        let found = raw_cells(&file, delimiter);
+        prop_assert_eq!(found.len(), expected.len());
+        for (found, expected) in found.iter().zip(&expected) {
+            prop_assert_eq!(found, expected);
+        }
+    }
 }

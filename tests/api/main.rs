@@ -1,6 +1,7 @@
 //! The real binary, driven over HTTP on a free port.
 
 mod access;
+mod archives;
 mod backend;
 mod command_line;
 mod crashes;
@@ -19,6 +20,10 @@ mod registry;
 mod server;
 mod storage;
 mod tables;
+mod text_formats;
 mod training;
+mod typed_files;
 mod validation;
 mod viewpoints;
+mod workbooks;
+mod writers;

@@ -108,7 +108,7 @@ impl IpcReader {
         Ok(())
     }
 
-    /// The message at `offset`. The size that it claims is checked first, since the decoder allocates whatever is claimed.
+    /// The message at `offset`. Its size is checked first, since the decoder allocates whatever it claims.
     fn message_at(&self, offset: usize, context: &Context, expansion: &mut ExpansionLimit) -> Result<Buffer> {
         let size = self.bytes.get(offset..).and_then(measure_message).ok_or_else(cut_short)?;
         expansion.add(size.decoded)?;

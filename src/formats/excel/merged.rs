@@ -42,7 +42,14 @@ impl MergedCells {
         self.current.iter().map(|(&column, range)| (column, &range.value))
     }
 
-    /// The other columns that those ranges cover, up to `end`. Should ranges overlap, each column still comes once.
+    /// In the upper row of a header of two, some cells head a group of columns and the others reach down to the lower
+    /// row. This gives the columns of those others, if the current row, `row`, is like that.
+    pub fn beside_group_headings(&self, row: u32) -> impl Iterator<Item = usize> {
+        let has_heading = self.current.iter().any(|(&first, range)| range.last_row == row && range.last_column > first);
+        self.current.iter().filter(move |(_, range)| has_heading && range.last_row > row).map(|(&column, _)| column)
+    }
+
+    /// The further columns that the current ranges cover, up to `end`. None comes twice, even if ranges overlap.
     pub fn other_cells(&self, end: usize) -> impl Iterator<Item = (usize, &CellValue)> {
         let next_starts = self.current.keys().copied().skip(1).chain([end]);
         self.current.iter().zip(next_starts).flat_map(move |((&first, range), next_start)| {

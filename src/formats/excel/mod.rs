@@ -139,6 +139,8 @@ fn spell_rows(
             expansion.add(value.text_bytes() as u64)?;
             cells[column - columns.start] = value.spelling();
         }
+        // This leaves the upper row of a header as sparse as a title, so the lower row gives the names.
+        merged.beside_group_headings(row.index).for_each(|column| cells[column - columns.start].clear());
         spelt.push(cells);
     }
     Ok(spelt)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hashbrown::HashSet;
 
-use super::sample::{SampleRow, has_row_names, is_value};
+use super::sample::{SampleRow, has_row_names, is_value, normalise};
 use crate::table::is_placeholder;
 
 /// More rows or columns than these would cost time and change no judgement.
@@ -76,11 +76,21 @@ impl HeaderEvidence {
     }
 }
 
+/// Whether two rows hold the same words, in any order and case, and no values.
+fn has_same_words(row: &SampleRow, other: &SampleRow) -> bool {
+    let words = |row: &SampleRow| row.iter().map(|cell| normalise(cell)).collect::<HashSet<_>>();
+    let is_candidate =
+        row.len() == other.len() && row.len() <= COMPARED_COLUMNS && !row.iter().any(|cell| is_value(cell));
+    // A header names each column once, while a row of codes repeats them.
+    is_candidate && words(row).len() == row.len() && words(row) == words(other)
+}
+
 /// How sure it is that `first` is the header of `body`. It is `None` if `first` is data.
 pub fn header_confidence(first: &SampleRow, body: &[SampleRow]) -> Option<Confidence> {
     let shift = usize::from(has_row_names(first, body));
-    // Files that were joined end to end repeat their header.
-    let body: Vec<&SampleRow> = body.iter().filter(|&row| row != first).take(COMPARED_ROWS).collect();
+    // Files that were joined end to end repeat their header, and not always in the same order.
+    let is_repeat = |row: &SampleRow| row == first || has_same_words(row, first);
+    let body: Vec<&SampleRow> = body.iter().filter(|row| !is_repeat(row)).take(COMPARED_ROWS).collect();
     let mut evidence = HeaderEvidence::default();
     for (column, cell) in first.iter().enumerate().take(COMPARED_COLUMNS).filter(|(_, cell)| !cell.is_empty()) {
         let below = body.iter().filter_map(|row| row.get(column + shift)).map(String::as_str);

@@ -2,7 +2,7 @@
 
 use hashbrown::HashSet;
 
-use super::sample::{SampleRow, is_value};
+use super::sample::{SampleRow, is_value, normalise};
 use crate::error::{Result, ensure, listed};
 
 /// A row is compared with the header only if one of its first cells could be a name. The very first may be empty,
@@ -22,10 +22,6 @@ pub struct RepeatedHeader {
 fn fingerprint(cell: &str) -> (usize, u64) {
     let bytes = cell.as_bytes().trim_ascii();
     (bytes.first().map_or(0, |byte| byte.to_ascii_lowercase().into()), 1 << (bytes.len() % 64))
-}
-
-fn normalise(cell: &str) -> String {
-    cell.trim_start_matches('\u{feff}').trim().to_ascii_lowercase()
 }
 
 impl RepeatedHeader {

@@ -29,6 +29,11 @@ pub fn is_value(cell: &str) -> bool {
     number::meanings(cell) != number::Meanings::default() || time::meanings(cell) != time::Meanings::default()
 }
 
+/// A cell as it is compared with a header's. A file that was joined to another may start with a byte-order mark.
+pub fn normalise(cell: &str) -> String {
+    cell.trim_start_matches('\u{feff}').trim().to_ascii_lowercase()
+}
+
 /// Whether each row starts with its own name, above which R writes no header.
 pub fn has_row_names(header: &SampleRow, body: &[SampleRow]) -> bool {
     let mut seen = HashSet::new();

@@ -36,3 +36,14 @@ pub fn recognise(head: &str) -> Option<Format> {
     };
     Some(if is_record { Format::Jsonl } else { Format::Json })
 }
+
+/// Whether text starts with comments or a Markdown fence and goes on with records, which would otherwise pass for CSV.
+pub(super) fn follows_remarks(head: &str) -> bool {
+    let is_remark = |line: &&str| ["```", "//", "#"].iter().any(|mark| line.starts_with(mark));
+    let mut lines = lines(head).filter(|line| !line.is_empty()).peekable();
+    if !lines.peek().is_some_and(is_remark) {
+        return false;
+    }
+    let mut tokens = lines.filter(|line| !is_remark(line)).flat_map(str::chars).filter(|c| !c.is_whitespace());
+    matches!((tokens.next(), tokens.next()), (Some('['), Some('{')) | (Some('{'), Some('"')))
+}
