@@ -98,15 +98,7 @@ impl Source {
 
     /// Whether `needle` lies within the first `count` bytes.
     pub(super) fn prefix_contains(&self, count: u64, needle: &[u8]) -> Result<bool> {
-        let mut prefix = self.open()?.take(count);
-        let mut window = Vec::new();
-        while prefix.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut window)? > 0 {
-            if memchr::memmem::find(&window, needle).is_some() {
-                return Ok(true);
-            }
-            window.drain(..window.len().saturating_sub(needle.len()));
-        }
-        Ok(false)
+        Ok(stream_contains(self.open()?.take(count), needle)?)
     }
 
     /// A temporary source with the same budget, which holds what `write` writes.
@@ -119,6 +111,18 @@ impl Source {
     pub(super) fn expansion_limit(&self, limits: &Limits) -> Result<ExpansionLimit> {
         Ok(ExpansionLimit { limit: limits.unpacked_bytes(self.len()?), used: 0 })
     }
+}
+
+/// Whether `needle` lies anywhere in what `stream` gives.
+pub fn stream_contains(mut stream: impl Read, needle: &[u8]) -> io::Result<bool> {
+    let mut window = Vec::new();
+    while stream.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut window)? > 0 {
+        if memchr::memmem::find(&window, needle).is_some() {
+            return Ok(true);
+        }
+        window.drain(..window.len().saturating_sub(needle.len()));
+    }
+    Ok(false)
 }
 
 /// Counts what a file expands to, against the most that a file of its size may.

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use super::rows::CellValue;
 use crate::error::Result;
-use crate::formats::chunk::{CELL_BYTES, CHUNK_BYTES, Chunk};
+use crate::formats::chunk::{CELL_BYTES, CHUNK_BYTES, Chunk, FIRST_CHUNK_BYTES};
 use crate::formats::pipeline::Emit;
 use crate::formats::source::ExpansionLimit;
 use crate::table::{Batch, ColumnBuilder};
 
-/// Types are first guessed from the first chunk alone, which is then parsed again, so it is the smaller.
-const FIRST_SHEET_CHUNK_BYTES: usize = CHUNK_BYTES / 4;
+/// A sheet's cells are typed already, so its chunks after the first can be larger than those of text.
 const SHEET_CHUNK_BYTES: usize = 4 * CHUNK_BYTES;
 
 pub struct SheetChunkBuilder<'a, 'e> {
@@ -30,16 +29,7 @@ pub struct SheetChunkBuilder<'a, 'e> {
 impl<'a, 'e> SheetChunkBuilder<'a, 'e> {
     pub fn new(names: Arc<[String]>, expansion: ExpansionLimit, emit: &'a mut Emit<'e>) -> Self {
         let columns = names.iter().map(|_| ColumnBuilder::default()).collect();
-        Self {
-            emit,
-            is_wanted: true,
-            names,
-            columns,
-            rows: 0,
-            bytes: 0,
-            full_bytes: FIRST_SHEET_CHUNK_BYTES,
-            expansion,
-        }
+        Self { emit, is_wanted: true, names, columns, rows: 0, bytes: 0, full_bytes: FIRST_CHUNK_BYTES, expansion }
     }
 
     /// Sets a cell of the current row, unless it has a value already.

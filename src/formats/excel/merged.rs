@@ -1,11 +1,29 @@
 //! Merged cells. A workbook stores the value of a merged range only in its first cell, and shows it in all of them.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 
 use calamine::Dimensions;
 use hashbrown::HashMap;
 
-use super::rows::{CellValue, SheetRow};
+use super::rows::{CellValue, SheetRow, Workbook};
+use crate::error::Result;
+use crate::formats::archive::Archive;
+use crate::formats::options::{Format, damaged};
+use crate::formats::source::stream_contains;
+
+/// The merged ranges of a sheet. They follow its cells, and parsing up to them is slow, so the XML is first searched
+/// for their tag. Most workbooks have none.
+pub fn read_merged_ranges(archive: &mut Archive, workbook: &mut Workbook, sheet: &str) -> Result<Vec<Dimensions>> {
+    for file in archive.files.iter().filter(|file| file.path.to_lowercase().ends_with(".xml")) {
+        let member = archive.zip.by_index(file.index).map_err(damaged(Format::Xlsx))?;
+        let size = member.size();
+        if stream_contains(member.take(size), b"mergeCell").map_err(damaged(Format::Xlsx))? {
+            return workbook.merge_cells_by_sheet_name(sheet).map_err(damaged(Format::Xlsx));
+        }
+    }
+    Ok(Vec::new())
+}
 
 /// Follows the merged ranges down a sheet.
 pub struct MergedCells {

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use calamine::{Dimensions, Reader};
 
 use self::builder::SheetChunkBuilder;
-use self::merged::MergedCells;
+use self::merged::{MergedCells, read_merged_ranges};
 use self::rows::{SheetRow, Workbook, cell_name, read_rows};
 use self::sheets::choose_sheet;
 use super::archive::Archive;
@@ -39,13 +39,14 @@ pub struct SheetReader {
 
 impl SheetReader {
     pub fn new(context: &Context, dialect: &mut Dialect, warnings: &mut Vec<Warning>) -> Result<Self> {
-        let size = Archive::open(&context.source)?.checked_size(&context.source, context.limits)?;
+        let mut archive = Archive::open(&context.source)?;
+        let size = archive.checked_size(&context.source, context.limits)?;
         // Its shared strings are held whole, and may be nearly all of it.
         context.reserve_decoder(size, size)?;
         let mut workbook = Workbook::new(context.source.open()?).map_err(damaged(Format::Xlsx))?;
         let sample = choose_sheet(&mut workbook, context, warnings)?;
         warnings.extend(zero_formulas_warning(&sample.rows));
-        let merged_ranges = workbook.merge_cells_by_sheet_name(&sample.name).map_err(damaged(Format::Xlsx))?;
+        let merged_ranges = read_merged_ranges(&mut archive, &mut workbook, &sample.name)?;
 
         let used_columns = || sample.rows.iter().flat_map(|row| &row.cells).map(|&(column, _)| column);
         let columns = used_columns().min().unwrap_or(0)..used_columns().max().unwrap_or(0) + 1;
