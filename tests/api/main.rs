@@ -1,6 +1,7 @@
 //! The real binary, driven over HTTP on a free port.
 
 mod access;
+mod archives;
 mod backend;
 mod cells;
 mod command_line;
@@ -26,7 +27,10 @@ mod server;
 mod storage;
 mod tables;
 mod times;
+mod text_formats;
 mod training;
+mod typed_files;
 mod validation;
 mod viewpoints;
+mod workbooks;
 mod writers;
