@@ -23,7 +23,7 @@ pub fn is_inference_path(path: &str) -> bool {
     path.strip_prefix("/v2").is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// The error itself goes into the reply's extensions, for the log and for [`to_inference_form`].
+/// The error itself goes into the reply's extensions, for the log and for `to_inference_form`.
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let problem = ProblemDetails::from(&self);

@@ -95,7 +95,12 @@ impl Database {
         let mut refusals = Vec::new();
         for url in postgres_url::candidates(url)? {
             match postgres_pool_options().connect(&url).await {
-                Ok(pool) => return Ok(Self { pool, dialect: &POSTGRES, engine: Engine::Postgres(url) }),
+                Ok(pool) => {
+                    if let Some(error) = refusals.first() {
+                        tracing::warn!(error, "the database refused the first way of connecting that `sslmode` allows");
+                    }
+                    return Ok(Self { pool, dialect: &POSTGRES, engine: Engine::Postgres(url) });
+                }
                 Err(error) if may_depend_on_tls(&error) => refusals.push(error.to_string()),
                 Err(error) => return Err(error.into()),
             }

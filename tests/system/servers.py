@@ -94,10 +94,16 @@ class Postgres(Server):
         sorting = "--locale C --locale-provider icu --icu-locale en-US"
         self.run(self.programs / "initdb", *f"-D data -U linclass -E UTF8 --no-sync {sorting}".split())
         rules = self.folder / "data/pg_hba.conf"
-        rules.write_text("hostnossl all only_tls all reject\nhostssl all never_tls all reject\n" + rules.read_text())
+        special_users = [
+            "hostnossl all only_tls all reject",
+            "hostssl all never_tls all reject",
+            "hostssl all with_certificate all trust clientcert=verify-ca",
+        ]
+        rules.write_text("\n".join([*special_users, rules.read_text()]))
         settings = [
             *[f"port={self.port}", "listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=400"],
             *["ssl=on", f"ssl_cert_file={self.certificate}", f"ssl_key_file={self.key}"],
+            f"ssl_ca_file={self.certificate}",
         ]
         self.command = [self.programs / "postgres", "-D", "data", *(f"--{setting}" for setting in settings)]
 

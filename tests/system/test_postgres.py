@@ -14,7 +14,8 @@ MODES = [None, "disable", "allow", "prefer", "require", "verify-ca", "verify-ful
 @pytest.fixture(scope="module")
 def tls_users(postgres):
     with psycopg.connect(f"{postgres.url}/postgres", autocommit=True) as connection:
-        connection.execute("CREATE ROLE only_tls SUPERUSER LOGIN; CREATE ROLE never_tls SUPERUSER LOGIN")
+        for user in ["only_tls", "never_tls", "with_certificate"]:
+            connection.execute(f"CREATE ROLE {user} SUPERUSER LOGIN")
 
 
 @pytest.fixture
@@ -82,6 +83,10 @@ def test_tls_settings_are_found_where_libpq_finds_them(compare, postgres, seawee
     for root, expected in [(wrong, "refused"), (right, "tls")]:
         shutil.copy(root, tmp_path / ".postgresql/root.crt")
         assert [compare(sslmode="require"), compare(sslmode="verify-full")] == [expected] * 2
+    assert compare("with_certificate", sslmode="require") == "refused"
+    shutil.copy(postgres.certificate, tmp_path / ".postgresql/postgresql.crt")
+    shutil.copy(postgres.key, tmp_path / ".postgresql/postgresql.key")
+    assert compare("with_certificate", sslmode="require") == "tls"
 
 
 def test_pgbouncer_works_once_it_has_the_setting_that_the_refusal_names(cluster, postgres):
