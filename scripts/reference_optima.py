@@ -1,4 +1,6 @@
-"""Writes tests/numeric/optima.json: the minimum of every loss and penalty, as cvxpy and Clarabel find it.
+"""Writes the minima that tests/numeric holds the solver to, as cvxpy and Clarabel find them.
+
+optima.json has every loss and penalty on small data, and tall_hinge_optima.json has the hinge on tall categorical data.
 
 Needs cvxpy, numpy and scipy. The data is not stored: tests/numeric/data.rs makes the same from the same generator.
 """
@@ -22,6 +24,12 @@ SHAPES: dict[str, tuple[int, int, list[int], int, int]] = {
     "mixed": (360, 3, [4], 9, 2),
     "wide": (200, 0, [], 1500, 25),
 }
+TALL_SHAPES: dict[str, tuple[int, int, list[int], int, int]] = {
+    "tall_categorical": (6000, 0, [3, 12, 40, 150], 0, 0),
+    "tall_mixed": (6000, 10, [6, 100], 0, 0),
+}
+# The strength and the l1_ratio of each penalty.
+TALL_PENALTIES = [(3e-4, 0.0), (1e-5, 0.0), (2e-4, 1.0)]
 PENALTIES = {"none": (0.0, 0.0), "l2": (0.01, 0.0), "l1": (0.004, 1.0), "elastic": (0.008, 0.5)}
 LOSSES = ["logistic", "softmax", "hinge", "squared_hinge", "square"]
 
@@ -42,9 +50,12 @@ class Draws:
         return (self.below(2049) - 1024) / 1024
 
 
-def make_data(shape: str, classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rows, dense, levels, width, filled = SHAPES[shape]
-    draws = Draws(classes)
+Data = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def make_data(shape: str, classes: int, seed: int) -> Data:
+    rows, dense, levels, width, filled = (SHAPES | TALL_SHAPES)[shape]
+    draws = Draws(seed)
     x = np.zeros((rows, dense + sum(levels) + width))
     truth = np.array([[draws.signed() for _ in range(classes)] for _ in range(x.shape[1])])
     labels, weights = np.zeros(rows, int), np.zeros(rows)
@@ -85,9 +96,9 @@ def row_losses(loss: str, scores: Any, labels: np.ndarray, classes: int) -> Any:
     }[loss]
 
 
-def minimum(shape: str, classes: int, loss: str, penalty: str, bias: bool) -> float:
-    x, labels, weights = make_data(shape, classes)
-    strength, l1_ratio = PENALTIES[penalty]
+def minimum(data: Data, classes: int, loss: str, penalty: tuple[float, float], bias: bool) -> float:
+    x, labels, weights = data
+    strength, l1_ratio = penalty
     outputs = 1 if classes == 2 and loss != "softmax" else classes
     w, b = cp.Variable((x.shape[1], outputs)), cp.Variable((1, outputs))
     scores = sp.csr_matrix(x) @ w + (np.ones((len(x), 1)) @ b if bias else 0)
@@ -102,11 +113,11 @@ def minimum(shape: str, classes: int, loss: str, penalty: str, bias: bool) -> fl
         with contextlib.suppress(cp.SolverError):
             problem.solve(solver=cp.CLARABEL, max_step_fraction=step, max_iter=1000)
         if problem.status == cp.OPTIMAL:
-            return float(cost.value)
-    raise RuntimeError(f"{shape} {classes} {loss} {penalty}: {problem.status}")
+            return round(float(cost.value), 11)
+    raise RuntimeError(f"{x.shape} {classes} {loss} {penalty}: {problem.status}")
 
 
-def main() -> None:
+def small_cases() -> list[list[Any]]:
     cases = []
     for shape, classes, loss, penalty, bias in itertools.product(SHAPES, [2, 4], LOSSES, PENALTIES, [True, False]):
         is_repeat = loss == "logistic" and classes > 2
@@ -114,10 +125,28 @@ def main() -> None:
         if is_repeat or has_no_minimum or (not bias and shape not in ("mixed", "wide")):
             continue
         strength, l1_ratio = PENALTIES[penalty]
-        cost = round(minimum(shape, classes, loss, penalty, bias), 11)
+        cost = minimum(make_data(shape, classes, seed=classes), classes, loss, (strength, l1_ratio), bias)
         cases.append([shape, classes, loss, strength, l1_ratio, bias, cost])
-    target = Path(__file__).parent.parent / "tests/numeric/optima.json"
+    return cases
+
+
+def tall_hinge_cases() -> list[list[Any]]:
+    cases = []
+    settings = itertools.product(TALL_SHAPES, [2, 3], TALL_PENALTIES, [True, False])
+    for seed, (shape, classes, penalty, bias) in enumerate(settings):
+        cost = minimum(make_data(shape, classes, seed), classes, "hinge", penalty, bias)
+        cases.append([shape, classes, seed, *penalty, bias, cost])
+    return cases
+
+
+def write(name: str, cases: list[list[Any]]) -> None:
+    target = Path(__file__).parent.parent / "tests/numeric" / name
     target.write_text("[\n" + ",\n".join(json.dumps(case) for case in cases) + "\n]\n")
+
+
+def main() -> None:
+    write("optima.json", small_cases())
+    write("tall_hinge_optima.json", tall_hinge_cases())
 
 
 if __name__ == "__main__":

@@ -4,46 +4,46 @@ use std::array::from_fn;
 use std::borrow::Cow;
 
 use ndarray::{Array2, ArrayView2};
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
-use super::parts::Parts;
-use super::prefetch;
+use super::chunked::Chunked;
+use super::simd::{dispatch, prefetch};
 
-/// Rows that the gradient kernel sums in registers before it touches memory.
-const BAND: usize = 32;
+/// The gradient kernel sums this many rows in registers before it touches memory. They fit the first-level cache.
+const BAND_ROWS: usize = 32;
 
 #[derive(Clone)]
 pub struct Dense<'a> {
-    parts: Parts<Cow<'a, [f32]>>,
+    chunks: Chunked<Cow<'a, [f32]>>,
     width: usize,
     /// Multiplies every value, so that borrowed data is scaled without a copy.
     pub(super) scale: f32,
 }
 
 impl<'a> Dense<'a> {
-    /// `parts` are stacked, and each holds whole rows of `width` values.
-    pub fn new(parts: Vec<Cow<'a, [f32]>>, width: usize, scale: f32) -> Self {
-        assert!(width > 0 && parts.iter().all(|part| part.len() % width == 0));
-        Self { parts: Parts::new(parts, |part| part.len() / width), width, scale }
+    /// `chunks` are stacked, and each holds whole rows of `width` values.
+    pub fn new(chunks: Vec<Cow<'a, [f32]>>, width: usize, scale: f32) -> Self {
+        assert!(width > 0 && chunks.iter().all(|chunk| chunk.len() % width == 0));
+        Self { chunks: Chunked::new(chunks, |chunk| chunk.len() / width), width, scale }
     }
 
     pub fn rows(&self) -> usize {
-        self.parts.rows()
+        self.chunks.rows()
     }
 
     pub fn width(&self) -> usize {
         self.width
     }
 
-    /// The values before `scale`.
+    /// A row's values, not yet multiplied by `scale`.
     #[inline(always)]
     pub(super) fn row(&self, row: u32) -> &[f32] {
-        let (part, place) = self.parts.locate(row);
-        &part[place * self.width..][..self.width]
+        let (chunk, index) = self.chunks.locate(row);
+        &chunk[index * self.width..][..self.width]
     }
 
     pub(super) fn add_scores(&self, rows: &[u32], weights: &[f32], scores: &mut [f32]) {
-        Arch::new().dispatch(Scores { block: self, rows, weights, scores });
+        dispatch(ScoresKernel { block: self, rows, weights, scores });
     }
 
     /// Adds `Xᵀ slopes`, of the squared values if `SQUARED`, and meanwhile fetches the `upcoming` rows.
@@ -54,7 +54,7 @@ impl<'a> Dense<'a> {
         sums: &mut [f32],
         upcoming: &[u32],
     ) {
-        Arch::new().dispatch(Transposed::<SQUARED> { block: self, rows, slopes, sums, upcoming });
+        dispatch(GradientKernel::<SQUARED> { block: self, rows, slopes, sums, upcoming });
     }
 }
 
@@ -72,14 +72,15 @@ impl From<Array2<f32>> for Dense<'_> {
     }
 }
 
-struct Scores<'a> {
+/// The kernel for `X W`.
+struct ScoresKernel<'a> {
     block: &'a Dense<'a>,
     rows: &'a [u32],
     weights: &'a [f32],
     scores: &'a mut [f32],
 }
 
-impl WithSimd for Scores<'_> {
+impl WithSimd for ScoresKernel<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -94,7 +95,7 @@ impl WithSimd for Scores<'_> {
     }
 }
 
-impl Scores<'_> {
+impl ScoresKernel<'_> {
     #[inline(always)]
     fn score_rows<S: Simd, const ROWS: usize>(&mut self, simd: S, first: usize) {
         let Dense { width, scale, .. } = *self.block;
@@ -182,7 +183,8 @@ fn add_products<S: Simd, const LEFT: usize, const RIGHT: usize>(
     }
 }
 
-struct Transposed<'a, const SQUARED: bool> {
+/// The kernel for `Xᵀ slopes`. It goes through a band of rows one stripe of columns at a time.
+struct GradientKernel<'a, const SQUARED: bool> {
     block: &'a Dense<'a>,
     rows: &'a [u32],
     slopes: &'a [f32],
@@ -190,31 +192,33 @@ struct Transposed<'a, const SQUARED: bool> {
     upcoming: &'a [u32],
 }
 
-/// Up to `BAND` rows with their slopes.
+/// Up to `BAND_ROWS` rows with their slopes.
 struct Band<'a> {
     rows: &'a [&'a [f32]],
     slopes: &'a [f32],
     outputs: usize,
 }
 
-impl<const SQUARED: bool> WithSimd for Transposed<'_, SQUARED> {
+impl<const SQUARED: bool> WithSimd for GradientKernel<'_, SQUARED> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        let (block, width) = (self.block, self.block.width);
+        let block = self.block;
+        let width = block.width;
         let outputs = self.sums.len() / width;
         let mut upcoming = self.upcoming.iter();
-        let mut rows: [&[f32]; BAND] = [&[]; BAND];
+        let mut rows: [&[f32]; BAND_ROWS] = [&[]; BAND_ROWS];
         let stripe = 4 * S::F32_LANES;
-        for (ids, slopes) in self.rows.chunks(BAND).zip(self.slopes.chunks(BAND * outputs)) {
+        for (ids, slopes) in self.rows.chunks(BAND_ROWS).zip(self.slopes.chunks(BAND_ROWS * outputs)) {
             for (row, &id) in rows.iter_mut().zip(ids) {
                 *row = block.row(id);
             }
             let band = Band { rows: &rows[..ids.len()], slopes, outputs };
-            let (mut column, mut fetched) = (0, 0);
+            let mut column = 0;
+            let mut fetched = 0;
             while column < width {
-                // Spread over the band's work, so that memory is busy while the cores are.
+                // Prefetches are spread over the band's work, so that memory is busy while the cores are.
                 while fetched * width < ids.len() * (column + stripe).min(width) {
                     fetched += 1;
                     if let Some(&id) = upcoming.next() {
@@ -232,7 +236,7 @@ impl<const SQUARED: bool> WithSimd for Transposed<'_, SQUARED> {
     }
 }
 
-impl<const SQUARED: bool> Transposed<'_, SQUARED> {
+impl<const SQUARED: bool> GradientKernel<'_, SQUARED> {
     /// Sums `VECTORS` vectors of columns, or the ragged end unless `WHOLE`, and returns how many columns.
     #[inline(always)]
     fn add_stripe<S: Simd, const VECTORS: usize, const WHOLE: bool>(
@@ -263,9 +267,9 @@ impl<const SQUARED: bool> Transposed<'_, SQUARED> {
         let Dense { width, scale, .. } = *self.block;
         let span = if WHOLE { VECTORS * S::F32_LANES } else { width - column };
         let mut sums = [[simd.splat_f32s(0.0); OUTPUTS]; VECTORS];
-        for (place, row) in band.rows.iter().enumerate() {
+        for (index, row) in band.rows.iter().enumerate() {
             let (whole, end) = S::as_simd_f32s(&row[column..][..span]);
-            let slopes = &band.slopes[place * band.outputs + first_output..][..OUTPUTS];
+            let slopes = &band.slopes[index * band.outputs + first_output..][..OUTPUTS];
             add_products(
                 simd,
                 &mut sums,

@@ -8,6 +8,7 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2};
 
 use super::dense::Dense;
+use super::simd::prefetch;
 use super::sparse::{self, Codes, Csr, Sparse, SparseRows};
 
 #[derive(Clone)]
@@ -56,7 +57,7 @@ impl Block<'_> {
 
 #[derive(Clone)]
 pub struct Design<'a> {
-    /// Each block with its features.
+    /// Each block with the range of features that it holds.
     pub(super) blocks: Vec<(Block<'a>, Range<usize>)>,
     rows: usize,
     features: usize,
@@ -66,13 +67,13 @@ pub struct Design<'a> {
 impl<'a> Design<'a> {
     pub fn new(blocks: Vec<Block<'a>>, rows: usize, bias: bool) -> Self {
         let mut features = 0;
-        let place = |block: Block<'a>| {
+        let with_columns = |block: Block<'a>| {
             let (block_rows, width) = block.shape();
             assert_eq!(block_rows, rows, "blocks must have the same rows");
             features += width;
             (block, features - width..features)
         };
-        let blocks = blocks.into_iter().map(place).collect();
+        let blocks = blocks.into_iter().map(with_columns).collect();
         Self { blocks, rows, features, bias }
     }
 
@@ -93,7 +94,7 @@ impl<'a> Design<'a> {
         self.bias
     }
 
-    /// The features and the bias.
+    /// Counts the features and the bias.
     pub fn columns(&self) -> usize {
         self.features + usize::from(self.bias)
     }
@@ -125,8 +126,8 @@ impl<'a> Design<'a> {
     pub fn coordinate(&self, position: usize, outputs: usize) -> (usize, usize) {
         match self.block_of(position / outputs) {
             Some((Block::Dense(_), span)) => {
-                let place = position - span.start * outputs;
-                (span.start + place % span.len(), place / span.len())
+                let offset = position - span.start * outputs;
+                (span.start + offset % span.len(), offset / span.len())
             }
             _ => (position / outputs, position % outputs),
         }
@@ -152,7 +153,7 @@ impl<'a> Design<'a> {
     /// `row_length` picks from a block's width and the outputs how long its rows now are.
     fn transpose_dense(&self, flat: &mut [f32], outputs: usize, row_length: fn(usize, usize) -> usize) {
         for (_, span) in self.blocks.iter().filter(|(block, _)| matches!(block, Block::Dense(_))) {
-            let part = &mut flat[scaled(span, outputs)];
+            let part = &mut flat[weight_range(span, outputs)];
             part.copy_from_slice(&super::math::transposed(part, row_length(span.len(), outputs)));
         }
     }
@@ -171,7 +172,7 @@ impl<'a> Design<'a> {
             );
         };
         for (block, span) in &self.blocks {
-            let part = &mut flat[scaled(span, outputs)];
+            let part = &mut flat[weight_range(span, outputs)];
             if let Block::Dense(_) = block {
                 let mut matrix =
                     ndarray::ArrayViewMut2::from_shape((outputs, span.len()), part).expect("the block's shape");
@@ -201,7 +202,7 @@ impl<'a> Design<'a> {
     pub fn scores_ahead(&self, rows: &[u32], outputs: usize, weights: &[f32], scores: &mut [f32], upcoming: &[u32]) {
         self.biases(outputs, weights, scores);
         for (block, span) in &self.blocks {
-            let weights = &weights[scaled(span, outputs)];
+            let weights = &weights[weight_range(span, outputs)];
             match block {
                 Block::Dense(block) => block.add_scores(rows, weights, scores),
                 Block::Codes(block) => sparse::add_scores(block, rows, outputs, weights, scores, upcoming),
@@ -229,7 +230,7 @@ impl<'a> Design<'a> {
         upcoming: &[u32],
     ) {
         for (block, span) in &self.blocks {
-            let sums = &mut sums[scaled(span, outputs)];
+            let sums = &mut sums[weight_range(span, outputs)];
             match block {
                 Block::Dense(block) => block.add_transposed::<SQUARED>(rows, slopes, sums, upcoming),
                 Block::Codes(block) => sparse::add_transposed::<SQUARED>(block, rows, outputs, slopes, sums),
@@ -262,7 +263,7 @@ impl<'a> Design<'a> {
         }
     }
 
-    /// Without the bias's 1.
+    /// The sum of the squares of a row's values, without the bias's 1.
     pub fn squared_norm(&self, row: u32) -> f32 {
         let norm = |(block, _): &(Block, _)| {
             let (_, values, scale) = block.stored(row);
@@ -275,24 +276,24 @@ impl<'a> Design<'a> {
     pub fn prefetch(&self, row: u32) {
         for (block, _) in &self.blocks {
             let (indices, values, _) = block.stored(row);
-            super::prefetch(indices);
-            super::prefetch(values);
+            prefetch(indices);
+            prefetch(values);
         }
     }
 
-    /// A copy of `rows` whose values have been through `change(place, column, value)`. It takes the same flat weights.
+    /// A copy of `rows` whose values have been through `change(index, column, value)`. It takes the same flat weights.
     pub fn copy_rows(&self, rows: &[u32], mut change: impl FnMut(usize, usize, f32) -> f32) -> Design<'static> {
         let copy = |(block, span): &(Block, Range<usize>)| {
             if let Block::Dense(_) = block {
                 let mut values = vec![0.0; rows.len() * span.len()];
-                for (place, (&row, copy)) in rows.iter().zip(values.chunks_exact_mut(span.len())).enumerate() {
-                    block.visit(row, |index, value| copy[index] = change(place, span.start + index, value));
+                for (index, (&row, copy)) in rows.iter().zip(values.chunks_exact_mut(span.len())).enumerate() {
+                    block.visit(row, |column, value| copy[column] = change(index, span.start + column, value));
                 }
                 return Block::Dense(Dense::new(vec![values.into()], span.len(), 1.0));
             }
             let mut copy = Csr::default();
-            for (place, &row) in rows.iter().enumerate() {
-                block.visit(row, |index, value| copy.push(index as u32, change(place, span.start + index, value)));
+            for (index, &row) in rows.iter().enumerate() {
+                block.visit(row, |column, value| copy.push(column as u32, change(index, span.start + column, value)));
                 copy.end_row();
             }
             Block::Sparse(Sparse::new(vec![copy], span.len()))
@@ -301,6 +302,7 @@ impl<'a> Design<'a> {
     }
 }
 
-fn scaled(span: &Range<usize>, outputs: usize) -> Range<usize> {
+/// Where a block's weights lie among the flat weights.
+fn weight_range(span: &Range<usize>, outputs: usize) -> Range<usize> {
     span.start * outputs..span.end * outputs
 }

@@ -1,4 +1,4 @@
-//! Symmetric positive matrices, of which only the lower triangle is ever read or written.
+//! Gram matrices and their Cholesky factors. Only the lower triangle of a matrix is ever read or written.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
@@ -9,6 +9,11 @@ use faer::{Accum, Mat, MatMut, MatRef, Par};
 use ndarray::NdFloat;
 
 use super::vectorised;
+
+/// A factorisation that fails is tried again with this many times the jitter.
+const JITTER_GROWTH: f64 = 10.0;
+/// A matrix that fails even with this jitter is not finite, so only its diagonal is used.
+const MAX_JITTER: f64 = 1e3;
 
 /// `sum += vectors · vectorsᵀ`.
 pub fn add_gram<T: RealField>(sum: MatMut<T>, vectors: MatRef<T>) {
@@ -30,6 +35,7 @@ pub fn add_gram<T: RealField>(sum: MatMut<T>, vectors: MatRef<T>) {
 pub struct Cholesky<T> {
     /// The columns of the triangle, one after another.
     packed: Vec<T>,
+    /// One over the root of each diagonal entry of the matrix.
     scales: Vec<T>,
 }
 
@@ -37,7 +43,8 @@ impl<T: RealField + NdFloat> Cholesky<T> {
     /// Raises the diagonal by the share `jitter`, or by as much more as a singular matrix needs.
     pub fn new(matrix: MatRef<T>, mut jitter: f64) -> Self {
         let size = matrix.nrows();
-        let (zero, unit) = (from_f64::<T>(0.0), from_f64::<T>(1.0));
+        let zero = from_f64::<T>(0.0);
+        let unit = from_f64::<T>(1.0);
         let scale = |i| Some(matrix[(i, i)]).filter(|&entry| entry > zero).map_or(zero, |entry| unit / entry.sqrt());
         let scales: Vec<T> = (0..size).map(scale).collect();
         let mut lower = Mat::<T>::zeros(size, size);
@@ -46,9 +53,8 @@ impl<T: RealField + NdFloat> Cholesky<T> {
             for (j, &scale) in scales.iter().enumerate() {
                 let source = matrix.col(j).try_as_col_major().expect("column-major").as_slice();
                 let column = &mut lower.col_as_slice_mut(j)[j..];
-                // Past all reason the matrix is not finite, and its diagonal has to do.
                 for ((entry, &source), &other) in column.iter_mut().zip(&source[j..]).zip(&scales[j..]) {
-                    *entry = if jitter < 1e3 { source * scale * other } else { zero };
+                    *entry = if jitter < MAX_JITTER { source * scale * other } else { zero };
                 }
                 column[0] = from_f64(1.0 + jitter);
             }
@@ -56,7 +62,7 @@ impl<T: RealField + NdFloat> Cholesky<T> {
             if cholesky_in_place(lower.as_mut(), Default::default(), Par::Seq, stack, Default::default()).is_ok() {
                 break;
             }
-            jitter *= 10.0;
+            jitter *= JITTER_GROWTH;
         }
         let mut packed = Vec::with_capacity(size * (size + 1) / 2);
         (0..size).for_each(|j| packed.extend_from_slice(&lower.col_as_slice(j)[j..]));
@@ -99,7 +105,8 @@ impl<T: RealField + NdFloat> Cholesky<T> {
 
 #[inline(always)]
 fn dot<T: NdFloat>(a: &[T], b: &[T]) -> T {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let (a, a_rest) = a.as_chunks::<16>();
+    let (b, b_rest) = b.as_chunks::<16>();
     let mut lanes = [T::zero(); 16];
     for (a, b) in a.iter().zip(b) {
         (0..16).for_each(|lane| lanes[lane] += a[lane] * b[lane]);

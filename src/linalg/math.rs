@@ -75,7 +75,8 @@ pub fn softmax(scores: &mut [f64]) {
 /// Rows of `width` values as columns, a band at a time so that both sides stay in the cache.
 pub fn transposed(values: &[f32], width: usize) -> Vec<f32> {
     const BAND: usize = 32;
-    let (rows, mut columns) = (values.len() / width, vec![0.0; values.len()]);
+    let rows = values.len() / width;
+    let mut columns = vec![0.0; values.len()];
     for (band, values) in values.chunks(BAND * width).enumerate() {
         for (column, out) in columns.chunks_exact_mut(rows).enumerate() {
             out[band * BAND..].iter_mut().zip(values.chunks_exact(width)).for_each(|(out, row)| *out = row[column]);

@@ -4,10 +4,13 @@ use std::array::from_fn;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use pulp::{Arch, Scalar, Simd, WithSimd};
+use pulp::{Scalar, Simd, WithSimd};
 
-use super::parts::Parts;
-use super::prefetch;
+use super::chunked::Chunked;
+use super::simd::{dispatch, prefetch};
+
+/// The most vectors of outputs in a span. Five of sums and five of weights leave spare registers out of sixteen.
+const SPAN_VECTORS: usize = 5;
 
 /// Rows as positions and values. A position past the block's width is skipped.
 pub(super) trait SparseRows {
@@ -47,36 +50,36 @@ impl Csr<'_> {
 
 #[derive(Clone)]
 pub struct Sparse<'a> {
-    parts: Parts<Csr<'a>>,
+    chunks: Chunked<Csr<'a>>,
     pub(super) width: usize,
 }
 
 impl<'a> Sparse<'a> {
-    pub fn new(parts: Vec<Csr<'a>>, width: usize) -> Self {
-        Self { parts: Parts::new(parts, |part| part.offsets.len() - 1), width }
+    pub fn new(chunks: Vec<Csr<'a>>, width: usize) -> Self {
+        Self { chunks: Chunked::new(chunks, |chunk| chunk.offsets.len() - 1), width }
     }
 
     pub fn rows(&self) -> usize {
-        self.parts.rows()
+        self.chunks.rows()
     }
 
     pub(super) fn stored(&self) -> usize {
-        self.parts.iter().map(|part| part.values.len()).sum()
+        self.chunks.iter().map(|chunk| chunk.values.len()).sum()
     }
 }
 
 impl SparseRows for Sparse<'_> {
     #[inline(always)]
     fn row(&self, row: u32) -> (&[u32], &[f32]) {
-        let (part, place) = self.parts.locate(row);
-        part.row(place)
+        let (chunk, offset) = self.chunks.locate(row);
+        chunk.row(offset)
     }
 }
 
 /// One-hot columns, held as the position of each 1.
 #[derive(Clone)]
 pub struct Codes {
-    parts: Parts<Vec<u32>>,
+    chunks: Chunked<Vec<u32>>,
     ones: Vec<f32>,
     pub(super) width: usize,
 }
@@ -85,13 +88,13 @@ impl Codes {
     /// Stands for a cell that sets no feature.
     pub const NONE: u32 = u32::MAX;
 
-    /// `parts` are stacked, and each holds whole rows of `columns` positions.
-    pub fn new(parts: Vec<Vec<u32>>, columns: usize, width: usize) -> Self {
-        Self { parts: Parts::new(parts, |part| part.len() / columns), ones: vec![1.0; columns], width }
+    /// `chunks` are stacked, and each holds whole rows of `columns` positions.
+    pub fn new(chunks: Vec<Vec<u32>>, columns: usize, width: usize) -> Self {
+        Self { chunks: Chunked::new(chunks, |chunk| chunk.len() / columns), ones: vec![1.0; columns], width }
     }
 
     pub fn rows(&self) -> usize {
-        self.parts.rows()
+        self.chunks.rows()
     }
 
     pub(super) fn stored(&self) -> usize {
@@ -102,8 +105,8 @@ impl Codes {
 impl SparseRows for Codes {
     #[inline(always)]
     fn row(&self, row: u32) -> (&[u32], &[f32]) {
-        let (part, place) = self.parts.locate(row);
-        (&part[place * self.ones.len()..][..self.ones.len()], &self.ones)
+        let (chunk, index) = self.chunks.locate(row);
+        (&chunk[index * self.ones.len()..][..self.ones.len()], &self.ones)
     }
 }
 
@@ -117,22 +120,18 @@ pub(super) fn add_scores(
     upcoming: &[u32],
 ) {
     if outputs > 1 {
-        return Arch::new().dispatch(Product {
-            block,
-            rows,
-            outputs,
-            direction: Direction::Scores { weights, scores },
-        });
+        return dispatch(Product { block, rows, outputs, direction: Direction::Scores { weights, scores } });
     }
-    for (place, (&row, score)) in rows.iter().zip(scores).enumerate() {
+    for (index, (&row, score)) in rows.iter().zip(scores).enumerate() {
         *score +=
-            gathered_dot(block.row(row), weights, upcoming.get(place).map_or((&[], &[]), |&next| block.row(next)));
+            gathered_dot(block.row(row), weights, upcoming.get(index).map_or((&[], &[]), |&next| block.row(next)));
     }
 }
 
+/// The dot product of a sparse row with `weights`. The `next` row is fetched into the cache meanwhile.
 #[inline(always)]
 fn gathered_dot((indices, values): (&[u32], &[f32]), weights: &[f32], mut next: (&[u32], &[f32])) -> f32 {
-    // Separate sums, so that no addition waits for the one before.
+    // The sums are separate, so that no addition waits for the one before.
     let mut sums = [0.0; 4];
     let mut add = |indices: &[u32], values: &[f32]| {
         for (lane, (&index, value)) in indices.iter().zip(values).enumerate() {
@@ -143,7 +142,7 @@ fn gathered_dot((indices, values): (&[u32], &[f32]), weights: &[f32], mut next: 
     };
     let ((indices, last_indices), (values, last_values)) = (indices.as_chunks::<16>(), values.as_chunks::<16>());
     for (indices, values) in indices.iter().zip(values) {
-        // A line at a time, since asking for a whole row at once would stall.
+        // The next row is fetched one cache line at a time, since asking for a whole row at once would stall.
         if let (Some(line), Some(values)) = (next.0.split_off(..16), next.1.split_off(..16)) {
             prefetch(line);
             prefetch(values);
@@ -168,7 +167,7 @@ pub(super) fn add_transposed<const SQUARED: bool>(
     sums: &mut [f32],
 ) {
     if outputs > 1 {
-        return Arch::new().dispatch(Product {
+        return dispatch(Product {
             block,
             rows,
             outputs,
@@ -215,28 +214,29 @@ impl WithSimd for Product<'_> {
 impl Product<'_> {
     #[inline(always)]
     fn by_spans<S: Simd>(&mut self, simd: S) {
-        let spans = self.outputs.div_ceil(5 * S::F32_LANES);
-        for place in 0..self.rows.len() {
-            let row = self.block.row(self.rows[place]);
+        let spans = self.outputs.div_ceil(SPAN_VECTORS * S::F32_LANES);
+        for slot in 0..self.rows.len() {
+            let row = self.block.row(self.rows[slot]);
             for span in 0..spans {
                 let span = span * self.outputs / spans..(span + 1) * self.outputs / spans;
                 match span.len().div_ceil(S::F32_LANES) {
-                    1 => self.span::<S, 1>(simd, place, row, span),
-                    2 => self.span::<S, 2>(simd, place, row, span),
-                    3 => self.span::<S, 3>(simd, place, row, span),
-                    4 => self.span::<S, 4>(simd, place, row, span),
-                    _ => self.span::<S, 5>(simd, place, row, span),
+                    1 => self.span::<S, 1>(simd, slot, row, span),
+                    2 => self.span::<S, 2>(simd, slot, row, span),
+                    3 => self.span::<S, 3>(simd, slot, row, span),
+                    4 => self.span::<S, 4>(simd, slot, row, span),
+                    _ => self.span::<S, SPAN_VECTORS>(simd, slot, row, span),
                 }
             }
         }
     }
 
+    /// Does one span of outputs for the row whose scores or slopes are at `slot`.
     /// The last vector overlaps the one before it. All are loaded before any is stored, so both write the same there.
     #[inline(always)]
     fn span<S: Simd, const VECTORS: usize>(
         &mut self,
         simd: S,
-        place: usize,
+        slot: usize,
         (indices, values): (&[u32], &[f32]),
         span: Range<usize>,
     ) {
@@ -254,14 +254,14 @@ impl Product<'_> {
                 S::as_mut_simd_f32s(&mut to[within(vector)..][..S::F32_LANES]).0[0] = values;
             }
         };
-        let of = |line: usize| line * self.outputs + span.start;
+        let start_of = |line: usize| line * self.outputs + span.start;
         match &mut self.direction {
             Direction::Scores { weights, scores } => {
-                let scores = &mut scores[of(place)..][..span.len()];
+                let scores = &mut scores[start_of(slot)..][..span.len()];
                 let mut sums = load(scores);
                 for (&index, &value) in indices.iter().zip(values) {
                     if let Some(weights) =
-                        weights.get(of(index as usize)..).and_then(|weights| weights.get(..span.len()))
+                        weights.get(start_of(index as usize)..).and_then(|weights| weights.get(..span.len()))
                     {
                         sums = multiply_add(simd, value, load(weights), sums);
                     }
@@ -269,9 +269,11 @@ impl Product<'_> {
                 store(scores, sums);
             }
             Direction::Transposed { slopes, sums, squared } => {
-                let slopes = load(&slopes[of(place)..][..span.len()]);
+                let slopes = load(&slopes[start_of(slot)..][..span.len()]);
                 for (&index, &value) in indices.iter().zip(values) {
-                    if let Some(sums) = sums.get_mut(of(index as usize)..).and_then(|sums| sums.get_mut(..span.len())) {
+                    if let Some(sums) =
+                        sums.get_mut(start_of(index as usize)..).and_then(|sums| sums.get_mut(..span.len()))
+                    {
                         store(
                             sums,
                             multiply_add(simd, if *squared { value * value } else { value }, slopes, load(sums)),

@@ -1,4 +1,5 @@
-//! One parallel pass over rows, a tile at a time, so that each row is read from memory once.
+//! One parallel pass over rows. Threads take *segments* of the rows, and go through each a *tile* at a time.
+//! A tile is small enough to stay in the cache from its scores to its gradient, so each row is read from memory once.
 
 use std::ops::Range;
 
@@ -13,6 +14,14 @@ const TILE_VALUES: f64 = 16_384.0;
 pub const TILE_ROWS: usize = 256;
 /// Segments sum in `f32`, so they are short unless their sums would take too much room.
 const SEGMENT_ROWS: usize = 2048;
+/// Tiles have a multiple of this many rows, which is what the dense gradient kernel sums at once.
+const TILE_ROW_MULTIPLE: usize = 32;
+/// A segment reads at least this many values for each column, so that clearing and adding its sums costs little.
+const MIN_VALUES_PER_COLUMN: f64 = 64.0;
+/// A segment with fewer multiplications than this is not worth handing to another thread.
+const MIN_SEGMENT_PRODUCTS: f64 = 50_000.0;
+/// The segments' sums are added this many entries at a time, which fit the first-level cache.
+const REDUCTION_CHUNK: usize = 2048;
 
 /// Rows are cut into segments that are summed apart and added in a fixed order, so a pass repeats exactly.
 pub struct Sweep {
@@ -20,6 +29,7 @@ pub struct Sweep {
     outputs: usize,
     tile_rows: usize,
     segment_rows: usize,
+    /// The length of the flat weights.
     length: usize,
     /// Each segment's sums, kept between passes.
     partial: Vec<Vec<f32>>,
@@ -29,26 +39,27 @@ impl Sweep {
     pub fn new(design: &Design, rows: usize, outputs: usize) -> Self {
         let (dense, sparse) = design.values_per_row();
         let per_row = dense + sparse + 1.0;
-        let tile_rows = ((TILE_VALUES / (dense + outputs as f64)) as usize / 32 * 32).clamp(32, TILE_ROWS);
+        let cached_rows = (TILE_VALUES / (dense + outputs as f64)) as usize;
+        let tile_rows = (cached_rows / TILE_ROW_MULTIPLE * TILE_ROW_MULTIPLE).clamp(TILE_ROW_MULTIPLE, TILE_ROWS);
         let threads = rayon::current_num_threads();
-        let affordable = (rows as f64 * per_row / (64.0 * design.columns().max(1) as f64)) as usize;
-        let worthwhile = (rows as f64 * per_row * outputs as f64 / 50_000.0) as usize;
+        let affordable = (rows as f64 * per_row / (MIN_VALUES_PER_COLUMN * design.columns().max(1) as f64)) as usize;
+        let worthwhile = (rows as f64 * per_row * outputs as f64 / MIN_SEGMENT_PRODUCTS) as usize;
         let segments = (rows / SEGMENT_ROWS).min(affordable).max(1).next_multiple_of(threads).min(worthwhile.max(1));
         let segment_rows = rows.div_ceil(segments).max(1);
         Self { rows, outputs, tile_rows, segment_rows, length: design.columns() * outputs, partial: Vec::new() }
     }
 
-    /// Adds up `tile(places, scratch)` over every tile.
+    /// Adds up `tile(range, scratch)` over every tile.
     pub fn sum(&self, tile: impl Fn(Range<usize>, &mut Vec<f32>) -> f64 + Sync) -> f64 {
         let run = |segment| {
             let mut scratch = Vec::new();
-            self.tiles(segment).map(|places| tile(places, &mut scratch)).sum()
+            self.tiles(segment).map(|range| tile(range, &mut scratch)).sum()
         };
         let totals: Vec<f64> = (0..self.rows.div_ceil(self.segment_rows)).into_par_iter().map(run).collect();
         totals.iter().sum()
     }
 
-    /// Calls `tile(places, its part of per_row, scratch)` for every tile, and adds what it returns.
+    /// Calls `tile(range, its part of per_row, scratch)` for every tile, and adds what it returns.
     pub fn map(
         &self,
         per_row: &mut [f32],
@@ -74,7 +85,7 @@ impl Sweep {
         let run = |(segment, (per_row, partial)): (usize, (&mut [f32], &mut Vec<f32>))| {
             partial.clear();
             partial.resize(self.length, 0.0);
-            self.run_segment(segment, per_row, |places, per_row, scratch| tile(places, per_row, scratch, partial))
+            self.run_segment(segment, per_row, |range, per_row, scratch| tile(range, per_row, scratch, partial))
         };
         let totals: Vec<f64> = segments.map(run).collect();
         add_up(&partial, scale, sums);
@@ -90,7 +101,7 @@ impl Sweep {
     ) -> f64 {
         let mut scratch = Vec::new();
         let tiles = self.tiles(segment).zip(per_row.chunks_mut(self.tile_rows * self.outputs));
-        tiles.map(|(places, per_row)| tile(places, per_row, &mut scratch)).sum()
+        tiles.map(|(range, per_row)| tile(range, per_row, &mut scratch)).sum()
     }
 
     fn tiles(&self, segment: usize) -> impl Iterator<Item = Range<usize>> {
@@ -101,15 +112,18 @@ impl Sweep {
     }
 }
 
+/// Writes the total of the segments' sums, times `scale`, into `sums`.
 fn add_up(partial: &[Vec<f32>], scale: f64, sums: &mut [f32]) {
     if let [a, b] = partial {
         return vector::combine(sums, a, b, |_, a, b| (a + b) * scale as f32);
     }
-    const PIECE: usize = 2048;
-    sums.par_chunks_mut(PIECE).enumerate().for_each(|(piece, sums)| {
-        let mut totals = [0.0; PIECE];
+    sums.par_chunks_mut(REDUCTION_CHUNK).enumerate().for_each(|(chunk, sums)| {
+        let mut totals = [0.0; REDUCTION_CHUNK];
         for partial in partial {
-            totals.iter_mut().zip(&partial[piece * PIECE..]).for_each(|(total, &part)| *total += f64::from(part));
+            totals
+                .iter_mut()
+                .zip(&partial[chunk * REDUCTION_CHUNK..])
+                .for_each(|(total, &part)| *total += f64::from(part));
         }
         sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = (total * scale) as f32);
     });

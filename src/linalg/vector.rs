@@ -4,13 +4,16 @@ use rayon::prelude::*;
 
 use super::vectorised;
 
-/// Long enough that handing a piece to another thread pays.
-const PIECE: usize = 1 << 15;
+/// A chunk of this length is worth handing to another thread.
+const CHUNK: usize = 1 << 15;
+/// This many running sums fill two of the widest registers, so that no addition waits for the one before.
 const LANES: usize = 16;
 
+/// As [`sum`], on the calling thread.
 #[inline(always)]
-pub fn sum_piece(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f64) -> f64 {
-    let ((a_full, a_rest), (b_full, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+pub fn sum_chunk(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f64) -> f64 {
+    let (a_full, a_rest) = a.as_chunks::<LANES>();
+    let (b_full, b_rest) = b.as_chunks::<LANES>();
     let mut lanes = [0.0; LANES];
     for (a, b) in a_full.iter().zip(b_full) {
         for lane in 0..LANES {
@@ -24,23 +27,23 @@ pub fn sum_piece(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f64) -> f64 {
 /// `Σ term(aᵢ, bᵢ)`.
 pub fn sum(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f64 + Sync) -> f64 {
     assert_eq!(a.len(), b.len());
-    let piece = |(a, b)| {
+    let chunk = |(a, b)| {
         vectorised(
             #[inline(always)]
-            || sum_piece(a, b, &term),
+            || sum_chunk(a, b, &term),
         )
     };
-    if a.len() <= PIECE {
-        return piece((a, b));
+    if a.len() <= CHUNK {
+        return chunk((a, b));
     }
-    let sums: Vec<f64> = a.par_chunks(PIECE).zip(b.par_chunks(PIECE)).map(piece).collect();
+    let sums: Vec<f64> = a.par_chunks(CHUNK).zip(b.par_chunks(CHUNK)).map(chunk).collect();
     sums.iter().sum()
 }
 
 /// `targetᵢ = value(targetᵢ, aᵢ, bᵢ)`.
 pub fn combine(target: &mut [f32], a: &[f32], b: &[f32], value: impl Fn(f32, f32, f32) -> f32 + Sync) {
     assert!(target.len() == a.len() && a.len() == b.len());
-    let piece = |((target, a), b): ((&mut [f32], &[f32]), &[f32])| {
+    let chunk = |((target, a), b): ((&mut [f32], &[f32]), &[f32])| {
         vectorised(
             #[inline(always)]
             || {
@@ -50,10 +53,10 @@ pub fn combine(target: &mut [f32], a: &[f32], b: &[f32], value: impl Fn(f32, f32
             },
         );
     };
-    if target.len() <= PIECE {
-        return piece(((target, a), b));
+    if target.len() <= CHUNK {
+        return chunk(((target, a), b));
     }
-    target.par_chunks_mut(PIECE).zip(a.par_chunks(PIECE)).zip(b.par_chunks(PIECE)).for_each(piece);
+    target.par_chunks_mut(CHUNK).zip(a.par_chunks(CHUNK)).zip(b.par_chunks(CHUNK)).for_each(chunk);
 }
 
 /// `targetᵢ = value(targetᵢ, aᵢ)`.

@@ -54,7 +54,9 @@ impl Confusion {
     }
 
     pub fn of_class(&self, class: usize) -> Averages {
-        let (actual, predicted, right) = (self.actual[class], self.predicted[class], self.right[class]);
+        let actual = self.actual[class];
+        let predicted = self.predicted[class];
+        let right = self.right[class];
         Averages {
             precision: share(right, predicted),
             recall: share(right, actual),
@@ -84,8 +86,10 @@ impl Confusion {
         self.average(|class| self.actual[class])
     }
 
+    /// The figures of a model that always answers with the commonest class, at the classes' own frequencies.
     pub fn baseline(&self, positive: Option<usize>) -> Headline {
-        let (total, classes) = (self.actual.iter().sum::<f64>(), self.present().count() as f64);
+        let total: f64 = self.actual.iter().sum();
+        let classes = self.present().count() as f64;
         let shares = || self.present().map(|class| self.actual[class] / total);
         let majority = shares().fold(0.0, f64::max);
         let positive_share = positive.map(|positive| self.actual[positive] / total);
@@ -106,6 +110,7 @@ impl Confusion {
     }
 }
 
+/// The confusion matrix, with one row a true class and one column a predicted one.
 pub fn matrix(outcomes: &Outcomes) -> Vec<Vec<f64>> {
     let mut matrix = vec![vec![0.0; outcomes.classes]; outcomes.classes];
     outcomes.rows.iter().for_each(|row| matrix[row.truth as usize][row.predicted as usize] += f64::from(row.weight));

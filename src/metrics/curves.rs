@@ -5,7 +5,9 @@ use utoipa::ToSchema;
 
 use super::{Outcomes, Ranking};
 
+/// A curve gets a point whenever a rate moves by one part in this many, which is finer than a chart shows.
 const POINTS: usize = 100;
+/// Each bin is a tenth of the probabilities, as is usual for a reliability diagram.
 const CALIBRATION_BINS: usize = 10;
 
 /// With more than two classes, the first two are means over the classes at the same recalls.
@@ -39,7 +41,7 @@ pub struct CalibrationBin {
 }
 
 #[derive(Clone, Copy)]
-pub struct Point {
+pub struct CurvePoint {
     recall: f64,
     false_positive_rate: f64,
     precision: f64,
@@ -47,17 +49,16 @@ pub struct Point {
 }
 
 /// The cuts at which either rate has moved on by a hundredth, and the last.
-pub fn thinned(ranking: &Ranking, outcomes: &Outcomes) -> Vec<Point> {
-    let (mut points, mut next) = (Vec::new(), [0.0; 2]);
+pub fn curve_points(ranking: &Ranking, outcomes: &Outcomes) -> Vec<CurvePoint> {
+    let mut points = Vec::new();
+    let mut next = [0.0; 2];
     let step = [ranking.all.positives, ranking.all.negatives].map(|all| all / POINTS as f64);
     for (at, &cut) in ranking.cuts.iter().enumerate() {
         if cut.positives >= next[0] || cut.negatives >= next[1] || at + 1 == ranking.cuts.len() {
             next = [cut.positives + step[0], cut.negatives + step[1]];
-            let (recall, false_positive_rate) =
-                (cut.positives / ranking.all.positives, cut.negatives / ranking.all.negatives);
-            points.push(Point {
-                recall,
-                false_positive_rate,
+            points.push(CurvePoint {
+                recall: cut.positives / ranking.all.positives,
+                false_positive_rate: cut.negatives / ranking.all.negatives,
                 precision: cut.precision(),
                 threshold: outcomes.shown(cut.strength),
             });
@@ -66,15 +67,16 @@ pub fn thinned(ranking: &Ranking, outcomes: &Outcomes) -> Vec<Point> {
     points
 }
 
-fn averaged(classes: &[Vec<Point>]) -> Vec<Point> {
+/// The mean of the classes' curves, at evenly spaced recalls.
+fn mean_curve(classes: &[Vec<CurvePoint>]) -> Vec<CurvePoint> {
     let at_recall = |recall: f64| {
         let reached = || {
             classes
                 .iter()
                 .map(|points| points[points.partition_point(|point| point.recall < recall).min(points.len() - 1)])
         };
-        let mean = |figure: fn(Point) -> f64| reached().map(figure).sum::<f64>() / classes.len() as f64;
-        Point {
+        let mean = |figure: fn(CurvePoint) -> f64| reached().map(figure).sum::<f64>() / classes.len() as f64;
+        CurvePoint {
             recall,
             false_positive_rate: mean(|point| point.false_positive_rate),
             precision: mean(|point| point.precision),
@@ -85,9 +87,9 @@ fn averaged(classes: &[Vec<Point>]) -> Vec<Point> {
 }
 
 impl Curves {
-    pub(super) fn new(classes: Vec<Vec<Point>>, outcomes: &Outcomes) -> Self {
-        let points = if outcomes.positive.is_some() { classes.concat() } else { averaged(&classes) };
-        let series = |figure: fn(&Point) -> f64| points.iter().map(figure).collect::<Vec<_>>();
+    pub(super) fn new(classes: Vec<Vec<CurvePoint>>, outcomes: &Outcomes) -> Self {
+        let points = if outcomes.positive.is_some() { classes.concat() } else { mean_curve(&classes) };
+        let series = |figure: fn(&CurvePoint) -> f64| points.iter().map(figure).collect::<Vec<_>>();
         let from_0_to_1 = |figure| [vec![0.0], series(figure), vec![1.0]].concat();
         Self {
             roc: Roc {

@@ -1,5 +1,5 @@
-//! The headline figures, each with how much every row sways it. That gives standard errors with no resampling,
-//! for one model and for the difference between two.
+//! The headline figures, each with its influence function: how much every row sways it. That gives standard errors with
+//! no resampling, for one model and for the difference between two.
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -43,6 +43,7 @@ impl Metric {
     }
 }
 
+/// A metric's value on some rows, with what its standard error is worked out from.
 #[derive(Clone)]
 pub struct Estimate {
     pub value: f64,
@@ -55,7 +56,7 @@ impl Estimate {
         self.influences.iter().map(|influence| influence * influence).sum::<f64>().sqrt()
     }
 
-    /// Both must be of the same rows.
+    /// The difference between two estimates, which must be of the same rows.
     pub fn minus(&self, other: &Self) -> Self {
         Self {
             value: self.value - other.value,
@@ -64,52 +65,60 @@ impl Estimate {
     }
 }
 
+/// Returns nothing where the metric is undefined.
 pub fn estimate(outcomes: &Outcomes, metric: Metric) -> Option<Estimate> {
-    let by_row = |value: f64, change: &dyn Fn(&Judged) -> f64| Estimate {
-        value,
-        influences: outcomes.rows.iter().map(|row| f64::from(row.weight) * change(row)).collect(),
-    };
-    let mean = |figure: fn(&Judged) -> f64| {
-        let (value, total) =
-            (outcomes.mean(figure), outcomes.rows.iter().map(|row| f64::from(row.weight)).sum::<f64>());
-        by_row(value, &|row| (figure(row) - value) / total)
-    };
-    let right = |row: &Judged| f64::from(u8::from(row.is_right()));
-    Some(match metric {
-        Metric::LogLoss | Metric::Brier if !outcomes.has_probabilities => return None,
-        Metric::LogLoss => mean(|row| row.log_loss.into()),
-        Metric::Brier => mean(|row| row.brier.into()),
-        Metric::Accuracy => mean(right),
-        Metric::BalancedAccuracy => {
-            let confusion = Confusion::new(outcomes);
-            let classes = confusion.present().count() as f64;
-            let change = |row: &Judged| {
-                (right(row) - confusion.of_class(row.truth as usize).recall)
-                    / (classes * confusion.actual[row.truth as usize])
-            };
-            by_row(confusion.balanced_accuracy(), &change)
-        }
-        Metric::F1 => {
-            let confusion = Confusion::new(outcomes);
-            let classes = if outcomes.positive.is_some() { 1.0 } else { confusion.involved().count() as f64 };
-            let through = |class: usize, row: &Judged| match outcomes.ranked_classes().contains(&class) {
-                true => {
-                    (right(row) - confusion.of_class(class).f1)
-                        / (classes * (confusion.actual[class] + confusion.predicted[class]))
-                }
-                false => 0.0,
-            };
-            let value =
-                outcomes.positive.map_or_else(|| confusion.macro_average(), |positive| confusion.of_class(positive)).f1;
-            by_row(value, &|row| through(row.truth as usize, row) + through(row.predicted as usize, row))
-        }
-        Metric::RocAuc => return ranked(outcomes, Ranking::roc_auc, Ranking::roc_auc_influences),
-        Metric::AveragePrecision => {
-            return ranked(outcomes, Ranking::average_precision, Ranking::average_precision_influences);
-        }
+    match metric {
+        Metric::LogLoss | Metric::Brier if !outcomes.has_probabilities => None,
+        Metric::LogLoss => Some(mean(outcomes, |row| row.log_loss.into())),
+        Metric::Brier => Some(mean(outcomes, |row| row.brier.into())),
+        Metric::Accuracy => Some(mean(outcomes, correctness)),
+        Metric::BalancedAccuracy => Some(balanced_accuracy(outcomes)),
+        Metric::F1 => Some(f1(outcomes)),
+        Metric::RocAuc => ranked(outcomes, Ranking::roc_auc, Ranking::roc_auc_influences),
+        Metric::AveragePrecision => ranked(outcomes, Ranking::average_precision, Ranking::average_precision_influences),
+    }
+}
+
+/// `derivative` says how the value changes with a row's weight.
+fn with_influences(outcomes: &Outcomes, value: f64, derivative: impl Fn(&Judged) -> f64) -> Estimate {
+    Estimate { value, influences: outcomes.rows.iter().map(|row| f64::from(row.weight) * derivative(row)).collect() }
+}
+
+fn correctness(row: &Judged) -> f64 {
+    f64::from(u8::from(row.is_right()))
+}
+
+fn mean(outcomes: &Outcomes, figure: fn(&Judged) -> f64) -> Estimate {
+    let value = outcomes.mean(figure);
+    let total_weight: f64 = outcomes.rows.iter().map(|row| f64::from(row.weight)).sum();
+    with_influences(outcomes, value, |row| (figure(row) - value) / total_weight)
+}
+
+fn balanced_accuracy(outcomes: &Outcomes) -> Estimate {
+    let confusion = Confusion::new(outcomes);
+    let classes = confusion.present().count() as f64;
+    with_influences(outcomes, confusion.balanced_accuracy(), |row| {
+        let class = row.truth as usize;
+        (correctness(row) - confusion.of_class(class).recall) / (classes * confusion.actual[class])
     })
 }
 
+fn f1(outcomes: &Outcomes) -> Estimate {
+    let confusion = Confusion::new(outcomes);
+    let classes = if outcomes.positive.is_some() { 1.0 } else { confusion.involved().count() as f64 };
+    // A row changes the F1 of its true class and of its predicted one.
+    let through = |class: usize, row: &Judged| {
+        if !outcomes.ranked_classes().contains(&class) {
+            return 0.0;
+        }
+        (correctness(row) - confusion.of_class(class).f1)
+            / (classes * (confusion.actual[class] + confusion.predicted[class]))
+    };
+    let value = outcomes.positive.map_or_else(|| confusion.macro_average(), |positive| confusion.of_class(positive)).f1;
+    with_influences(outcomes, value, |row| through(row.truth as usize, row) + through(row.predicted as usize, row))
+}
+
+/// The mean over the ranked classes of a figure that depends on the rows' order.
 fn ranked(
     outcomes: &Outcomes,
     figure: fn(&Ranking) -> f64,
@@ -125,7 +134,7 @@ fn ranked(
     let count = Some(rankings.len() as f64).filter(|&count| count > 0.0)?;
     let influence = |(row, strengths): (&Judged, &[f32])| {
         let each = rankings.iter().zip(&by_cut).map(|((class, ranking), by_cut)| {
-            by_cut[ranking.place(strengths[class - classes.start]).min(by_cut.len() - 1)]
+            by_cut[ranking.cut_index(strengths[class - classes.start]).min(by_cut.len() - 1)]
                 [usize::from(row.truth as usize == *class)]
         });
         f64::from(row.weight) * each.sum::<f64>() / count

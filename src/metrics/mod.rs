@@ -20,9 +20,11 @@ pub use self::ranking::Ranking;
 use crate::spec::Metric;
 
 /// With more classes than this the confusion matrix is left out.
-const MATRIX_CLASSES: usize = 500;
-/// Spreads are worked out from at most this many rows.
-const SPREAD_CELLS: usize = 40_000;
+const MAX_MATRIX_CLASSES: usize = 500;
+/// Standard errors come from a sample of about this many scores, which gives them to within a few percent.
+const STANDARD_ERROR_SCORES: usize = 40_000;
+/// That sample keeps at least this many rows a class, so that every class has a say.
+const STANDARD_ERROR_ROWS_PER_CLASS: usize = 30;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Metrics {
@@ -75,19 +77,32 @@ pub struct Abstention {
     pub precision: Option<f64>,
 }
 
+/// The figures of one class that depend on how the rows are ranked for it.
+struct RankedClass {
+    class: usize,
+    roc_auc: f64,
+    average_precision: f64,
+    curve: Vec<curves::CurvePoint>,
+}
+
+impl RankedClass {
+    fn new(outcomes: &Outcomes, class: usize) -> Option<Self> {
+        let ranking = Ranking::new(outcomes, class, false)?;
+        let curve = curves::curve_points(&ranking, outcomes);
+        Some(Self { class, roc_auc: ranking.roc_auc(), average_precision: ranking.average_precision(), curve })
+    }
+}
+
 impl Metrics {
     /// `outcomes` must have a row.
     pub fn new(outcomes: &Outcomes, labels: &[Value]) -> Self {
-        let rank = |class: usize| {
-            let ranking = Ranking::new(outcomes, class, false)?;
-            Some((class, ranking.roc_auc(), ranking.average_precision(), curves::thinned(&ranking, outcomes)))
-        };
+        let rank = |class: usize| RankedClass::new(outcomes, class);
         let (ranked, (confusion, spread)): (Vec<_>, _) = rayon::join(
             || outcomes.ranked_classes().into_par_iter().filter_map(rank).collect(),
-            || (Confusion::new(outcomes), spread(outcomes)),
+            || (Confusion::new(outcomes), standard_errors(outcomes)),
         );
-        let mean = |figure: &dyn Fn(usize) -> f64| {
-            (!ranked.is_empty()).then(|| (0..ranked.len()).map(figure).sum::<f64>() / ranked.len() as f64)
+        let mean = |figure: fn(&RankedClass) -> f64| {
+            (!ranked.is_empty()).then(|| ranked.iter().map(figure).sum::<f64>() / ranked.len() as f64)
         };
         let main = outcomes.positive.map_or_else(|| confusion.macro_average(), |positive| confusion.of_class(positive));
         let headline = Headline {
@@ -95,19 +110,18 @@ impl Metrics {
             balanced_accuracy: Some(confusion.balanced_accuracy()),
             log_loss: outcomes.has_probabilities.then(|| outcomes.mean(|row| row.log_loss.into())),
             brier: outcomes.has_probabilities.then(|| outcomes.mean(|row| row.brier.into())),
-            roc_auc: mean(&|at| ranked[at].1),
-            average_precision: mean(&|at| ranked[at].2),
+            roc_auc: mean(|class| class.roc_auc),
+            average_precision: mean(|class| class.average_precision),
             f1: Some(main.f1),
         };
         let of_class = |(class, label): (usize, &Value)| {
-            let ranking = ranked.binary_search_by_key(&class, |ranked| ranked.0).ok().map(|at| &ranked[at]);
-            let (roc_auc, average_precision) = (ranking.map(|ranked| ranked.1), ranking.map(|ranked| ranked.2));
+            let ranking = ranked.binary_search_by_key(&class, |ranked| ranked.class).ok().map(|at| &ranked[at]);
             ClassMetrics {
                 label: label.clone(),
                 support: confusion.actual[class],
                 figures: confusion.of_class(class),
-                roc_auc,
-                average_precision,
+                roc_auc: ranking.map(|ranked| ranked.roc_auc),
+                average_precision: ranking.map(|ranked| ranked.average_precision),
             }
         };
         let top_k = [2, 3, 5, 10].into_iter().filter(|&k| k < outcomes.classes);
@@ -124,16 +138,17 @@ impl Metrics {
                 .map(|k| TopK { k, accuracy: outcomes.mean(|row| f64::from(u8::from(usize::from(row.rank) < k))) })
                 .collect(),
             per_class: labels.iter().enumerate().map(of_class).collect(),
-            confusion_matrix: (outcomes.classes <= MATRIX_CLASSES).then(|| confusion::matrix(outcomes)),
-            curves: Curves::new(ranked.into_iter().map(|ranked| ranked.3).collect(), outcomes),
+            confusion_matrix: (outcomes.classes <= MAX_MATRIX_CLASSES).then(|| confusion::matrix(outcomes)),
+            curves: Curves::new(ranked.into_iter().map(|ranked| ranked.curve).collect(), outcomes),
             abstention: outcomes.may_abstain.then(|| outcomes.abstention()),
         }
     }
 }
 
-fn spread(outcomes: &Outcomes) -> Headline {
-    // Every class should keep some dozens of rows.
-    let wanted = (SPREAD_CELLS / outcomes.ranked_classes().len()).max(30 * outcomes.classes);
+fn standard_errors(outcomes: &Outcomes) -> Headline {
+    let wanted =
+        (STANDARD_ERROR_SCORES / outcomes.ranked_classes().len()).max(STANDARD_ERROR_ROWS_PER_CLASS * outcomes.classes);
+    // An odd step does not fall into line with classes that alternate.
     let step = (outcomes.rows.len() / wanted) | 1;
     let sample = (step > 1).then(|| outcomes.every(step));
     Headline::from_fn(|metric: Metric| {

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::Abstention;
 
+/// One row's prediction beside its true class.
 #[derive(Clone, Copy, Default)]
 pub struct Judged {
     pub truth: u32,
@@ -24,10 +25,11 @@ impl Judged {
     }
 }
 
+/// The predictions for some rows, from which every metric is worked out.
 #[derive(Clone, Default)]
 pub struct Outcomes {
     pub classes: usize,
-    /// Set when there are two classes.
+    /// The positive class, when there are two.
     pub positive: Option<usize>,
     pub has_probabilities: bool,
     pub may_abstain: bool,
@@ -38,7 +40,7 @@ pub struct Outcomes {
 }
 
 impl Outcomes {
-    /// The positive class, or all.
+    /// The classes that rows are ranked for: the positive one if there are two, and otherwise all.
     pub fn ranked_classes(&self) -> std::ops::Range<usize> {
         self.positive.map_or(0..self.classes, |positive| positive..positive + 1)
     }
@@ -57,7 +59,7 @@ impl Outcomes {
         parts.iter().map(|part| part.0).sum::<f64>() / parts.iter().map(|part| part.1).sum::<f64>()
     }
 
-    /// One row from each run of `step`.
+    /// A sample of one row in every `step`.
     pub fn every(&self, step: usize) -> Self {
         let strengths =
             self.strengths.chunks_exact(self.ranked_classes().len()).step_by(step).flatten().copied().collect();

@@ -1,4 +1,5 @@
-//! Rows ranked by their strength for one class, against the rest.
+//! Rows ranked by their strength for one class, against the rest. One sort gives the counts of true and false positives
+//! at every threshold, from which come the ROC AUC, the average precision and the curves.
 
 use rayon::prelude::*;
 
@@ -19,7 +20,7 @@ impl Cut {
 }
 
 pub struct Ranking {
-    /// From the strongest down. Unless every cut was asked for, a run of negatives has only its last.
+    /// The cuts run from the strongest down. Unless every cut was asked for, a run of negatives has only its last.
     pub cuts: Vec<Cut>,
     /// The cut that takes every row.
     pub all: Cut,
@@ -31,7 +32,7 @@ fn descending(bits: u32) -> u32 {
 }
 
 impl Ranking {
-    /// Nothing unless the class has some of the rows but not all.
+    /// Returns nothing unless the class has some of the rows but not all.
     pub fn new(outcomes: &Outcomes, class: usize, every_cut: bool) -> Option<Self> {
         let ranked = outcomes.ranked_classes();
         let strengths = outcomes.strengths.iter().skip(class - ranked.start).step_by(ranked.len());
@@ -43,12 +44,14 @@ impl Ranking {
         };
         let mut sorted: Vec<u64> = outcomes.rows.iter().zip(strengths).map(pack).collect();
         sorted.par_sort_unstable();
-        let (mut cuts, mut all, mut is_negative_run) = (Vec::<Cut>::new(), Cut::default(), false);
+        let mut cuts = Vec::<Cut>::new();
+        let mut all = Cut::default();
+        let mut is_negative_run = false;
         for tied in sorted.chunk_by(|a, b| a >> 32 == b >> 32) {
             let before = all.positives;
             for &row in tied {
-                let (weight, is_positive) =
-                    (f64::from(f32::from_bits(row as u32 & (u32::MAX >> 1))), f64::from(row as u32 >> 31));
+                let weight = f64::from(f32::from_bits(row as u32 & (u32::MAX >> 1)));
+                let is_positive = f64::from(row as u32 >> 31);
                 all.positives += weight * is_positive;
                 all.negatives += weight * (1.0 - is_positive);
             }
@@ -82,17 +85,18 @@ impl Ranking {
             / self.all.positives
     }
 
-    /// The place of the cut that first takes a row of this strength.
-    pub fn place(&self, strength: f32) -> usize {
+    /// The index of the cut that first takes a row of this strength.
+    pub fn cut_index(&self, strength: f32) -> usize {
         self.cuts.partition_point(|cut| cut.strength > strength)
     }
 
     /// For each cut, how the ROC AUC changes with the weight of a negative and of a positive there (DeLong).
     pub fn roc_auc_influences(&self) -> Vec<[f64; 2]> {
-        let (area, Cut { positives, negatives, .. }) = (self.roc_auc(), self.all);
+        let area = self.roc_auc();
+        let Cut { positives, negatives, .. } = self.all;
         let influence = |(before, cut): (Cut, Cut)| {
-            let (outranked_by, outranks) =
-                ((before.positives + cut.positives) / 2.0, negatives - (before.negatives + cut.negatives) / 2.0);
+            let outranked_by = (before.positives + cut.positives) / 2.0;
+            let outranks = negatives - (before.negatives + cut.negatives) / 2.0;
             [(outranked_by / positives - area) / negatives, (outranks / negatives - area) / positives]
         };
         self.steps().map(influence).collect()
@@ -100,7 +104,8 @@ impl Ranking {
 
     /// The same for the average precision: a row changes the precision of every cut from its own down.
     pub fn average_precision_influences(&self) -> Vec<[f64; 2]> {
-        let (average, mut below) = (self.average_precision(), [0.0; 2]);
+        let average = self.average_precision();
+        let mut below = [0.0; 2];
         let influence = |(before, cut): (Cut, Cut)| {
             let share = (cut.positives - before.positives) / (cut.positives + cut.negatives);
             below = [below[0] - share * cut.precision(), below[1] + share * (1.0 - cut.precision())];

@@ -1,4 +1,7 @@
-//! The Hessian of the mean loss: its diagonal from every row, and blocks of it from a sample.
+//! The Hessian of the mean loss, `Xᵀ D X`, where `D` holds each row's Hessian by its scores.
+//!
+//! Its diagonal takes one pass, so it comes from every row. A block of it costs far more, so it is estimated by importance
+//! sampling: rows are drawn in proportion to their curvature, and weighted by the inverse of that probability.
 
 use std::sync::OnceLock;
 
@@ -7,66 +10,90 @@ use faer::{Accum, Mat, MatRef, Par};
 use rayon::prelude::*;
 
 use super::loss::Tile;
-use super::objective::{Objective, scale_rows, without_flat_rows};
-use super::problem::{Problem, scatter};
+use super::objective::{Objective, scale_rows, without_zero_rows};
+use super::problem::{Problem, golden_sequence};
 use crate::error::Result;
 use crate::linalg::math::{total, transposed};
-use crate::linalg::{Selection, TILE_ROWS, factor, vectorised};
+use crate::linalg::{ColumnSubset, TILE_ROWS, factor, vectorised};
 
-/// Rows gathered for one matrix product.
+/// This many rows are gathered for one matrix product, which is enough for it to run at full speed.
 const CHUNK: usize = 256;
+/// Outputs whose curvatures differ by less than this share can use one preconditioner.
+const SAME_CURVATURE: f32 = 0.01;
+/// A sampled diagonal entry counts as at least this share of the exact one. Ordinary noise stays above it.
+const DIAGONAL_FLOOR: f32 = 0.5;
+/// A sampled row is prefetched this many rows before it is read.
+const PREFETCH_DISTANCE: usize = 2;
 
-/// One weight.
+/// One weight, named by its output and column. Coordinates sort by output first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Coordinate {
     pub output: usize,
     pub column: usize,
 }
 
+impl Coordinate {
+    /// The weight at `position` among the flat weights.
+    pub fn at(problem: &Problem, position: usize) -> Self {
+        let (column, output) = problem.design.coordinate(position, problem.outputs());
+        Self { output, column }
+    }
+
+    /// Where the weight lies among the flat weights.
+    pub fn position(self, problem: &Problem) -> usize {
+        problem.design.position(self.column, self.output, problem.outputs())
+    }
+}
+
 /// The Hessians of some rows by their scores, as [`super::loss::Loss::curvature`] gives them.
 pub struct RowHessians {
     pub outputs: usize,
-    /// Already multiplied by each row's factor.
-    pub spread: Vec<f32>,
-    pub reference: Vec<f32>,
+    /// These are already multiplied by each row's factor.
+    pub curvatures: Vec<f32>,
+    pub centers: Vec<f32>,
 }
 
 impl RowHessians {
-    /// For the examples at the `(place, factor)` pairs, each counted by its share of the weight times its factor.
+    /// For the examples at the `(index, factor)` pairs, each counted by its share of the weight times its factor.
     pub fn new(problem: &Problem, scores: &[f32], sample: &[(usize, f32)]) -> Self {
-        let (outputs, share) = (problem.outputs(), 1.0 / problem.examples.total_weight());
-        let picked = problem.examples.select(sample.iter().map(|&(place, _)| place));
+        let outputs = problem.outputs();
+        let share = 1.0 / problem.examples.total_weight();
+        let picked = problem.examples.select(sample.iter().map(|&(index, _)| index));
         let scores: Vec<f32> =
-            sample.iter().flat_map(|&(place, _)| &scores[place * outputs..][..outputs]).copied().collect();
-        let (mut spread, mut reference) = (vec![0.0; scores.len()], vec![0.0; scores.len()]);
+            sample.iter().flat_map(|&(index, _)| &scores[index * outputs..][..outputs]).copied().collect();
+        let mut curvatures = vec![0.0; scores.len()];
+        let mut centers = vec![0.0; scores.len()];
         if !sample.is_empty() {
-            problem.loss.curvature(picked.tile(0..sample.len(), &scores), &mut spread, &mut reference);
+            problem.loss.curvature(picked.tile(0..sample.len(), &scores), &mut curvatures, &mut centers);
             let factor = |(&(_, factor), weight): (&(usize, f32), &f32)| factor * weight * share as f32;
-            scale_rows(&mut spread, &sample.iter().zip(&picked.weights).map(factor).collect::<Vec<_>>());
+            scale_rows(&mut curvatures, &sample.iter().zip(&picked.weights).map(factor).collect::<Vec<_>>());
         }
-        Self { outputs, spread, reference }
+        Self { outputs, curvatures, centers }
     }
 
+    /// Each row's curvatures and center.
     pub fn rows(&self) -> impl Iterator<Item = (&[f32], &[f32])> {
-        self.spread.chunks_exact(self.outputs).zip(self.reference.chunks_exact(self.outputs))
+        self.curvatures.chunks_exact(self.outputs).zip(self.centers.chunks_exact(self.outputs))
     }
 }
 
-/// The entries on the diagonal of a row's Hessian, written over `spread`.
+/// The entries on the diagonal of a row's Hessian, written over `curvatures`.
 #[inline(always)]
-pub fn diagonalise(spread: &mut [f32], reference: &[f32]) {
-    let all = total(spread);
-    for (spread, &reference) in spread.iter_mut().zip(reference) {
-        *spread = *spread * (1.0 - reference) * (1.0 - reference) + reference * reference * (all - *spread).max(0.0);
+pub fn to_diagonal(curvatures: &mut [f32], center: &[f32]) {
+    let total_curvature = total(curvatures);
+    for (curvatures, &center) in curvatures.iter_mut().zip(center) {
+        *curvatures =
+            *curvatures * (1.0 - center) * (1.0 - center) + center * center * (total_curvature - *curvatures).max(0.0);
     }
 }
 
+/// What one pass finds out about the Hessian at a point.
 pub struct Curvature {
     /// Each example's weighted second derivative by each of its scores.
     by_score: Vec<f32>,
     /// The same, one output after another, once a single output has been sampled.
     by_output: OnceLock<Vec<f32>>,
-    /// As flat weights.
+    /// The Hessian's diagonal, laid out as flat weights.
     pub diagonal: Vec<f32>,
     /// The mean second derivative by a score.
     pub mean: f64,
@@ -74,20 +101,22 @@ pub struct Curvature {
 
 impl Curvature {
     pub fn new(objective: &mut Objective, scores: &[f32]) -> Result<Self> {
-        let (problem, control) = (objective.problem, objective.control);
-        let (examples, outputs) = (problem.examples, problem.outputs());
-        let (mut by_score, mut diagonal) = (vec![0.0; scores.len()], vec![0.0; problem.parameters()]);
+        let Objective { problem, control, .. } = *objective;
+        let examples = problem.examples;
+        let outputs = problem.outputs();
+        let mut by_score = vec![0.0; scores.len()];
+        let mut diagonal = vec![0.0; problem.parameters()];
         let share = 1.0 / examples.total_weight();
-        let sum = objective.sweep.accumulate(&mut by_score, &mut diagonal, share, |places, by_score, scratch, sums| {
+        let sum = objective.sweep.accumulate(&mut by_score, &mut diagonal, share, |range, by_score, scratch, sums| {
             if control.is_cancelled() {
                 return 0.0;
             }
-            let tile = examples.tile(places.clone(), &scores[problem.entries(&places)]);
-            second_derivatives(&problem, tile, &examples.weights[places.clone()], by_score, scratch);
+            let tile = examples.tile(range.clone(), &scores[problem.entries(&range)]);
+            second_derivatives(&problem, tile, &examples.weights[range.clone()], by_score, scratch);
             scratch.copy_from_slice(by_score);
             let mut curved = [0; TILE_ROWS];
-            let (rows, factors) = without_flat_rows(tile.rows, scratch, &mut curved);
-            problem.design.add_squares(rows, outputs, factors, sums, examples.upcoming(&places));
+            let (rows, factors) = without_zero_rows(tile.rows, scratch, &mut curved);
+            problem.design.add_squares(rows, outputs, factors, sums, examples.upcoming(&range));
             f64::from(total(factors))
         });
         control.proceed().map(|()| Self {
@@ -99,8 +128,10 @@ impl Curvature {
     }
 
     /// Whether every output has the same Hessian, as at the start or under the square loss.
-    pub fn is_shared(&self, outputs: usize) -> bool {
-        self.by_score.chunks_exact(outputs).all(|row| row.iter().all(|&entry| (entry - row[0]).abs() <= 0.01 * row[0]))
+    pub fn is_same_for_all_outputs(&self, outputs: usize) -> bool {
+        self.by_score
+            .chunks_exact(outputs)
+            .all(|row| row.iter().all(|&entry| (entry - row[0]).abs() <= SAME_CURVATURE * row[0]))
     }
 
     fn of_output(&self, output: usize, outputs: usize) -> &[f32] {
@@ -108,35 +139,38 @@ impl Curvature {
         &self.by_output.get_or_init(|| transposed(&self.by_score, outputs))[output * rows..][..rows]
     }
 
-    /// About `size` places, drawn in proportion to their curvature in one `output` or in all,
-    /// each with the inverse of its chance.
+    /// About `size` indices of examples, each with the inverse of its probability of being drawn. They are drawn by
+    /// stratified sampling, in proportion to their curvature in one `output` or in all.
     pub fn sample(&self, outputs: usize, output: Option<usize>, size: usize) -> Vec<(usize, f32)> {
-        let (entries, run) = output
+        let (entries, per_row) = output
             .filter(|_| outputs > 1)
             .map_or((&self.by_score[..], outputs), |output| (self.of_output(output, outputs), 1));
-        let importances = || entries.chunks_exact(run).map(|row| if let [only] = row { *only } else { total(row) });
+        let importances = || entries.chunks_exact(per_row).map(|row| if let [only] = row { *only } else { total(row) });
         let (sum, curved) =
             importances().fold((0.0, 0), |(sum, curved), h| (sum + f64::from(h), curved + usize::from(h > 0.0)));
         let rate = if curved <= size { f32::MAX } else { (size as f64 / sum) as f32 };
-        let (mut drawn, mut reached, mut next) = (Vec::new(), 0.0, scatter(0));
+        let mut drawn = Vec::new();
+        // One row is drawn from each unit of the cumulative probability.
+        let mut cumulative = 0.0;
+        let mut next_draw = golden_sequence(0);
         let mut strata = 0;
-        for (place, importance) in importances().enumerate() {
-            let chance = importance * rate;
-            if chance >= 1.0 {
-                drawn.push((place, 1.0));
+        for (index, importance) in importances().enumerate() {
+            let probability = importance * rate;
+            if probability >= 1.0 {
+                drawn.push((index, 1.0));
                 continue;
             }
-            reached += f64::from(chance);
-            while reached > next {
-                drawn.push((place, 1.0 / chance));
+            cumulative += f64::from(probability);
+            while cumulative > next_draw {
+                drawn.push((index, 1.0 / probability));
                 strata += 1;
-                next = strata as f64 + scatter(strata);
+                next_draw = strata as f64 + golden_sequence(strata);
             }
         }
         drawn
     }
 
-    /// The Hessian among sorted `coordinates`, estimated from about `size` rows.
+    /// The lower triangle of the Hessian among sorted `coordinates`, estimated from about `size` rows.
     pub fn block(
         &self,
         objective: &Objective,
@@ -144,19 +178,21 @@ impl Curvature {
         coordinates: &[Coordinate],
         size: usize,
     ) -> Result<Mat<f32>> {
-        let (problem, count) = (&objective.problem, coordinates.len());
+        let problem = &objective.problem;
+        let count = coordinates.len();
         let outputs = problem.outputs();
-        let only = Some(coordinates[0].output).filter(|&first| first == coordinates[count - 1].output);
-        let sample = self.sample(outputs, only, size);
-        let selection = Selection::new(problem.design, coordinates.iter().map(|at| at.column).collect());
+        let sole_output = Some(coordinates[0].output).filter(|&first| first == coordinates[count - 1].output);
+        let sample = self.sample(outputs, sole_output, size);
+        let subset = ColumnSubset::new(problem.design, coordinates.iter().map(|at| at.column).collect());
         // With several outputs the callers already keep every thread busy.
-        let threads = if outputs > 1 && only.is_some() { 1 } else { rayon::current_num_threads() };
+        let threads = if outputs > 1 && sole_output.is_some() { 1 } else { rayon::current_num_threads() };
         let part = |sample: &[(usize, f32)]| {
-            let (mut block, mut values) = (Mat::zeros(count, count), Vec::new());
+            let mut block = Mat::zeros(count, count);
+            let mut values = Vec::new();
             for chunk in sample.chunks(CHUNK).take_while(|_| !objective.control.is_cancelled()) {
-                match only {
-                    Some(output) => self.add_one_output(problem, &selection, chunk, output, &mut values, &mut block),
-                    None => add_coupled(problem, scores, &selection, chunk, coordinates, &mut block),
+                match sole_output {
+                    Some(output) => self.add_one_output(problem, &subset, chunk, output, &mut values, &mut block),
+                    None => add_coupled(problem, scores, &subset, chunk, coordinates, &mut block),
                 }
             }
             block
@@ -164,33 +200,36 @@ impl Curvature {
         let parts: Vec<Mat<f32>> = sample.par_chunks(sample.len().div_ceil(threads).max(CHUNK)).map(part).collect();
         let mut block = parts.into_iter().reduce(|sum, part| sum + part).unwrap_or_else(|| Mat::zeros(count, count));
         for (i, at) in coordinates.iter().enumerate() {
-            block[(i, i)] = self.believable(block[(i, i)], problem.design.position(at.column, at.output, outputs));
+            block[(i, i)] = self.floor_diagonal(block[(i, i)], at.position(problem));
         }
         objective.control.proceed().map(|()| block)
     }
 
+    /// Raises a sampled diagonal entry towards the exact one.
     /// A sample can miss a rare feature, which would then look flat and draw a huge step.
-    pub fn believable(&self, sampled: f32, position: usize) -> f32 {
-        sampled.max(self.diagonal[position] / 2.0)
+    pub fn floor_diagonal(&self, sampled: f32, position: usize) -> f32 {
+        sampled.max(self.diagonal[position] * DIAGONAL_FLOOR)
     }
 
+    /// Adds a chunk of the sample to a block whose weights all belong to `output`.
     fn add_one_output(
         &self,
         problem: &Problem,
-        selection: &Selection,
+        subset: &ColumnSubset,
         chunk: &[(usize, f32)],
         output: usize,
         values: &mut Vec<f32>,
         block: &mut Mat<f32>,
     ) {
-        let (count, share) = (block.nrows(), 1.0 / problem.examples.total_weight() as f32);
+        let count = block.nrows();
+        let share = 1.0 / problem.examples.total_weight() as f32;
         values.resize(count * chunk.len(), 0.0);
-        for (at, (&(place, factor), values)) in chunk.iter().zip(values.chunks_exact_mut(count)).enumerate() {
-            if let Some(&(next, _)) = chunk.get(at + 2) {
+        for (at, (&(index, factor), values)) in chunk.iter().zip(values.chunks_exact_mut(count)).enumerate() {
+            if let Some(&(next, _)) = chunk.get(at + PREFETCH_DISTANCE) {
                 problem.design.prefetch(problem.examples.rows[next]);
             }
-            let curvature = self.by_score[place * problem.outputs() + output] * factor * share;
-            selection.read(problem.examples.rows[place], curvature.sqrt(), values);
+            let curvature = self.by_score[index * problem.outputs() + output] * factor * share;
+            subset.read(problem.examples.rows[index], curvature.sqrt(), values);
         }
         factor::add_gram(block.as_mut(), MatRef::from_column_major_slice(values, count, chunk.len()));
     }
@@ -212,8 +251,8 @@ pub fn second_derivatives(
         #[inline(always)]
         || {
             if problem.loss.is_relative() {
-                for (spread, reference) in by_score.chunks_exact_mut(outputs).zip(scratch.chunks_exact(outputs)) {
-                    diagonalise(spread, reference);
+                for (curvatures, center) in by_score.chunks_exact_mut(outputs).zip(scratch.chunks_exact(outputs)) {
+                    to_diagonal(curvatures, center);
                 }
             }
             scale_rows(by_score, weights);
@@ -221,41 +260,51 @@ pub fn second_derivatives(
     );
 }
 
+/// Adds a chunk of the sample to a block whose weights belong to several outputs.
 fn add_coupled(
     problem: &Problem,
     scores: &[f32],
-    selection: &Selection,
+    subset: &ColumnSubset,
     chunk: &[(usize, f32)],
     coordinates: &[Coordinate],
     block: &mut Mat<f32>,
 ) {
-    // Off its diagonal a row's Hessian is −(pull · referenceᵀ + reference · pullᵀ).
-    let [mut own, mut pulls, mut references] = [(); 3].map(|()| Mat::<f32>::zeros(coordinates.len(), chunk.len()));
-    let mut values = vec![0.0; selection.columns().len()];
-    for (row, (&(place, _), (spread, reference))) in
+    // Off its diagonal a row's Hessian is −(cross · centerᵀ + center · crossᵀ),
+    // where cross = curvatures − center · Σ curvatures / 2.
+    let [mut diagonal_root, mut crosses, mut centers] =
+        [(); 3].map(|()| Mat::<f32>::zeros(coordinates.len(), chunk.len()));
+    let mut values = vec![0.0; subset.columns().len()];
+    for (row, (&(index, _), (curvatures, center))) in
         chunk.iter().zip(RowHessians::new(problem, scores, chunk).rows()).enumerate()
     {
-        selection.read(problem.examples.rows[place], 1.0, &mut values);
-        let (all, mut roots) = (total(spread), spread.to_vec());
-        diagonalise(&mut roots, reference);
+        subset.read(problem.examples.rows[index], 1.0, &mut values);
+        let total_curvature = total(curvatures);
+        let mut roots = curvatures.to_vec();
+        to_diagonal(&mut roots, center);
         roots.iter_mut().for_each(|entry| *entry = entry.sqrt());
-        let targets =
-            own.col_as_slice_mut(row).iter_mut().zip(pulls.col_as_slice_mut(row)).zip(references.col_as_slice_mut(row));
-        for (((own, pull), weighted), &Coordinate { output, column }) in targets.zip(coordinates) {
-            let value = values[selection.place(column)];
-            *own = value * roots[output];
-            *pull = value * (spread[output] - all * reference[output] / 2.0);
-            *weighted = value * reference[output];
+        let targets = diagonal_root
+            .col_as_slice_mut(row)
+            .iter_mut()
+            .zip(crosses.col_as_slice_mut(row))
+            .zip(centers.col_as_slice_mut(row));
+        for (((diagonal_root, cross), weighted), &Coordinate { output, column }) in targets.zip(coordinates) {
+            let value = values[subset.index_of(column)];
+            *diagonal_root = value * roots[output];
+            *cross = value * (curvatures[output] - total_curvature * center[output] / 2.0);
+            *weighted = value * center[output];
         }
     }
     let mut start = 0;
-    for run in coordinates.chunk_by(|a, b| a.output == b.output).map(<[_]>::len) {
-        factor::add_gram(block.as_mut().submatrix_mut(start, start, run, run), own.as_ref().subrows(start, run));
+    for length in coordinates.chunk_by(|a, b| a.output == b.output).map(<[_]>::len) {
+        factor::add_gram(
+            block.as_mut().submatrix_mut(start, start, length, length),
+            diagonal_root.as_ref().subrows(start, length),
+        );
         if problem.loss.is_relative() {
-            for (left, right) in [(&pulls, &references), (&references, &pulls)] {
-                let (left, right) = (left.as_ref().subrows(start, run), right.as_ref().subrows(0, start));
+            for (left, right) in [(&crosses, &centers), (&centers, &crosses)] {
+                let (left, right) = (left.as_ref().subrows(start, length), right.as_ref().subrows(0, start));
                 matmul(
-                    block.as_mut().submatrix_mut(start, 0, run, start),
+                    block.as_mut().submatrix_mut(start, 0, length, start),
                     Accum::Add,
                     left,
                     right.transpose(),
@@ -264,6 +313,6 @@ fn add_coupled(
                 );
             }
         }
-        start += run;
+        start += length;
     }
 }

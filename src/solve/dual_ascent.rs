@@ -1,5 +1,11 @@
-//! Dual coordinate ascent under an L2 penalty: one row at a time, each to its best duals.
-//! It needs few passes when rows are nearly orthogonal, as they are in wide sparse data.
+//! Dual coordinate ascent under an L2 penalty, as in LIBLINEAR: one row at a time, in random order, to its best duals.
+//!
+//! It needs few passes when one row's duals hardly move the other rows' scores, as in sparse data. Rows whose duals
+//! have stopped changing are skipped (*shrinking*). Now and then a *check* scores every row, measures the duality gap,
+//! and brings back the rows that were skipped wrongly.
+//!
+//! On tall data thousands of rows share each weight, and every update jolts it. The duals still converge fast, but
+//! the cost at the latest weights lags far behind, so the checks use the mean of the weights since the last check.
 
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
@@ -7,146 +13,362 @@ use rayon::prelude::*;
 
 use super::fit::{Gap, Trace};
 use super::loss::Dual;
-use super::objective::Objective;
+use super::objective::{Objective, Point};
 use super::problem::Problem;
 use crate::error::Result;
+use crate::linalg::vector;
+
+/// Data is wide from this many features, which is more than a second-order method can factor cheaply.
+const WIDE_FEATURES: usize = 1000;
+/// Wide data has fewer rows a feature than this, so that its rows are nearly orthogonal.
+const WIDE_ROWS_PER_FEATURE: usize = 4;
+/// Data is sparse if a row has more than this many sparse values for each dense one. Dense columns correlate the rows.
+const SPARSE_VALUES_PER_DENSE: f64 = 4.0;
+/// The passes that are needed grow with the mean `q`. Above this, a smooth loss's second-order method is faster.
+const MAX_SMOOTH_Q: f64 = 100.0;
+/// On tall data, above this mean `q` the method of multipliers is faster.
+const MAX_TALL_Q: f64 = 5.0;
+/// This many rows give the mean `q` well enough to choose a method by.
+const Q_SAMPLE_ROWS: usize = 64;
 
 /// After this many passes over the data it is not the right method, and a second-order one takes over.
-const PATIENCE: f64 = 300.0;
+const MAX_PASSES: f64 = 300.0;
+/// On tall data a second-order method is cheaper, so it takes over after this many passes.
+const MAX_TALL_PASSES: f64 = 50.0;
+/// An epoch counts as at least one pass in this many, however few rows are active, so that checks keep coming.
+const MAX_EPOCHS_PER_PASS: usize = 100;
+/// A row is skipped once this many visits in a row have left it unchanged. One is often chance.
+const MAX_IDLE_VISITS: u8 = 2;
+/// On wide data the first check comes after this many passes at the latest, which is about what a fit takes.
+const FIRST_CHECK_PASSES: f64 = 12.0;
+/// On wide data later checks come after this many passes at the latest, which keeps their share of the work small.
+const CHECK_PASSES: f64 = 8.0;
+/// On tall data the passes between checks are this share of those so far, which bounds the passes that are wasted.
+const TALL_CHECK_SHARE: f64 = 0.125;
+/// On tall data at least this many passes lie between checks, which cost about half as much.
+const MIN_TALL_CHECK_PASSES: f64 = 0.5;
+/// Before the first check the cost is taken as this many times the penalty, as it is at most wide problems' minimum.
+const COST_PER_PENALTY: f64 = 3.0;
+/// An epoch measures the Fenchel gap of about this many rows. That only decides when to check, so a sample will do.
+const GAP_SAMPLE_ROWS: usize = 3000;
+/// The bias acts as a feature with this share of a mean row's squared norm. A larger one would correlate the rows.
+const BIAS_NORM_SHARE: f32 = 0.02;
+/// With a bias another method proves the gap, so only this share of the allowed gap is used here.
+const BIAS_GAP_SHARE: f64 = 0.5;
+/// A mean squared norm is raised to this, so that the bias still moves when all rows are empty.
+const MIN_SQUARED_NORM: f32 = 1e-6;
+/// `q` is raised to this, so that an empty row divides by no zero.
+const MIN_Q: f32 = 1e-20;
+/// Examples are looked up this many at a time, so that their reads from memory overlap.
+const BATCH_ROWS: usize = 32;
+/// The short rows of tall data are shuffled in runs of this many neighbours, which share their cache lines.
+const RUN_ROWS: usize = 8;
+/// Rows of at most this many values are prefetched a batch at a time. A batch of longer ones would stall the processor.
+const SHORT_ROW_VALUES: f64 = 32.0;
 
-pub struct DualAscent<'a> {
+/// Whether this is likely to be the fastest method for the problem. It cannot use a warm start.
+pub fn suits(problem: &Problem, is_warm: bool, is_rough: bool) -> bool {
+    let (dense, sparse) = problem.design.values_per_row();
+    if problem.penalty.l1 > 0.0 || problem.penalty.l2 == 0.0 || sparse <= SPARSE_VALUES_PER_DENSE * dense {
+        return false;
+    }
+    match (is_wide(problem), problem.loss.kinked().is_some()) {
+        (true, true) => true,
+        (true, false) => !is_warm && mean_q(problem) <= MAX_SMOOTH_Q,
+        // From a warm start, the method of multipliers makes a rough fit in a few steps.
+        (false, true) => !(is_warm && is_rough) && mean_q(problem) <= MAX_TALL_Q,
+        (false, false) => false,
+    }
+}
+
+fn is_wide(problem: &Problem) -> bool {
+    let features = problem.design.features();
+    features > WIDE_FEATURES && features * WIDE_ROWS_PER_FEATURE > problem.examples.len()
+}
+
+/// How far a change of 1 in a typical row's dual moves its own score: `‖x‖² / (n · l2)`. See [`Dual::ascend`].
+fn mean_q(problem: &Problem) -> f64 {
+    let Problem { design, examples, penalty, .. } = problem;
+    let norms = examples.spread(Q_SAMPLE_ROWS).map(|index| f64::from(design.squared_norm(examples.rows[index])));
+    norms.sum::<f64>() / Q_SAMPLE_ROWS.min(examples.len()) as f64 / (examples.len() as f64 * penalty.l2)
+}
+
+/// Where the ascent ended.
+pub struct DualSolution {
+    /// The weights, with their scores, loss and penalty. It has no gradient.
+    pub point: Point,
+    /// These hold every row of the design.
+    pub duals: Vec<f32>,
+    /// The duality gap. With a bias there is none, because the duals do not quite sum to zero.
+    pub gap: Option<Gap>,
+}
+
+/// Ascends from zero until the gap is within the tolerance, or this method has had its turn.
+pub fn minimise(problem: Problem, dual: &dyn Dual, trace: &mut Trace) -> Result<DualSolution> {
+    let mut ascent = DualAscent::new(Objective::new(problem, trace.control), dual);
+    let has_bias = problem.design.has_bias();
+    let max_passes = if is_wide(&problem) { MAX_PASSES } else { MAX_TALL_PASSES };
+    let mut last_cost = None;
+    loop {
+        match ascent.average {
+            Some(_) => ascent.run_averaged()?,
+            None => ascent.run_until_close(last_cost, trace)?,
+        }
+        let (point, gap) = ascent.check()?;
+        trace.record(point.cost(), Some(gap));
+        let allowed_gap = trace.allowed_gap(point.cost()) * if has_bias { BIAS_GAP_SHARE } else { 1.0 };
+        if gap.size <= allowed_gap || ascent.passes > max_passes || trace.is_exhausted() {
+            return Ok(DualSolution { point, duals: ascent.duals, gap: (!has_bias).then_some(gap) });
+        }
+        last_cost = Some(point.cost());
+    }
+}
+
+/// An example that is not being skipped.
+#[derive(Clone, Copy)]
+struct Active {
+    index: u32,
+    /// How many visits in a row have left its duals unchanged.
+    idle_visits: u8,
+}
+
+/// What a visit needs to know of an example.
+#[derive(Clone, Copy)]
+struct Visit {
+    row: u32,
+    label: u32,
+    weight: f32,
+    squared_norm: f32,
+}
+
+struct DualAscent<'a> {
     objective: Objective<'a>,
     dual: &'a dyn Dual,
-    /// Always `−Xᵀ (share · duals) / l2`.
-    pub weights: Vec<f32>,
-    /// For every row of the design.
-    pub duals: Vec<f32>,
-    /// As of the last review.
-    pub scores: Vec<f32>,
+    /// The penalised weights are always `−Xᵀ (share · duals) / l2`, where `share` is each row's share of the weight.
+    weights: Vec<f32>,
+    /// These hold every row of the design.
+    duals: Vec<f32>,
     /// Each example's squared norm.
-    norms: Vec<f32>,
-    /// The bias acts as a feature of this squared size, whose penalty is re-centred after every epoch.
-    bias_norm: f32,
-    /// The part of the biases that the duals account for.
-    bias_pull: Vec<f32>,
+    squared_norms: Vec<f32>,
+    /// The bias acts as a penalised feature of this squared size. Its penalty is re-centred after every epoch, which
+    /// is the method of multipliers for the constraint that the duals sum to zero.
+    bias_squared_norm: f32,
+    /// The part of the biases that the duals account for. The rest is the centre of their penalty.
+    bias_from_duals: Vec<f32>,
+    active: Vec<Active>,
+    random: rand_pcg::Pcg64Mcg,
+    /// The visits so far, divided by the number of examples.
+    passes: f64,
+    /// The Fenchel gap that the last epoch met on its way, for wide data.
+    epoch_gap: f64,
+    /// The mean of the weights since the last check. Wide data has none.
+    average: Option<Average>,
 }
 
 impl<'a> DualAscent<'a> {
-    pub fn new(objective: Objective<'a>, dual: &'a dyn Dual) -> Self {
+    fn new(objective: Objective<'a>, dual: &'a dyn Dual) -> Self {
         let problem @ Problem { design, examples, .. } = objective.problem;
-        let norms: Vec<f32> = examples.rows.par_iter().with_min_len(256).map(|&row| design.squared_norm(row)).collect();
-        let typical = norms.iter().sum::<f32>() / norms.len() as f32;
+        let squared_norms: Vec<f32> =
+            examples.rows.par_iter().with_min_len(256).map(|&row| design.squared_norm(row)).collect();
+        let mean_squared_norm = (squared_norms.iter().sum::<f32>() / examples.len() as f32).max(MIN_SQUARED_NORM);
         Self {
             objective,
             dual,
             weights: vec![0.0; problem.parameters()],
             duals: vec![0.0; design.rows() * problem.outputs()],
-            scores: Vec::new(),
-            norms,
-            bias_norm: if design.has_bias() { 0.02 * typical.max(1e-6) } else { 0.0 },
-            bias_pull: vec![0.0; problem.parameters() - problem.penalised()],
+            squared_norms,
+            bias_squared_norm: if design.has_bias() { BIAS_NORM_SHARE * mean_squared_norm } else { 0.0 },
+            bias_from_duals: vec![0.0; problem.parameters() - problem.penalised()],
+            active: (0..examples.len() as u32).map(|index| Active { index, idle_visits: 0 }).collect(),
+            random: rand_pcg::Pcg64Mcg::seed_from_u64(0),
+            passes: 0.0,
+            epoch_gap: f64::NAN,
+            average: (!is_wide(&problem)).then(|| Average::new(&problem)),
         }
     }
 
-    /// Returns the cost and, without a bias, the duality gap.
-    pub fn run(&mut self, trace: &mut Trace) -> Result<(f64, Option<Gap>)> {
+    /// For tall data: runs epochs until a check is due, and averages the weights over them.
+    fn run_averaged(&mut self) -> Result<()> {
+        self.average.iter_mut().for_each(Average::clear);
+        let next_check = self.passes + (TALL_CHECK_SHARE * self.passes).max(MIN_TALL_CHECK_PASSES);
+        while self.passes < next_check {
+            self.epoch()?;
+        }
+        Ok(())
+    }
+
+    /// For wide data: runs epochs until the gap seems to be within the tolerance, or a check is due anyway.
+    fn run_until_close(&mut self, last_cost: Option<f64>, trace: &Trace) -> Result<()> {
         let problem = self.objective.problem;
-        let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(0);
-        // Each active example, with how many visits in a row have left it unchanged.
-        let mut active: Vec<(u32, u8)> = (0..problem.examples.len() as u32).map(|place| (place, 0)).collect();
-        let (mut passes, mut next_check, mut cost, mut last_mismatch) = (0.0, 12.0, None, f64::NAN);
+        let next_check = self.passes + if last_cost.is_none() { FIRST_CHECK_PASSES } else { CHECK_PASSES };
         loop {
-            if !trace.is_exhausted() {
-                active.shuffle(&mut random);
-                passes += active.len().max(problem.examples.len() / 100) as f64 / problem.examples.len() as f64;
-                let mismatch = self.epoch(&mut active)?;
-                active.retain(|&(_, idle)| idle < 2);
-                // The mismatch was met along the way, so half an epoch's fall of it has already happened.
-                let left = mismatch * (mismatch / last_mismatch).min(1.0).sqrt();
-                last_mismatch = mismatch;
-                // At the optimum of most problems the penalty is a good part of the cost.
-                let scale = cost.unwrap_or_else(|| 3.0 * problem.penalty.value(&self.weights[..problem.penalised()]));
-                if left > trace.allowed(scale) && passes < next_check {
-                    continue;
-                }
+            let before = self.epoch_gap;
+            self.epoch_gap = self.epoch()?;
+            // The gap was met along the way, so half an epoch's fall of it has already happened.
+            let gap = self.epoch_gap * (self.epoch_gap / before).min(1.0).sqrt();
+            let cost = last_cost
+                .unwrap_or_else(|| COST_PER_PENALTY * problem.penalty.value(&self.weights[..problem.penalised()]));
+            if gap <= trace.allowed_gap(cost) || self.passes >= next_check {
+                return Ok(());
             }
-            let (found, mismatch) = self.review(&mut active)?;
-            let gap = Gap::above(Some(found - mismatch), found);
-            if !trace.is_exhausted() {
-                trace.record(found, Some(gap));
-            }
-            let margin = if problem.design.has_bias() { 0.5 } else { 1.0 };
-            if gap.size <= margin * trace.allowed(found) || passes > PATIENCE || trace.is_exhausted() {
-                return Ok((found, (!problem.design.has_bias()).then_some(gap)));
-            }
-            (cost, next_check) = (Some(found), passes + 8.0);
         }
     }
 
-    /// Visits each active example once, and returns their share of the duality gap as it was found.
-    fn epoch(&mut self, active: &mut [(u32, u8)]) -> Result<f64> {
+    /// Visits each active example once. Returns their part of the mean Fenchel gap, each as it was before its update.
+    fn epoch(&mut self) -> Result<f64> {
         let problem @ Problem { design, examples, penalty, .. } = self.objective.problem;
-        let (outputs, penalised) = (problem.outputs(), problem.penalised());
-        let reach = (1.0 / (examples.total_weight() * penalty.l2)) as f32;
-        let (mut scores, mut changes, mut mismatch) = (vec![0.0; outputs], vec![0.0; outputs], 0.0);
-        // The mismatch only decides when to review, so a sample will do.
-        let stride = (active.len() / 3000).max(1);
-        for visit in 0..active.len() {
-            if visit % 256 == 0 {
-                self.objective.control.proceed()?;
-            }
-            let next = active.get(visit + 1).map(|&(next, _)| examples.rows[next as usize]);
-            let (place, idle) = (active[visit].0 as usize, &mut active[visit].1);
-            let (row, label, reach) = (examples.rows[place], examples.labels[place], reach * examples.weights[place]);
-            design.scores_ahead(&[row], outputs, &self.weights, &mut scores, next.as_slice());
-            let duals = &mut self.duals[row as usize * outputs..][..outputs];
-            if visit % stride == 0 {
-                mismatch +=
-                    stride as f64 * f64::from(examples.weights[place] * self.dual.mismatch(label, &scores, duals));
-            }
-            changes.copy_from_slice(duals);
-            self.dual.ascend(label, &scores, (reach * (self.norms[place] + self.bias_norm)).max(1e-20), duals);
-            changes.iter_mut().zip(&*duals).for_each(|(before, after)| *before = (*before - after) * reach);
-            if changes.iter().all(|&change| change == 0.0) {
-                *idle += 1;
-                continue;
-            }
-            *idle = 0;
-            design.add_gradient(&[row], outputs, &changes, &mut self.weights, &[]);
-            for ((bias, pull), change) in self.weights[penalised..].iter_mut().zip(&mut self.bias_pull).zip(&changes) {
-                *bias += (self.bias_norm - 1.0) * change;
-                *pull += self.bias_norm * change;
-            }
+        let outputs = problem.outputs();
+        let mut active = std::mem::take(&mut self.active);
+        let (dense, sparse) = design.values_per_row();
+        let has_short_rows = dense + sparse <= SHORT_ROW_VALUES;
+        match has_short_rows && self.average.is_some() {
+            true => active.as_chunks_mut::<RUN_ROWS>().0.shuffle(&mut self.random),
+            false => active.shuffle(&mut self.random),
         }
-        self.weights[penalised..].iter_mut().zip(&self.bias_pull).for_each(|(bias, pull)| *bias += pull);
-        Ok(mismatch / examples.total_weight())
+        self.passes += active.len().max(examples.len().div_ceil(MAX_EPOCHS_PER_PASS)) as f64 / examples.len() as f64;
+
+        let inverse_l2 = (1.0 / (examples.total_weight() * penalty.l2)) as f32;
+        let stride = (active.len() / GAP_SAMPLE_ROWS).max(1);
+        let mut is_sampled = (0..stride).map(|visit| visit == 0).cycle();
+        let mut scores = vec![0.0; outputs];
+        let mut changes = vec![0.0; outputs];
+        let mut visits = Vec::with_capacity(BATCH_ROWS);
+        let mut fenchel_gap = 0.0;
+        for batch in active.chunks_mut(BATCH_ROWS) {
+            self.objective.control.proceed()?;
+            self.look_up(batch, has_short_rows, &mut visits);
+            for (slot, (entry, &visit)) in batch.iter_mut().zip(&visits).enumerate() {
+                let next = visits.get(slot + 1).filter(|_| !has_short_rows).map(|next| next.row);
+                design.scores_ahead(&[visit.row], outputs, &self.weights, &mut scores, next.as_slice());
+                if is_sampled.next() == Some(true) {
+                    let gap = self.dual.fenchel_gap(visit.label, &scores, self.duals_of(visit.row));
+                    fenchel_gap += stride as f64 * f64::from(visit.weight * gap);
+                }
+                let has_changed = self.update(visit, inverse_l2 * visit.weight, &scores, &mut changes);
+                entry.idle_visits = if has_changed { 0 } else { entry.idle_visits + 1 };
+            }
+            self.average.iter_mut().for_each(|average| average.observe(&self.weights));
+        }
+        vector::add_scaled(&mut self.weights[problem.penalised()..], 1.0, &self.bias_from_duals);
+        active.retain(|entry| entry.idle_visits < MAX_IDLE_VISITS);
+        self.active = active;
+        Ok(fenchel_gap / examples.total_weight())
     }
 
-    /// Scores every example, wakes those whose duals are off, and returns the cost and the mean mismatch.
-    fn review(&mut self, active: &mut Vec<(u32, u8)>) -> Result<(f64, f64)> {
-        let problem @ Problem { examples, .. } = self.objective.problem;
-        let outputs = problem.outputs();
-        let scores = self.objective.scores(&self.weights)?;
-        let mut awake = vec![false; examples.len()];
-        active.iter().for_each(|&(place, _)| awake[place as usize] = true);
-        let of_example = |(place, scores): (usize, &[f32])| {
-            self.dual.mismatch(
-                examples.labels[place],
-                scores,
-                &self.duals[examples.rows[place] as usize * outputs..][..outputs],
-            )
-        };
-        let mismatches: Vec<f32> =
-            scores.par_chunks_exact(outputs).enumerate().with_min_len(1024).map(of_example).collect();
-        let total = crate::linalg::vector::dot(&mismatches, &examples.weights);
-        for (place, mismatch) in mismatches.into_iter().enumerate() {
-            if mismatch > 0.0 && !awake[place] {
-                active.push((place as u32, 0));
+    /// Fills `visits` for a batch, and starts fetching what their updates will read.
+    fn look_up(&self, batch: &[Active], has_short_rows: bool, visits: &mut Vec<Visit>) {
+        let Problem { design, examples, .. } = self.objective.problem;
+        visits.clear();
+        visits.extend(batch.iter().map(|entry| {
+            let index = entry.index as usize;
+            Visit {
+                row: examples.rows[index],
+                label: examples.labels[index],
+                weight: examples.weights[index],
+                squared_norm: self.squared_norms[index],
+            }
+        }));
+        for visit in visits {
+            crate::linalg::prefetch(self.duals_of(visit.row));
+            if has_short_rows {
+                design.prefetch(visit.row);
             }
         }
-        let cost = self.objective.mean_loss(problem.loss, &scores)
-            + problem.penalty.value(&self.weights[..problem.penalised()]);
-        self.scores = scores;
-        Ok((cost, total / examples.total_weight()))
+    }
+
+    fn duals_of(&self, row: u32) -> &[f32] {
+        let outputs = self.objective.problem.outputs();
+        &self.duals[row as usize * outputs..][..outputs]
+    }
+
+    /// Moves one row's duals to their best values and the weights with them. Returns whether they changed.
+    /// A change of 1 in a dual moves the weights by `rate` times the row. `changes` is scratch space.
+    #[inline(always)]
+    fn update(&mut self, visit: Visit, rate: f32, scores: &[f32], changes: &mut [f32]) -> bool {
+        let design = self.objective.problem.design;
+        let outputs = scores.len();
+        let duals = &mut self.duals[visit.row as usize * outputs..][..outputs];
+        changes.copy_from_slice(duals);
+        self.dual.ascend(visit.label, scores, (rate * (visit.squared_norm + self.bias_squared_norm)).max(MIN_Q), duals);
+        changes.iter_mut().zip(&*duals).for_each(|(before, after)| *before = (*before - after) * rate);
+        if changes.iter().all(|&change| change == 0.0) {
+            return false;
+        }
+        design.add_gradient(&[visit.row], outputs, changes, &mut self.weights, &[]);
+        // The design has moved each bias as a feature of size 1.
+        let biases = &mut self.weights[design.features() * outputs..];
+        for ((bias, from_duals), change) in biases.iter_mut().zip(&mut self.bias_from_duals).zip(changes) {
+            *bias += (self.bias_squared_norm - 1.0) * *change;
+            *from_duals += self.bias_squared_norm * *change;
+        }
+        true
+    }
+
+    /// Scores every example, and reactivates those whose duals are off. Returns the point and its duality gap.
+    fn check(&mut self) -> Result<(Point, Gap)> {
+        let problem @ Problem { examples, penalty, .. } = self.objective.problem;
+        let penalised = problem.penalised();
+        let mut point =
+            Point::at(self.average.as_ref().and_then(Average::mean).unwrap_or_else(|| self.weights.clone()));
+        point.scores = self.objective.scores(&point.weights)?;
+        point.loss = self.objective.mean_loss(problem.loss, &point.scores);
+        point.penalty = penalty.value(&point.weights[..penalised]);
+
+        let gap_of = |(index, scores): (usize, &[f32])| {
+            self.dual.fenchel_gap(examples.labels[index], scores, self.duals_of(examples.rows[index]))
+        };
+        let gaps: Vec<f32> =
+            point.scores.par_chunks_exact(problem.outputs()).enumerate().with_min_len(1024).map(gap_of).collect();
+        let mut idle_visits = vec![None; examples.len()];
+        self.active.iter().for_each(|entry| idle_visits[entry.index as usize] = Some(entry.idle_visits));
+        // The list is rebuilt in the examples' order, which makes its runs neighbours again.
+        self.active.clear();
+        for (index, (idle_visits, &gap)) in (0..).zip(idle_visits.into_iter().zip(&gaps)) {
+            if idle_visits.is_some() || gap > 0.0 {
+                self.active.push(Active { index, idle_visits: idle_visits.unwrap_or(0) });
+            }
+        }
+
+        // The penalty has a Fenchel gap too, wherever the weights are not the ones that the duals give.
+        let squared_distance =
+            vector::sum(&point.weights[..penalised], &self.weights[..penalised], |a, b| f64::from(a - b).powi(2));
+        let gap = vector::dot(&gaps, &examples.weights) / examples.total_weight() + penalty.l2 / 2.0 * squared_distance;
+        let gap = Gap::above(Some(point.cost() - gap), point.cost());
+        Ok((point, gap))
+    }
+}
+
+/// The mean of the weights at regular moments.
+struct Average {
+    sums: Vec<f64>,
+    count: usize,
+    /// The weights are added after this many batches, which hold about as many values as there are columns.
+    interval: usize,
+    batches: usize,
+}
+
+impl Average {
+    fn new(problem: &Problem) -> Self {
+        let (dense, sparse) = problem.design.values_per_row();
+        let interval = (problem.design.columns() as f64 / (BATCH_ROWS as f64 * (dense + sparse))).ceil() as usize;
+        Self { sums: vec![0.0; problem.parameters()], count: 0, interval: interval.max(1), batches: 0 }
+    }
+
+    fn clear(&mut self) {
+        self.sums.fill(0.0);
+        self.count = 0;
+    }
+
+    /// Takes note of the weights after a batch.
+    fn observe(&mut self, weights: &[f32]) {
+        self.batches += 1;
+        if self.batches.is_multiple_of(self.interval) {
+            self.sums.iter_mut().zip(weights).for_each(|(sum, &weight)| *sum += f64::from(weight));
+            self.count += 1;
+        }
+    }
+
+    fn mean(&self) -> Option<Vec<f32>> {
+        (self.count > 0).then(|| self.sums.iter().map(|sum| (sum / self.count as f64) as f32).collect())
     }
 }

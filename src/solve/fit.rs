@@ -1,4 +1,5 @@
-//! The account that a solver gives of its work.
+//! The account that a solver gives of its work. A solver counts its iterations in a [`Trace`] and ends with a
+//! [`Termination`]. Together they make the [`Fit`] that is stored with a model.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -67,11 +68,12 @@ pub struct Gap {
 }
 
 impl Gap {
-    /// No cost is negative, so 0 is a bound when there is no other.
+    /// The duality gap between `cost` and a lower bound. No cost is negative, so 0 is a bound when there is no other.
     pub fn above(bound: Option<f64>, cost: f64) -> Self {
         Self { size: (cost - bound.unwrap_or(0.0).max(0.0)).max(0.0), kind: GapKind::Duality }
     }
 
+    /// This gap, or the estimated `size` if that is smaller.
     pub fn or_estimate(self, size: f64) -> Self {
         if size < self.size { Self { size, kind: GapKind::Estimate } } else { self }
     }
@@ -83,7 +85,7 @@ impl Gap {
 
 /// Where a solver ended.
 #[derive(Clone, Copy)]
-pub struct Outcome {
+pub struct Termination {
     pub cost: f64,
     pub gap: Gap,
     pub stop: Stop,
@@ -109,8 +111,14 @@ impl<'a> Trace<'a> {
     }
 
     /// The largest gap that leaves `cost` within the tolerance of the minimum.
-    pub fn allowed(&self, cost: f64) -> f64 {
+    pub fn allowed_gap(&self, cost: f64) -> f64 {
         cost * self.tolerance / (1.0 + self.tolerance)
+    }
+
+    /// The lower bound that would prove `cost` to be within the tolerance.
+    /// At the iteration limit it is 0, because any bound is then worth reporting.
+    pub fn needed_bound(&self, cost: f64) -> f64 {
+        if self.is_exhausted() { 0.0 } else { cost - self.allowed_gap(cost) }
     }
 
     pub fn iterations(&self) -> usize {
@@ -135,8 +143,8 @@ impl<'a> Trace<'a> {
         self.history.truncate(iterations);
     }
 
-    pub fn finish(self, method: Method, Outcome { cost, gap, stop }: Outcome) -> Fit {
-        let converged = stop != Stop::Separable && gap.size <= self.allowed(cost);
+    pub fn finish(self, method: Method, Termination { cost, gap, stop }: Termination) -> Fit {
+        let converged = stop != Stop::Separable && gap.size <= self.allowed_gap(cost);
         Fit {
             converged,
             stop: if converged { Stop::Tolerance } else { stop },

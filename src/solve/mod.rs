@@ -1,5 +1,9 @@
 //! Minimises `mean loss + penalty` over linear weights. Losses, penalties and solvers vary on their own.
 //!
+//! [`solve`] is the way in. The default solver, in `auto`, picks one of three algorithms: `descent` for smooth losses,
+//! `multipliers` for the hinge, and `dual_ascent` for sparse data under L2. All stop by a duality gap where there is
+//! one. `gradient_descent` and `stochastic` are the textbook solvers, which run only when asked for.
+//!
 //! ```
 //! use linclass::linalg::Design;
 //! use linclass::solve::{Examples, LossKind, Penalty, Problem, Settings, solve};
@@ -17,9 +21,9 @@
 //! # Ok::<(), linclass::Error>(())
 //! ```
 
-mod audit;
 mod auto;
 mod bound;
+mod collinearity;
 mod curvature;
 mod descent;
 mod dual_ascent;
@@ -32,12 +36,13 @@ mod multipliers;
 mod objective;
 mod penalty;
 mod problem;
+mod stall;
 mod stochastic;
 
 use ndarray::{Array2, ArrayView2};
 
 pub use self::fit::{Fit, GapKind, Method, Stop};
-use self::fit::{Gap, Outcome, Trace};
+use self::fit::{Gap, Termination, Trace};
 pub use self::gradient_descent::Gd;
 pub use self::likelihood::Likelihood;
 use self::likelihood::Polished;
@@ -76,7 +81,7 @@ impl Default for Settings<'_> {
 pub struct Solution {
     /// One column an output; one row a feature, then a row of biases if the design has them.
     pub weights: Array2<f32>,
-    /// At those weights, one example after another. A rough solution may have none.
+    /// The scores at those weights, one example after another. A rough solution may have none.
     pub scores: Vec<f32>,
     pub fit: Fit,
     /// Set when nothing penalises the weights and some could grow without end, because they separate classes.
@@ -90,41 +95,38 @@ pub fn solve(
     start: Option<ArrayView2<f32>>,
     control: &Control,
 ) -> Result<Solution> {
-    let (design, outputs) = (problem.design, problem.outputs());
+    let design = problem.design;
+    let outputs = problem.outputs();
     let mut trace = Trace::new(control, settings.tolerance, settings.max_iterations, settings.rough);
     let mut point = Point::at(start.map_or_else(|| vec![0.0; problem.parameters()], |start| design.flatten(start)));
     if start.is_some() && problem.loss.is_relative() && problem.penalty.l1 == 0.0 {
         design.center_outputs(&mut point.weights, outputs);
     }
-    let (method, mut outcome) = match &settings.solver {
+    let (method, mut termination) = match &settings.solver {
         Solver::Auto => auto::minimise(problem, &mut point, start.is_some(), &mut trace)?,
         Solver::Gd(gd) => (Method::Gd, gd.minimise(problem, &mut point.weights, &mut trace)?),
         Solver::Sgd(sgd) => (Method::Sgd, sgd.minimise(problem, &mut point.weights, &mut trace)?),
     };
-    let is_finite = outcome.cost.is_finite() && crate::linalg::vector::dot(&point.weights, &point.weights).is_finite();
+    let is_finite =
+        termination.cost.is_finite() && crate::linalg::vector::dot(&point.weights, &point.weights).is_finite();
     ensure!(is_finite, Diverged, "the cost overflowed; leave `standardize` on, or rescale the largest columns");
     let objective = Objective::new(problem, control);
     let mut scores =
         if point.scores.is_empty() && !settings.rough { objective.scores(&point.weights)? } else { point.scores };
     let mut separable = problem.penalty.is_none() && !settings.rough && separates(problem, &scores);
     let mut weights = design.unflatten(point.weights, outputs);
-    let is_polished = method == Method::QuasiNewton
-        && matches!(outcome.stop, Stop::Tolerance | Stop::Precision)
-        && !settings.rough
-        && !separable;
-    match Likelihood::of(problem)
-        .filter(|_| is_polished)
-        .map(|likelihood| likelihood.polish(&mut weights, control))
-        .transpose()?
-    {
+    let is_near_minimum =
+        method == Method::QuasiNewton && matches!(termination.stop, Stop::Tolerance | Stop::Precision);
+    let likelihood = Likelihood::of(problem).filter(|_| is_near_minimum && !settings.rough && !separable);
+    match likelihood.map(|likelihood| likelihood.polish(&mut weights, control)).transpose()? {
         Some(Polished::Finite { cost, gap }) => {
-            outcome = Outcome { cost, gap: Gap::above(None, cost).or_estimate(gap), stop: Stop::Precision };
+            termination = Termination { cost, gap: Gap::above(None, cost).or_estimate(gap), stop: Stop::Precision };
             scores = objective.scores(&design.flatten(weights.view()))?;
         }
         Some(Polished::Unbounded) => separable = true,
         None => {}
     }
-    Ok(Solution { weights, scores, fit: trace.finish(method, outcome), separable })
+    Ok(Solution { weights, scores, fit: trace.finish(method, termination), separable })
 }
 
 /// Whether every example's own class has the top score, under a loss that would reward a wider lead.

@@ -1,9 +1,16 @@
 //! Summaries of a design's columns that step sizes are chosen by.
 
-use super::problem::Examples;
+use super::problem::{Examples, TINY, golden_sequence};
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Design, Sweep, vector};
+
+/// The top eigenvalue stands out from the rest, so this many rows give it to within a few percent.
+const EIGENVALUE_ROWS: usize = 4096;
+/// This many power iterations are enough for a step size.
+const POWER_ITERATIONS: usize = 20;
+/// Every entry of the first direction is at least this, so that no column is left out of it.
+const MIN_START_ENTRY: f32 = 0.1;
 
 /// The weighted mean and mean square of each column.
 pub fn moments(design: &Design, examples: &Examples, control: &Control) -> Result<(Vec<f32>, Vec<f32>)> {
@@ -11,9 +18,9 @@ pub fn moments(design: &Design, examples: &Examples, control: &Control) -> Resul
     let mut weights = examples.weights.clone();
     let [means, squares] = [Design::add_gradient, Design::add_squares].map(|add| {
         let mut sums = vec![0.0; design.columns()];
-        sweep.accumulate(&mut weights, &mut sums, 1.0 / examples.total_weight(), |places, weights, _, sums| {
+        sweep.accumulate(&mut weights, &mut sums, 1.0 / examples.total_weight(), |range, weights, _, sums| {
             if !control.is_cancelled() {
-                add(design, &examples.rows[places.clone()], 1, weights, sums, examples.upcoming(&places));
+                add(design, &examples.rows[range.clone()], 1, weights, sums, examples.upcoming(&range));
             }
             0.0
         });
@@ -24,16 +31,18 @@ pub fn moments(design: &Design, examples: &Examples, control: &Control) -> Resul
 
 /// The largest eigenvalue of the mean of `x xᵀ`, where `x = (row − centers) · scales`, by power iteration on a sample.
 pub fn top_eigenvalue(design: &Design, examples: &Examples, centers: &[f32], scales: &[f32]) -> f64 {
-    let sample = examples.select(examples.spread(4096));
+    let sample = examples.select(examples.spread(EIGENVALUE_ROWS));
     let mut direction: Vec<f32> =
-        (0..design.columns()).map(|column| 0.1 + super::problem::scatter(column) as f32).collect();
-    let (mut scores, mut product) = (vec![0.0; sample.len()], vec![0.0; design.columns()]);
+        (0..design.columns()).map(|column| MIN_START_ENTRY + golden_sequence(column) as f32).collect();
+    let mut scores = vec![0.0; sample.len()];
+    let mut product = vec![0.0; design.columns()];
     let mut eigenvalue = 1.0;
-    for _ in 0..20 {
-        let shrink = (1.0 / vector::dot(&direction, &direction).sqrt().max(1e-30)) as f32;
-        vector::update(&mut direction, scales, |entry, scale| entry * shrink * scale);
+    for _ in 0..POWER_ITERATIONS {
+        let inverse_norm = (1.0 / vector::dot(&direction, &direction).sqrt().max(TINY)) as f32;
+        vector::update(&mut direction, scales, |entry, scale| entry * inverse_norm * scale);
         design.scores(&sample.rows, 1, &direction, &mut scores);
-        let (offset, share) = (vector::dot(&direction, centers) as f32, 1.0 / sample.total_weight() as f32);
+        let offset = vector::dot(&direction, centers) as f32;
+        let share = 1.0 / sample.total_weight() as f32;
         vector::update(&mut scores, &sample.weights, |score, weight| (score - offset) * weight * share);
         product.fill(0.0);
         design.add_gradient(&sample.rows, 1, &scores, &mut product, &[]);

@@ -1,4 +1,5 @@
-//! A problem's cost and gradient, in one fused pass over its rows.
+//! A problem's cost and gradient, in one fused pass over its rows. Every solver evaluates through an [`Objective`].
+//! The derivatives of the loss by a row's scores are called its *slopes*, and the gradient is `Xᵀ slopes`.
 
 use std::ops::Range;
 
@@ -12,9 +13,9 @@ use crate::linalg::{Sweep, TILE_ROWS, vector, vectorised};
 #[derive(Clone, Default)]
 pub struct Point {
     pub weights: Vec<f32>,
-    /// Of the loss and the L2 penalty.
+    /// The gradient of the loss and the L2 penalty. L1 has none, so solvers handle it themselves.
     pub gradient: Vec<f32>,
-    /// One example after another.
+    /// The scores lie one example after another.
     pub scores: Vec<f32>,
     pub loss: f64,
     pub penalty: f64,
@@ -43,29 +44,31 @@ impl<'a> Objective<'a> {
 
     /// Fills in `point` from its weights.
     pub fn evaluate(&mut self, point: &mut Point) -> Result<()> {
-        let (problem @ Problem { design, examples, loss, penalty }, control) = (self.problem, self.control);
-        let (outputs, penalised) = (problem.outputs(), problem.penalised());
+        let problem @ Problem { design, examples, loss, penalty } = self.problem;
+        let control = self.control;
+        let outputs = problem.outputs();
+        let penalised = problem.penalised();
         let Point { weights, gradient, scores, .. } = point;
-        let untrained = weights[..penalised].iter().all(|&weight| weight == 0.0);
-        sized(gradient, weights.len());
-        sized(scores, examples.len() * outputs);
+        let is_at_origin = weights[..penalised].iter().all(|&weight| weight == 0.0);
+        ensure_length(gradient, weights.len());
+        ensure_length(scores, examples.len() * outputs);
         let share = 1.0 / examples.total_weight();
-        let total = self.sweep.accumulate(scores, gradient, share, |places, scores, scratch, sums| {
+        let total = self.sweep.accumulate(scores, gradient, share, |range, scores, scratch, sums| {
             if control.is_cancelled() {
                 return 0.0;
             }
-            let rows = &examples.rows[places.clone()];
-            match untrained {
+            let rows = &examples.rows[range.clone()];
+            match is_at_origin {
                 true => design.biases(outputs, weights, scores),
                 false => design.scores(rows, outputs, weights, scores),
             }
-            let (total, slopes) = problem.weighted_slopes(loss, places.clone(), scores, scratch);
-            let mut sloped = [0; TILE_ROWS];
-            let (rows, slopes) = without_flat_rows(rows, slopes, &mut sloped);
-            design.add_gradient(rows, outputs, slopes, sums, examples.upcoming(&places));
+            let (total, slopes) = problem.weighted_slopes(loss, range.clone(), scores, scratch);
+            let mut kept = [0; TILE_ROWS];
+            let (rows, slopes) = without_zero_rows(rows, slopes, &mut kept);
+            design.add_gradient(rows, outputs, slopes, sums, examples.upcoming(&range));
             total
         });
-        if penalty.l2 > 0.0 && !untrained {
+        if penalty.l2 > 0.0 && !is_at_origin {
             vector::add_scaled(&mut gradient[..penalised], penalty.l2, &weights[..penalised]);
         }
         point.loss = total * share;
@@ -77,9 +80,9 @@ impl<'a> Objective<'a> {
     pub fn scores(&self, weights: &[f32]) -> Result<Vec<f32>> {
         let Problem { design, examples, loss, .. } = self.problem;
         let mut scores = vec![0.0; examples.len() * loss.outputs()];
-        self.sweep.map(&mut scores, |places, scores, _| {
+        self.sweep.map(&mut scores, |range, scores, _| {
             if !self.control.is_cancelled() {
-                design.scores(&examples.rows[places], loss.outputs(), weights, scores);
+                design.scores(&examples.rows[range], loss.outputs(), weights, scores);
             }
             0.0
         });
@@ -88,54 +91,55 @@ impl<'a> Objective<'a> {
 
     /// The mean of `loss` at the given scores.
     pub fn mean_loss(&self, loss: &dyn Loss, scores: &[f32]) -> f64 {
-        self.mean(|places, scratch| {
-            let scores = &scores[self.problem.entries(&places)];
-            self.problem.weighted_slopes(loss, places, scores, scratch).0
+        self.mean(|range, scratch| {
+            let scores = &scores[self.problem.entries(&range)];
+            self.problem.weighted_slopes(loss, range, scores, scratch).0
         })
     }
 
-    /// Adds up `tile(places, scratch)` over all examples and divides by their weight.
+    /// Adds up `tile(range, scratch)` over all examples and divides by their weight.
     pub(super) fn mean(&self, tile: impl Fn(Range<usize>, &mut Vec<f32>) -> f64 + Sync) -> f64 {
         self.sweep.sum(tile) / self.problem.examples.total_weight()
     }
 }
 
-/// A fresh zeroed allocation is far cheaper than growing one.
-pub(super) fn sized(buffer: &mut Vec<f32>, length: usize) {
+/// Gives `buffer` the length, with any contents. A fresh zeroed allocation is far cheaper than growing one.
+pub(super) fn ensure_length(buffer: &mut Vec<f32>, length: usize) {
     if buffer.len() != length {
         *buffer = vec![0.0; length];
     }
 }
 
 impl Problem<'_> {
-    /// Where the examples at `places` lie in anything that has one entry an example and output.
-    pub(super) fn entries(&self, places: &Range<usize>) -> Range<usize> {
-        places.start * self.outputs()..places.end * self.outputs()
+    /// Where the examples at `range` lie in anything that has one entry an example and output.
+    pub(super) fn entries(&self, range: &Range<usize>) -> Range<usize> {
+        range.start * self.outputs()..range.end * self.outputs()
     }
 
-    /// The weighted sum of `loss` over `places`, and its derivative by each of their `scores`.
+    /// The weighted sum of `loss` over `range`, and its derivative by each of their `scores`.
     pub(super) fn weighted_slopes<'s>(
         &self,
         loss: &dyn Loss,
-        places: Range<usize>,
+        range: Range<usize>,
         scores: &[f32],
         scratch: &'s mut Vec<f32>,
     ) -> (f64, &'s mut [f32]) {
-        scratch.resize(places.len() + scores.len(), 0.0);
-        let (losses, slopes) = scratch.split_at_mut(places.len());
-        let weights = &self.examples.weights[places.clone()];
-        loss.evaluate(self.examples.tile(places, scores), losses, slopes);
+        scratch.resize(range.len() + scores.len(), 0.0);
+        let (losses, slopes) = scratch.split_at_mut(range.len());
+        let weights = &self.examples.weights[range.clone()];
+        loss.evaluate(self.examples.tile(range, scores), losses, slopes);
         let total = vectorised(
             #[inline(always)]
             || {
                 scale_rows(slopes, weights);
-                vector::sum_piece(losses, weights, |loss, weight| f64::from(loss) * f64::from(weight))
+                vector::sum_chunk(losses, weights, |loss, weight| f64::from(loss) * f64::from(weight))
             },
         );
         (total, slopes)
     }
 }
 
+/// Multiplies each row's entries by its factor.
 #[inline(always)]
 pub(super) fn scale_rows(entries: &mut [f32], factors: &[f32]) {
     if entries.len() == factors.len() {
@@ -149,7 +153,7 @@ pub(super) fn scale_rows(entries: &mut [f32], factors: &[f32]) {
 }
 
 /// Drops the rows whose entries are all zero, as most are under a hinge.
-pub(super) fn without_flat_rows<'s>(
+pub(super) fn without_zero_rows<'s>(
     rows: &'s [u32],
     entries: &'s mut [f32],
     kept: &'s mut [u32; TILE_ROWS],
@@ -157,9 +161,10 @@ pub(super) fn without_flat_rows<'s>(
     if !entries.iter().fold(false, |any, &entry| any | (entry == 0.0)) {
         return (rows, entries);
     }
-    let (outputs, mut count) = (entries.len() / rows.len(), 0);
-    for (place, &row) in rows.iter().enumerate() {
-        let span = place * outputs..(place + 1) * outputs;
+    let outputs = entries.len() / rows.len();
+    let mut count = 0;
+    for (index, &row) in rows.iter().enumerate() {
+        let span = index * outputs..(index + 1) * outputs;
         if entries[span.clone()].iter().any(|&entry| entry != 0.0) {
             entries.copy_within(span, count * outputs);
             kept[count] = row;

@@ -30,15 +30,16 @@ impl Penalty {
     /// The derivative along `direction`, at `weights + step · direction`, coming from below.
     pub fn slope(self, weights: &[f32], direction: &[f32], step: f64) -> f64 {
         vector::sum(weights, direction, |weight, change| {
-            let (change, moved) = (f64::from(change), f64::from(weight) + step * f64::from(change));
+            let change = f64::from(change);
+            let moved = f64::from(weight) + step * change;
             let side = if moved == 0.0 { -change } else { moved };
             change * (self.l1.copysign(side) + self.l2 * moved)
         })
     }
 }
 
-/// Moves `value` towards zero by `amount`, and no further.
+/// Moves `value` towards zero by `amount`, and no further. It is the proximal operator of L1.
 #[inline(always)]
-pub fn shrink(value: f64, amount: f64) -> f64 {
+pub fn soft_threshold(value: f64, amount: f64) -> f64 {
     value - value.clamp(-amount, amount)
 }

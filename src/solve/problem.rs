@@ -1,4 +1,7 @@
 //! What is to be minimised: the weighted mean of a loss over some rows, plus a penalty.
+//!
+//! A *row* is a row of the design, and an *index* counts the [`Examples`], which may be any of those rows. An *output* is
+//! one of a row's scores. A *position* is an offset into the flat weights, which hold one weight a column and output.
 
 use std::ops::Range;
 
@@ -7,6 +10,26 @@ use ndarray::ArrayView1;
 use super::loss::{Loss, Tile};
 use super::penalty::Penalty;
 use crate::linalg::Design;
+
+/// This many operations take about a millisecond, and are never worth saving.
+pub(super) const NEGLIGIBLE_FLOPS: f64 = 4e7;
+
+/// A divisor is raised to this, so that a column of zeros gives a finite result in `f32`.
+pub(super) const TINY: f64 = 1e-30;
+
+// What the parts of an iteration cost, in the operations that a matrix product would do in the same time.
+/// A dense value takes a multiplication and an addition in each of the two products, for each output.
+const DENSE_VALUE_FLOPS: f64 = 4.0;
+/// With few outputs, reading a dense value from memory is what takes the time.
+const DENSE_READ_FLOPS: f64 = 16.0;
+/// A sparse value needs two reads at scattered addresses.
+const SPARSE_READ_FLOPS: f64 = 100.0;
+/// A sparse value also loads and stores a weight for each output.
+const SPARSE_VALUE_FLOPS: f64 = 12.0;
+/// Each score goes through the loss, which may take an exponential.
+const SCORE_FLOPS: f64 = 150.0;
+/// Each weight goes through a few dozen vector operations.
+const WEIGHT_FLOPS: f64 = 300.0;
 
 /// Rows of a design, each with its class and a positive weight.
 #[derive(Clone, Default)]
@@ -29,9 +52,9 @@ impl Examples {
         Self::new((0..labels.len() as u32).collect(), labels.to_vec(), vec![1.0; labels.len()])
     }
 
-    /// The examples at `places`.
-    pub fn select(&self, places: impl IntoIterator<Item = usize>) -> Self {
-        let picked = places.into_iter().map(|place| (self.rows[place], (self.labels[place], self.weights[place])));
+    /// The examples at `indices`.
+    pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Self {
+        let picked = indices.into_iter().map(|index| (self.rows[index], (self.labels[index], self.weights[index])));
         let (rows, (labels, weights)) = picked.unzip();
         Self::new(rows, labels, weights)
     }
@@ -48,27 +71,28 @@ impl Examples {
         self.total
     }
 
-    /// The places of about `count` examples, spread evenly but not regularly, since files have patterns.
+    /// The indices of a stratified sample of about `count` examples. It is even but not regular, since files have patterns.
     pub fn spread(&self, count: usize) -> impl Iterator<Item = usize> + use<> {
-        let (length, count) = (self.len(), count.min(self.len()));
+        let length = self.len();
+        let count = count.min(length);
         (0..count).map(move |stratum| {
             let (start, end) = (stratum * length / count, (stratum + 1) * length / count);
-            start + (scatter(stratum) * (end - start) as f64) as usize
+            start + (golden_sequence(stratum) * (end - start) as f64) as usize
         })
     }
 
-    pub(super) fn tile<'a>(&'a self, places: Range<usize>, scores: &'a [f32]) -> Tile<'a> {
-        Tile { rows: &self.rows[places.clone()], labels: &self.labels[places], scores }
+    pub(super) fn tile<'a>(&'a self, range: Range<usize>, scores: &'a [f32]) -> Tile<'a> {
+        Tile { rows: &self.rows[range.clone()], labels: &self.labels[range], scores }
     }
 
-    /// The rows after `places`, as many again.
-    pub(super) fn upcoming(&self, places: &Range<usize>) -> &[u32] {
-        &self.rows[places.end..self.len().min(places.end + places.len())]
+    /// The rows that follow `range`, as many as it has, for prefetching.
+    pub(super) fn upcoming(&self, range: &Range<usize>) -> &[u32] {
+        &self.rows[range.end..self.len().min(range.end + range.len())]
     }
 }
 
 /// A fixed sequence that covers [0, 1) evenly: the multiples of the golden ratio.
-pub(super) fn scatter(index: usize) -> f64 {
+pub(super) fn golden_sequence(index: usize) -> f64 {
     ((index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 11) as f64 / (1u64 << 53) as f64
 }
 
@@ -95,10 +119,13 @@ impl Problem<'_> {
         self.design.features() * self.outputs()
     }
 
-    /// The rough price of an iteration, in the operations that a matrix product would do meanwhile.
+    /// Roughly what an iteration costs, in the operations that a matrix product would do in the same time.
     pub fn pass_price(&self) -> f64 {
-        let ((dense, sparse), outputs) = (self.design.values_per_row(), self.outputs() as f64);
-        let row = dense * (4.0 * outputs).max(16.0) + sparse * (100.0 + 12.0 * outputs) + 150.0 * outputs;
-        self.examples.len() as f64 * row + 300.0 * self.parameters() as f64
+        let (dense, sparse) = self.design.values_per_row();
+        let outputs = self.outputs() as f64;
+        let row = dense * (DENSE_VALUE_FLOPS * outputs).max(DENSE_READ_FLOPS)
+            + sparse * (SPARSE_READ_FLOPS + SPARSE_VALUE_FLOPS * outputs)
+            + SCORE_FLOPS * outputs;
+        self.examples.len() as f64 * row + WEIGHT_FLOPS * self.parameters() as f64
     }
 }

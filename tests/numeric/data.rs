@@ -41,12 +41,15 @@ impl Shape<'static> {
             "sparse" => (300, 0, &[], 14, 4),
             "mixed" => (360, 3, &[4], 9, 2),
             "wide" => (200, 0, &[], 1500, 25),
+            "tall_categorical" => (6000, 0, &[3, 12, 40, 150], 0, 0),
+            "tall_mixed" => (6000, 10, &[6, 100], 0, 0),
             _ => panic!("no shape {name}"),
         };
         Self { rows, dense, levels, sparse_width, sparse_values }
     }
 }
 
+#[derive(Clone)]
 pub struct Data {
     /// The whole matrix, without a bias.
     pub x: Array2<f64>,
@@ -55,8 +58,17 @@ pub struct Data {
 }
 
 impl Data {
-    pub fn new(Shape { rows, dense, levels, sparse_width, sparse_values }: Shape, classes: usize) -> Self {
-        let (mut draws, coded) = (Draws(classes as u64), levels.iter().sum::<usize>());
+    pub fn new(shape: Shape, classes: usize) -> Self {
+        Self::seeded(shape, classes, classes as u64)
+    }
+
+    pub fn seeded(
+        Shape { rows, dense, levels, sparse_width, sparse_values }: Shape,
+        classes: usize,
+        seed: u64,
+    ) -> Self {
+        let mut draws = Draws(seed);
+        let coded = levels.iter().sum::<usize>();
         let mut x = Array2::zeros((rows, dense + coded + sparse_width));
         let truth = Array2::from_shape_simple_fn((x.ncols(), classes), || draws.signed());
         let (mut codes, mut sparse, mut labels, mut weights) = (Vec::new(), Csr::default(), Vec::new(), Vec::new());

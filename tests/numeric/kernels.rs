@@ -2,12 +2,12 @@
 
 use linclass::linalg::factor::Cholesky;
 use linclass::linalg::math::{exp_negative, ln_1p};
-use linclass::linalg::{Design, vector};
+use linclass::linalg::{Design, InstructionSet, vector};
 use ndarray::{Array2, Axis, array};
 use proptest::prelude::*;
 
 use crate::data::{Data, Draws, Shape};
-use crate::{assert_close, cases};
+use crate::{assert_close, cases, pool};
 
 fn check_products(shape: Shape, outputs: usize, bias: bool) {
     let (data, mut draws) = (Data::new(shape, 3), Draws(1));
@@ -48,6 +48,36 @@ fn dense_products_agree_at_every_width_and_number_of_outputs() {
             dense % 2 == 0,
         );
     }
+}
+
+#[test]
+fn products_agree_under_every_instruction_set() {
+    for instructions in InstructionSet::available() {
+        pool(instructions, 1).install(|| {
+            for (dense, outputs) in [(3, 1), (17, 3), (70, 9), (135, 45)] {
+                check_products(
+                    Shape { rows: 41, dense, levels: &[4], sparse_width: 9, sparse_values: 2 },
+                    outputs,
+                    true,
+                );
+            }
+        });
+    }
+}
+
+/// The scalar kernel adds from left to right, so in `f32` the ones are lost against the first value.
+/// A vector kernel keeps most of them in other lanes.
+#[test]
+fn a_chosen_instruction_set_is_the_one_that_runs() {
+    let x = Array2::from_shape_fn((1, 256), |(_, column)| if column == 0 { 2f32.powi(25) } else { 1.0 });
+    let score_under = |instructions| {
+        let mut score = [0.0];
+        pool(instructions, 1).install(|| Design::dense(x.view(), false).scores(&[0], 1, &[1.0; 256], &mut score));
+        score[0]
+    };
+    let mut scores: Vec<f32> = InstructionSet::available().into_iter().map(score_under).collect();
+    assert_eq!(scores.pop(), Some(2f32.powi(25)));
+    assert!(scores.iter().all(|&score| score > 2f32.powi(25)), "{scores:?}");
 }
 
 proptest! {

@@ -75,12 +75,12 @@ proptest! {
         let (loss, mut draws) = (LOSSES[loss].build(classes, 1.0), Draws(seed));
         // Multiples of 0.3 are never within the step of the squared hinge's corner.
         let (scores, label) = ((0..loss.outputs()).map(|_| 0.3 * (draws.below(11) as f32 - 5.0)).collect::<Vec<_>>(), draws.below(classes) as u32);
-        let (mut spread, mut reference) = (vec![0.0; scores.len()], vec![0.0; scores.len()]);
-        loss.curvature(Tile { rows: &[0], labels: &[label], scores: &scores }, &mut spread, &mut reference);
+        let (mut curvatures, mut center) = (vec![0.0; scores.len()], vec![0.0; scores.len()]);
+        loss.curvature(Tile { rows: &[0], labels: &[label], scores: &scores }, &mut curvatures, &mut center);
         for (a, b) in (0..scores.len()).flat_map(|a| (0..scores.len()).map(move |b| (a, b))) {
             let slope_at = |change: f32| evaluate(&*loss, label, &(0..scores.len()).map(|k| scores[k] + if k == b { change } else { 0.0 }).collect::<Vec<_>>()).1[a];
-            let away = |j: usize, k: usize| f32::from(u8::from(j == k)) - reference[k];
-            let entry: f32 = (0..scores.len()).map(|j| spread[j] * away(j, a) * away(j, b)).sum();
+            let away = |j: usize, k: usize| f32::from(u8::from(j == k)) - center[k];
+            let entry: f32 = (0..scores.len()).map(|j| curvatures[j] * away(j, a) * away(j, b)).sum();
             assert_close(entry.into(), ((slope_at(0.02) - slope_at(-0.02)) / 0.04).into(), 1e-3);
         }
     }

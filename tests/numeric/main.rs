@@ -5,6 +5,9 @@ mod first_order;
 mod kernels;
 mod losses;
 mod optima;
+mod tall_hinge;
+
+use linclass::linalg::InstructionSet;
 
 /// Seeded, so that a failure repeats.
 fn cases(count: u32) -> proptest::test_runner::Config {
@@ -14,6 +17,12 @@ fn cases(count: u32) -> proptest::test_runner::Config {
         failure_persistence: None,
         ..Default::default()
     }
+}
+
+/// A pool whose kernels use `instructions`. The set and the number of threads both change the order of summing.
+fn pool(instructions: InstructionSet, threads: usize) -> rayon::ThreadPool {
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
+    builder.start_handler(move |_| instructions.use_on_this_thread()).build().unwrap()
 }
 
 #[track_caller]

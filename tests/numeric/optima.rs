@@ -7,6 +7,7 @@ use ndarray::{Array2, s};
 use crate::assert_close;
 use crate::data::{Data, LOSSES, Shape};
 
+#[derive(Clone)]
 pub struct Case {
     pub name: String,
     pub data: Data,
@@ -79,7 +80,8 @@ pub fn check_all(cases: impl Iterator<Item = Case>, fault: impl Fn(&Case) -> Opt
 /// What `f32` scores and the reference's own error may add up to.
 const ROUNDING: f64 = 5e-7;
 
-fn dishonesty(case: &Case, solution: &Solution, tolerance: f64) -> Option<String> {
+/// Says what is wrong if the fit claims to be closer to the minimum than it is.
+pub fn dishonesty(case: &Case, solution: &Solution, tolerance: f64) -> Option<String> {
     let (fit, distance) = (&solution.fit, case.distance(solution));
     let is_honest = distance >= -ROUNDING
         && (fit.cost / case.cost(solution) - 1.0).abs() <= ROUNDING
@@ -201,6 +203,8 @@ fn the_method_follows_the_shape() {
     assert_eq!(method("dense", LossKind::Logistic, 1.0), Method::ProximalNewton);
     assert_eq!(method("dense", LossKind::Hinge, 0.0), Method::Multipliers);
     assert_eq!(method("wide", LossKind::Hinge, 0.0), Method::DualAscent);
+    assert_eq!(method("tall_categorical", LossKind::Hinge, 0.0), Method::DualAscent);
+    assert_eq!(method("tall_mixed", LossKind::Hinge, 0.0), Method::Multipliers);
 }
 
 #[test]

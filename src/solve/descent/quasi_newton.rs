@@ -1,129 +1,162 @@
-//! L-BFGS that starts each step from an estimate of the true Hessian, renewed as the curvature drifts.
+//! Preconditioned L-BFGS, for smooth losses without L1.
+//!
+//! Plain L-BFGS corrects a multiple of the identity with the last few steps and their changes of gradient. This one
+//! corrects a [`Preconditioner`], which is an estimate of the true inverse Hessian, so that correlated columns do not
+//! slow it. The Hessian changes as the scores move. A few rows are watched for that drift, and the preconditioner is
+//! rebuilt when the drift has lasted long enough to be worth the work.
 
 use std::collections::VecDeque;
 
-use super::Stepper;
+use super::block_layout::BlockLayout;
 use super::damping::Damping;
-use super::preconditioner::{Plan, Preconditioner};
+use super::preconditioner::Preconditioner;
+use super::step_model::{Accuracy, HessianBudget, StepModel};
 use crate::error::Result;
 use crate::linalg::vector;
 use crate::solve::curvature::second_derivatives;
-use crate::solve::objective::{Objective, Point, sized};
+use crate::solve::objective::{Objective, Point, ensure_length};
 use crate::solve::problem::Problem;
 
-/// A drift of this size is worth a renewal once the steps since the last have cost as much as one does.
+/// A drift of this size is worth a rebuild once the steps since the last have cost as much as one does.
 const NOTABLE_DRIFT: f64 = 0.15;
+/// This many rows measure the drift to within a few hundredths.
+const DRIFT_ROWS: usize = 1024;
+/// What one correction pair costs a step for each weight, in the units of [`Problem::pass_price`].
+const PAIR_FLOPS_PER_WEIGHT: f64 = 150.0;
+/// L-BFGS with fewer pairs than this is little better than gradient descent.
+const MIN_PAIRS: usize = 3;
+/// More pairs than this save hardly any steps.
+const MAX_PAIRS: usize = 40;
 
-/// A step, and the change of gradient that it caused.
+/// A step and the change of gradient that it caused: `s` and `y` in the literature.
 #[derive(Default)]
-struct Pair {
+struct CorrectionPair {
     step: Vec<f32>,
-    change: Vec<f32>,
+    gradient_change: Vec<f32>,
+    /// The dot product of the two.
     curvature: f64,
 }
 
-struct Estimate {
+/// A preconditioner, with what tells when it is out of date.
+struct CachedPreconditioner {
     preconditioner: Preconditioner,
-    /// What [`probe`] gave when it was made.
-    probe: Vec<f32>,
+    /// What [`sample_curvatures`] gave when it was built.
+    curvatures: Vec<f32>,
+    /// How many steps it has served.
     age: usize,
+}
+
+impl CachedPreconditioner {
+    /// `rebuild_passes` is [`BlockLayout::rebuild_passes`].
+    fn is_stale(&self, curvatures: &[f32], rebuild_passes: f64) -> bool {
+        let drift = drift(&self.curvatures, curvatures);
+        rebuild_passes == 0.0 || (drift > NOTABLE_DRIFT && drift * self.age as f64 >= NOTABLE_DRIFT * rebuild_passes)
+    }
 }
 
 #[derive(Default)]
 pub struct QuasiNewton {
-    estimate: Option<Estimate>,
-    pairs: VecDeque<Pair>,
-    memory: usize,
+    cached: Option<CachedPreconditioner>,
+    /// The oldest comes first.
+    pairs: VecDeque<CorrectionPair>,
+    max_pairs: usize,
 }
 
-impl Stepper for QuasiNewton {
+impl StepModel for QuasiNewton {
     fn propose(
         &mut self,
         objective: &mut Objective,
         point: &Point,
         damping: &mut Damping,
+        budget: HessianBudget,
         step: &mut [f32],
-    ) -> Result<bool> {
+    ) -> Result<Accuracy> {
         let problem = objective.problem;
-        let plan = Plan::new(&problem);
+        let layout = BlockLayout::new(&problem, budget);
         // The pairs may take about as long to read as the data does.
-        self.memory = ((problem.pass_price() / (150.0 * step.len() as f64)) as usize).clamp(3, 40);
-        let probe = probe(&problem, point);
-        let is_stale = |estimate: &Estimate| {
-            let (drift, age) = (drift(&estimate.probe, &probe), estimate.age as f64);
-            (drift > NOTABLE_DRIFT || plan.price == 0.0) && drift * age >= NOTABLE_DRIFT * plan.price
-        };
-        let estimate = match self.estimate.take().filter(|estimate| !is_stale(estimate)) {
-            Some(estimate) => estimate,
+        let affordable_pairs = problem.pass_price() / (PAIR_FLOPS_PER_WEIGHT * step.len() as f64);
+        self.max_pairs = (affordable_pairs as usize).clamp(MIN_PAIRS, MAX_PAIRS);
+
+        let curvatures = sample_curvatures(&problem, point);
+        let cached = match self.cached.take().filter(|cached| !cached.is_stale(&curvatures, layout.rebuild_passes)) {
+            Some(cached) => cached,
             None => {
                 self.pairs.clear();
-                Estimate { preconditioner: Preconditioner::new(objective, point, &plan, damping)?, probe, age: 0 }
+                let preconditioner = Preconditioner::new(objective, point, &layout, damping)?;
+                CachedPreconditioner { preconditioner, curvatures, age: 0 }
             }
         };
-        let preconditioner = &self.estimate.insert(estimate).preconditioner;
-
-        vector::update(step, &point.gradient, |_, gradient| -gradient);
-        let mut shares = Vec::with_capacity(self.pairs.len());
-        for pair in self.pairs.iter().rev() {
-            shares.push(vector::dot(&pair.step, step) / pair.curvature);
-            vector::add_scaled(step, -shares[shares.len() - 1], &pair.change);
-        }
-        let scale = self.pairs.back().map_or(1.0, |pair| pair.curvature / preconditioner.measure(&pair.change));
-        preconditioner.apply(step, if scale.is_finite() && scale > 0.0 { scale as f32 } else { 1.0 });
-        for (pair, share) in self.pairs.iter().zip(shares.iter().rev()) {
-            vector::add_scaled(step, share - vector::dot(&pair.change, step) / pair.curvature, &pair.step);
-        }
+        two_loop_recursion(&self.pairs, &self.cached.insert(cached).preconditioner, &point.gradient, step);
         if problem.loss.is_relative() {
             // Moving all of a feature's weights together changes nothing but the penalty.
             problem.design.center_outputs(step, problem.outputs());
         }
-        Ok(plan.faithful)
+        Ok(layout.accuracy)
     }
 
-    fn observe(&mut self, before: &Point, after: &Point) {
-        let recycled = if self.pairs.len() >= self.memory { self.pairs.pop_front() } else { None };
+    fn record_step(&mut self, before: &Point, after: &Point) {
+        let recycled = if self.pairs.len() >= self.max_pairs { self.pairs.pop_front() } else { None };
         let mut pair = recycled.unwrap_or_default();
-        for (difference, after, before) in
-            [(&mut pair.step, &after.weights, &before.weights), (&mut pair.change, &after.gradient, &before.gradient)]
-        {
-            sized(difference, after.len());
-            vector::combine(difference, after, before, |_, after, before| after - before);
-        }
-        pair.curvature = vector::dot(&pair.step, &pair.change);
+        subtract(&after.weights, &before.weights, &mut pair.step);
+        subtract(&after.gradient, &before.gradient, &mut pair.gradient_change);
+        pair.curvature = vector::dot(&pair.step, &pair.gradient_change);
+        // Any other pair would make the model indefinite.
         if pair.curvature > 0.0 {
             self.pairs.push_back(pair);
         }
-        self.estimate.iter_mut().for_each(|estimate| estimate.age += 1);
+        if let Some(cached) = &mut self.cached {
+            cached.age += 1;
+        }
     }
 
     fn reset(&mut self) -> bool {
         self.pairs.clear();
-        self.estimate.take().is_some_and(|estimate| estimate.age > 0)
+        self.cached.take().is_some_and(|cached| cached.age > 0)
     }
 }
 
-/// The curvature of a few fixed rows.
-fn probe(problem: &Problem, point: &Point) -> Vec<f32> {
-    let (examples, outputs) = (problem.examples, problem.outputs());
-    let sample = examples.select(examples.spread(1024));
-    let scores: Vec<f32> =
-        examples.spread(1024).flat_map(|place| &point.scores[place * outputs..][..outputs]).copied().collect();
-    let mut curvature = vec![0.0; scores.len()];
-    second_derivatives(
-        problem,
-        sample.tile(0..sample.len(), &scores),
-        &sample.weights,
-        &mut curvature,
-        &mut Vec::new(),
-    );
-    curvature
+/// Writes `−H⁻¹ gradient` into `step`, where `H⁻¹` is the preconditioner after a BFGS update with each pair.
+fn two_loop_recursion(
+    pairs: &VecDeque<CorrectionPair>,
+    preconditioner: &Preconditioner,
+    gradient: &[f32],
+    step: &mut [f32],
+) {
+    vector::update(step, gradient, |_, gradient| -gradient);
+    let mut alphas = Vec::with_capacity(pairs.len());
+    for pair in pairs.iter().rev() {
+        let alpha = vector::dot(&pair.step, step) / pair.curvature;
+        vector::add_scaled(step, -alpha, &pair.gradient_change);
+        alphas.push(alpha);
+    }
+    // The preconditioner is scaled to agree with the curvature along the latest step.
+    let scale = pairs.back().map_or(1.0, |pair| pair.curvature / preconditioner.quadratic_form(&pair.gradient_change));
+    preconditioner.apply(step, if scale.is_finite() && scale > 0.0 { scale as f32 } else { 1.0 });
+    for (pair, alpha) in pairs.iter().zip(alphas.iter().rev()) {
+        let beta = vector::dot(&pair.gradient_change, step) / pair.curvature;
+        vector::add_scaled(step, alpha - beta, &pair.step);
+    }
 }
 
-/// How much two probes differ, from 0 to 1.
+fn subtract(after: &[f32], before: &[f32], difference: &mut Vec<f32>) {
+    ensure_length(difference, after.len());
+    vector::combine(difference, after, before, |_, after, before| after - before);
+}
+
+/// The loss's second derivatives at a few rows, which are the same rows every time.
+fn sample_curvatures(problem: &Problem, point: &Point) -> Vec<f32> {
+    let outputs = problem.outputs();
+    let indices = || problem.examples.spread(DRIFT_ROWS);
+    let sample = problem.examples.select(indices());
+    let scores: Vec<f32> = indices().flat_map(|index| &point.scores[index * outputs..][..outputs]).copied().collect();
+    let mut curvatures = vec![0.0; scores.len()];
+    let tile = sample.tile(0..sample.len(), &scores);
+    second_derivatives(problem, tile, &sample.weights, &mut curvatures, &mut Vec::new());
+    curvatures
+}
+
+/// How much two samples of the curvature differ, from 0 to 1.
 fn drift(then: &[f32], now: &[f32]) -> f64 {
-    if then.len() != now.len() {
-        return 1.0;
-    }
     let size = vector::sum(then, now, |then, now| f64::from(then.max(now)));
     if size > 0.0 { vector::sum(then, now, |then, now| f64::from((then - now).abs())) / size } else { 1.0 }
 }

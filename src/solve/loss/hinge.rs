@@ -1,7 +1,7 @@
 //! The support vector machine's loss; for more than two classes, Weston and Watkins'.
 //! Each violation has a multiplier in [0, 1], which is the size of its dual.
 
-use super::margin::{Margins, Multipliers, Term};
+use super::margin::{Conjugate, Margins, Term};
 use super::{Dual, Kinked, Loss, Tile};
 
 pub struct Hinge(pub Margins);
@@ -39,43 +39,44 @@ impl Loss for Hinge {
 }
 
 impl Dual for Hinge {
-    fn mismatch(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
-        let mismatch = |(output, violation): (usize, f32)| violation.max(0.0) - duals[output].abs() * violation;
-        self.0.violations(label, scores).map(mismatch).sum()
+    fn fenchel_gap(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
+        let fenchel_gap = |(output, violation): (usize, f32)| violation.max(0.0) - duals[output].abs() * violation;
+        self.0.violations(label, scores).map(fenchel_gap).sum()
     }
 
-    fn ascend(&self, label: u32, scores: &[f32], stiffness: f32, duals: &mut [f32]) {
-        self.0.ascend(label, scores, stiffness, duals, Multipliers { price: 0.0, largest: 1.0 });
+    fn ascend(&self, label: u32, scores: &[f32], q: f32, duals: &mut [f32]) {
+        self.0.ascend(label, scores, q, duals, Conjugate { quadratic: 0.0, largest: 1.0 });
     }
 }
 
 impl Kinked for Hinge {
-    fn rounded<'a>(&self, duals: &'a [f32], width: f64) -> Box<dyn Loss + 'a> {
+    fn smoothed<'a>(&self, duals: &'a [f32], width: f64) -> Box<dyn Loss + 'a> {
         let width = width as f32 * self.0.margin;
-        Box::new(Rounded { margins: self.0, duals, width, steepness: 1.0 / width })
+        Box::new(SmoothedHinge { margins: self.0, duals, width, inverse_width: 1.0 / width })
     }
 }
 
+/// The hinge with its kink replaced by a parabola, as in Huber's loss. Each violation costs
 /// `max over a ∈ [0, 1] of a · violation − width (a − multiplier)² / 2`.
-struct Rounded<'a> {
+struct SmoothedHinge<'a> {
     margins: Margins,
     duals: &'a [f32],
     width: f32,
-    steepness: f32,
+    inverse_width: f32,
 }
 
-impl Rounded<'_> {
+impl SmoothedHinge<'_> {
     #[inline(always)]
-    fn term(&self, violation: f32, place: usize) -> Term {
-        let multiplier = self.duals[place].abs();
-        let wish = multiplier + violation * self.steepness;
-        let slope = wish.clamp(0.0, 1.0);
+    fn term(&self, violation: f32, index: usize) -> Term {
+        let multiplier = self.duals[index].abs();
+        let unclamped = multiplier + violation * self.inverse_width;
+        let slope = unclamped.clamp(0.0, 1.0);
         let value = slope * violation - self.width * (slope - multiplier) * (slope - multiplier) / 2.0;
-        Term { value, slope, curvature: if wish > 0.0 && wish <= 1.0 { self.steepness } else { 0.0 } }
+        Term { value, slope, curvature: if unclamped > 0.0 && unclamped <= 1.0 { self.inverse_width } else { 0.0 } }
     }
 }
 
-impl Loss for Rounded<'_> {
+impl Loss for SmoothedHinge<'_> {
     fn outputs(&self) -> usize {
         self.margins.outputs
     }
@@ -86,16 +87,16 @@ impl Loss for Rounded<'_> {
             losses,
             slopes,
             #[inline(always)]
-            |violation, place| self.term(violation, place),
+            |violation, index| self.term(violation, index),
         );
     }
 
-    fn curvature(&self, tile: Tile, spread: &mut [f32], reference: &mut [f32]) {
-        self.margins.curvature(tile, spread, reference, |violation, place| self.term(violation, place));
+    fn curvature(&self, tile: Tile, curvatures: &mut [f32], centers: &mut [f32]) {
+        self.margins.curvature(tile, curvatures, centers, |violation, index| self.term(violation, index));
     }
 
     fn curvature_bound(&self) -> f64 {
-        f64::from(self.steepness) * self.margins.outputs as f64
+        f64::from(self.inverse_width) * self.margins.outputs as f64
     }
 
     fn is_relative(&self) -> bool {

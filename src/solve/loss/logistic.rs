@@ -4,6 +4,11 @@ use super::{Dual, Loss, Tile, sign};
 use crate::linalg::math::{exp_negative, ln_1p};
 use crate::linalg::vectorised;
 
+/// Newton's method for a row's dual needs a few iterations, and about the logarithm of `q` more when that is large.
+const MAX_NEWTON_ITERATIONS: usize = 30;
+/// After a step this short, the error that Newton's method leaves is that of `f32`.
+const NEWTON_TOLERANCE: f32 = 1e-3;
+
 pub struct Logistic;
 
 impl Loss for Logistic {
@@ -25,13 +30,13 @@ impl Loss for Logistic {
         );
     }
 
-    fn curvature(&self, tile: Tile, spread: &mut [f32], _: &mut [f32]) {
+    fn curvature(&self, tile: Tile, curvatures: &mut [f32], _: &mut [f32]) {
         vectorised(
             #[inline(always)]
             || {
-                for (score, spread) in tile.scores.iter().zip(spread) {
+                for (score, curvature) in tile.scores.iter().zip(curvatures) {
                     let odds = exp_negative(-score.abs());
-                    *spread = odds / ((1.0 + odds) * (1.0 + odds));
+                    *curvature = odds / ((1.0 + odds) * (1.0 + odds));
                 }
             },
         );
@@ -52,24 +57,25 @@ impl Loss for Logistic {
 
 /// A row's dual is, up to its sign, the probability of the wrong class.
 impl Dual for Logistic {
-    fn mismatch(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
-        let (margin, wrong) = (f64::from(sign(label) * scores[0]), f64::from(duals[0].abs()));
+    fn fenchel_gap(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
+        let margin = f64::from(sign(label) * scores[0]);
+        let wrong = f64::from(duals[0].abs());
         let entropy = |p: f64| if p > 0.0 { -p * p.ln() } else { 0.0 };
         let loss = (-margin.abs()).exp().ln_1p() + (-margin).max(0.0);
         (loss - entropy(wrong) - entropy(1.0 - wrong) + wrong * margin) as f32
     }
 
-    fn ascend(&self, label: u32, scores: &[f32], stiffness: f32, duals: &mut [f32]) {
-        // The new margin m solves m = rest + stiffness · σ(−m). Newton's method cannot overshoot
+    fn ascend(&self, label: u32, scores: &[f32], q: f32, duals: &mut [f32]) {
+        // The new margin m solves m = rest + q · σ(−m). Newton's method cannot overshoot
         // from between the root and 0, where the curve turns.
-        let rest = sign(label) * scores[0] - stiffness * duals[0].abs();
-        let mut margin = 0.0f32.clamp(rest.min(rest + stiffness), rest.max(rest + stiffness));
+        let rest = sign(label) * scores[0] - q * duals[0].abs();
+        let mut margin = 0.0f32.clamp(rest.min(rest + q), rest.max(rest + q));
         let mut wrong = 0.5;
-        for _ in 0..30 {
+        for _ in 0..MAX_NEWTON_ITERATIONS {
             wrong = 1.0 / (1.0 + margin.exp());
-            let step = (margin - rest - stiffness * wrong) / (1.0 + stiffness * wrong * (1.0 - wrong));
+            let step = (margin - rest - q * wrong) / (1.0 + q * wrong * (1.0 - wrong));
             margin -= step;
-            if step.abs() < 1e-3 {
+            if step.abs() < NEWTON_TOLERANCE {
                 wrong += step * wrong * (1.0 - wrong);
                 break;
             }

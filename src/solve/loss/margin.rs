@@ -5,6 +5,11 @@ use super::{Tile, sign};
 use crate::linalg::math::total;
 use crate::linalg::vectorised;
 
+/// Newton's method needs a few iterations for the common shift, and this many let even bisection reach `f32` precision.
+const MAX_SHIFT_ITERATIONS: usize = 40;
+/// The common shift is found to this share of the multipliers' sum, which is the rounding of that sum.
+const SHIFT_TOLERANCE: f32 = 1e-6;
+
 #[derive(Clone, Copy)]
 pub struct Margins {
     pub outputs: usize,
@@ -18,10 +23,10 @@ pub struct Term {
     pub curvature: f32,
 }
 
-/// A term as `max over a ∈ [0, largest] of a · violation − price · a² / 2`. The size of a dual is its `a`.
+/// A term as `max over a ∈ [0, largest] of a · violation − quadratic · a² / 2`. The size of a dual is its `a`.
 #[derive(Clone, Copy)]
-pub struct Multipliers {
-    pub price: f32,
+pub struct Conjugate {
+    pub quadratic: f32,
     pub largest: f32,
 }
 
@@ -49,7 +54,7 @@ impl Margins {
         }
     }
 
-    /// `term` takes a violation and the place of its dual among all rows' duals.
+    /// `term` takes a violation and the index of its dual among all rows' duals.
     #[inline(always)]
     pub fn evaluate(self, tile: Tile, losses: &mut [f32], slopes: &mut [f32], term: impl Fn(f32, usize) -> Term) {
         vectorised(
@@ -59,14 +64,14 @@ impl Margins {
                     tile,
                     slopes,
                     #[inline(always)]
-                    |place, duals, label, scores, slopes| {
+                    |index, duals, label, scores, slopes| {
                         let mut loss = 0.0;
                         for (output, violation) in self.violations(label, scores) {
                             let term = term(violation, duals + output);
                             loss += term.value;
                             slopes[output] = term.slope;
                         }
-                        losses[place] = loss;
+                        losses[index] = loss;
                         Self::chain(label, slopes);
                     },
                 );
@@ -74,13 +79,13 @@ impl Margins {
         );
     }
 
-    pub fn curvature(self, tile: Tile, spread: &mut [f32], reference: &mut [f32], term: impl Fn(f32, usize) -> Term) {
-        self.each_row(tile, spread, |place, duals, label, scores, spread| {
+    pub fn curvature(self, tile: Tile, curvatures: &mut [f32], centers: &mut [f32], term: impl Fn(f32, usize) -> Term) {
+        self.each_row(tile, curvatures, |index, duals, label, scores, curvatures| {
             for (output, violation) in self.violations(label, scores) {
-                spread[output] = term(violation, duals + output).curvature;
+                curvatures[output] = term(violation, duals + output).curvature;
             }
             if self.outputs > 1 {
-                reference[place * self.outputs + label as usize] = 1.0;
+                centers[index * self.outputs + label as usize] = 1.0;
             }
         });
     }
@@ -90,61 +95,66 @@ impl Margins {
         self,
         label: u32,
         scores: &[f32],
-        stiffness: f32,
+        q: f32,
         duals: &mut [f32],
-        Multipliers { price, largest }: Multipliers,
+        Conjugate { quadratic, largest }: Conjugate,
     ) {
-        let (give, rivals) = (1.0 / (stiffness + price), self.violations(label, scores));
-        let wish = |dual: f32, violation: f32| (dual.abs() * stiffness + violation) * give;
+        let step_size = 1.0 / (q + quadratic);
+        let rivals = self.violations(label, scores);
+        let unclamped = |dual: f32, violation: f32| (dual.abs() * q + violation) * step_size;
         // With one score a class, raising any multiplier lifts the row's own score and so eases every violation.
-        let eased = match duals {
+        let shift = match duals {
             [_] => 0.0,
-            _ => easing(
-                rivals.clone().map(|(output, violation)| wish(duals[output], violation)),
+            _ => common_shift(
+                rivals.clone().map(|(output, violation)| unclamped(duals[output], violation)),
                 -duals[label as usize],
-                stiffness * give,
+                q * step_size,
                 largest,
             ),
         };
         for (output, violation) in rivals {
-            duals[output] = (wish(duals[output], violation) - eased).clamp(0.0, largest);
+            duals[output] = (unclamped(duals[output], violation) - shift).clamp(0.0, largest);
         }
         Self::chain(label, duals);
     }
 
+    /// Calls `visit(index, where the row's duals start, label, scores, the row's part of out)` for each row.
     #[inline(always)]
     fn each_row(self, tile: Tile, out: &mut [f32], mut visit: impl FnMut(usize, usize, u32, &[f32], &mut [f32])) {
         let rows = tile.rows.iter().zip(tile.labels).enumerate();
         if self.outputs == 1 {
-            // The same as below, with a length that the compiler can see.
-            for ((place, (&row, &label)), (score, out)) in rows.zip(tile.scores.iter().zip(out)) {
-                visit(place, row as usize, label, std::slice::from_ref(score), std::slice::from_mut(out));
+            // This is the same as below, with a length that the compiler can see.
+            for ((index, (&row, &label)), (score, out)) in rows.zip(tile.scores.iter().zip(out)) {
+                visit(index, row as usize, label, std::slice::from_ref(score), std::slice::from_mut(out));
             }
             return;
         }
         let parts = tile.scores.chunks_exact(self.outputs).zip(out.chunks_exact_mut(self.outputs));
-        for ((place, (&row, &label)), (scores, out)) in rows.zip(parts) {
-            visit(place, row as usize * self.outputs, label, scores, out);
+        for ((index, (&row, &label)), (scores, out)) in rows.zip(parts) {
+            visit(index, row as usize * self.outputs, label, scores, out);
         }
     }
 }
 
-/// Solves `eased = share · (Σ clamp(wish − eased, 0, largest) − before)`. The two sides differ by a monotone
+/// How much all of a row's multipliers are lowered because its own score rises with their sum.
+/// It solves `shift = share · (Σ clamp(unclamped − shift, 0, largest) − before)`. The two sides differ by a monotone
 /// piecewise-linear function, so Newton's method inside a bracket lands on the root.
-fn easing(wishes: impl Iterator<Item = f32> + Clone, before: f32, share: f32, largest: f32) -> f32 {
-    let (mut low, mut high, mut eased) = (-share * before, f32::INFINITY, 0.0);
-    for _ in 0..40 {
-        let add = |(sum, free): (f32, f32), wish: f32| {
-            (sum + wish.clamp(0.0, largest), free + f32::from(u8::from(wish > 0.0 && wish < largest)))
+fn common_shift(multipliers: impl Iterator<Item = f32> + Clone, before: f32, share: f32, largest: f32) -> f32 {
+    let mut low = -share * before;
+    let mut high = f32::INFINITY;
+    let mut shift = 0.0;
+    for _ in 0..MAX_SHIFT_ITERATIONS {
+        let add = |(sum, free): (f32, f32), unclamped: f32| {
+            (sum + unclamped.clamp(0.0, largest), free + f32::from(u8::from(unclamped > 0.0 && unclamped < largest)))
         };
-        let (sum, free) = wishes.clone().map(|wish| wish - eased).fold((0.0, 0.0), add);
-        let excess = share * (sum - before) - eased;
-        if excess.abs() <= 1e-6 * share * (sum + before) {
+        let (sum, free) = multipliers.clone().map(|unclamped| unclamped - shift).fold((0.0, 0.0), add);
+        let excess = share * (sum - before) - shift;
+        if excess.abs() <= SHIFT_TOLERANCE * share * (sum + before) {
             break;
         }
-        *(if excess > 0.0 { &mut low } else { &mut high }) = eased;
-        let next = eased + excess / (1.0 + share * free);
-        eased = if next >= low && next < high { next } else { (low + high) / 2.0 };
+        *(if excess > 0.0 { &mut low } else { &mut high }) = shift;
+        let next = shift + excess / (1.0 + share * free);
+        shift = if next >= low && next < high { next } else { (low + high) / 2.0 };
     }
-    eased
+    shift
 }

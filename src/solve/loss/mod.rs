@@ -1,4 +1,5 @@
 //! What a wrong score costs. A loss sees scores and labels, never features or weights.
+//! Every loss implements [`Loss`]. [`Dual`] and [`Kinked`] add what particular solvers need.
 
 mod hinge;
 mod logistic;
@@ -59,15 +60,16 @@ pub struct Tile<'a> {
 
 /// A convex function of a row's scores that is never negative.
 pub trait Loss: Sync {
-    /// Scores a row.
+    /// How many scores a row has.
     fn outputs(&self) -> usize;
 
     /// Writes each row's loss, and its derivative by each score.
     fn evaluate(&self, tile: Tile, losses: &mut [f32], slopes: &mut [f32]);
 
-    /// Writes each row's Hessian in the form `Σⱼ spreadⱼ (eⱼ − reference)(eⱼ − reference)ᵀ`.
-    /// Both come zeroed, and only a relative loss has a reference.
-    fn curvature(&self, tile: Tile, spread: &mut [f32], reference: &mut [f32]);
+    /// Writes each row's Hessian in the form `Σⱼ curvaturesⱼ (eⱼ − center)(eⱼ − center)ᵀ`.
+    /// Both come zeroed. Only a relative loss has a center: the probabilities for softmax, and the unit vector of the
+    /// row's class for a hinge. Otherwise the Hessian is the diagonal matrix of the curvatures.
+    fn curvature(&self, tile: Tile, curvatures: &mut [f32], centers: &mut [f32]);
 
     /// The most that the loss can curve; for a kinked loss, a figure to size steps by.
     fn curvature_bound(&self) -> f64;
@@ -98,19 +100,22 @@ pub trait Loss: Sync {
     }
 }
 
-/// A loss seen from its conjugate. A row's duals stand for its slopes.
+/// A loss seen from its convex conjugate. A row has one dual variable a score, which at the minimum equals its slope.
 pub trait Dual: Sync {
-    /// `loss(scores) + conjugate(duals) − duals · scores`: zero when the duals are the slopes.
-    fn mismatch(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32;
+    /// The Fenchel–Young gap, `loss(scores) + conjugate(duals) − duals · scores`. It is never negative, and is zero
+    /// when the duals are the slopes.
+    fn fenchel_gap(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32;
 
-    /// Moves `duals` to their best value, given that a change of `δ` lowers the scores by `stiffness · δ`.
-    fn ascend(&self, label: u32, scores: &[f32], stiffness: f32, duals: &mut [f32]);
+    /// Moves `duals` to their best value, given that a change of `δ` lowers the scores by `q · δ`.
+    /// `q` is the row's entry on the diagonal of the dual problem's Hessian, `Qᵢᵢ` in the literature.
+    fn ascend(&self, label: u32, scores: &[f32], q: f32, duals: &mut [f32]);
 }
 
+/// A loss that is not differentiable everywhere, which the method of multipliers minimises.
 pub trait Kinked: Dual {
-    /// The augmented Lagrangian: the loss with its kinks rounded over `width` and shifted by the
+    /// The augmented Lagrangian: the loss with its kinks smoothed over `width` and shifted by the
     /// `duals` of every row of the design. Its slopes are the next duals.
-    fn rounded<'a>(&self, duals: &'a [f32], width: f64) -> Box<dyn Loss + 'a>;
+    fn smoothed<'a>(&self, duals: &'a [f32], width: f64) -> Box<dyn Loss + 'a>;
 }
 
 /// +1 for the second of two classes and −1 for the first.

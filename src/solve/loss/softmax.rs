@@ -13,10 +13,10 @@ impl Softmax {
     #[inline(always)]
     fn exponentiate(&self, scores: &[f32], powers: &mut [f32], mut each_largest: impl FnMut(usize, f32)) {
         let rows = scores.chunks_exact(self.classes).zip(powers.chunks_exact_mut(self.classes));
-        for (place, (scores, powers)) in rows.enumerate() {
+        for (index, (scores, powers)) in rows.enumerate() {
             let largest = largest(scores);
             powers.iter_mut().zip(scores).for_each(|(power, score)| *power = score - largest);
-            each_largest(place, largest);
+            each_largest(index, largest);
         }
         // One long loop vectorises however few the classes are.
         for power in powers {
@@ -34,8 +34,8 @@ impl Loss for Softmax {
         vectorised(
             #[inline(always)]
             || {
-                self.exponentiate(tile.scores, slopes, |place, largest| {
-                    losses[place] = largest - tile.scores[place * self.classes + tile.labels[place] as usize];
+                self.exponentiate(tile.scores, slopes, |index, largest| {
+                    losses[index] = largest - tile.scores[index * self.classes + tile.labels[index] as usize];
                 });
                 for ((slopes, &label), loss) in slopes.chunks_exact_mut(self.classes).zip(tile.labels).zip(losses) {
                     // The other classes are summed apart, so that a nearly certain row keeps its digits.
@@ -50,18 +50,18 @@ impl Loss for Softmax {
         );
     }
 
-    fn curvature(&self, tile: Tile, spread: &mut [f32], reference: &mut [f32]) {
+    fn curvature(&self, tile: Tile, curvatures: &mut [f32], centers: &mut [f32]) {
         vectorised(
             #[inline(always)]
             || {
-                self.exponentiate(tile.scores, spread, |_, _| {});
-                for powers in spread.chunks_exact_mut(self.classes) {
+                self.exponentiate(tile.scores, curvatures, |_, _| {});
+                for powers in curvatures.chunks_exact_mut(self.classes) {
                     let share = 1.0 / total(powers);
                     powers.iter_mut().for_each(|power| *power *= share);
                 }
             },
         );
-        reference.copy_from_slice(spread);
+        centers.copy_from_slice(curvatures);
     }
 
     fn curvature_bound(&self) -> f64 {

@@ -22,8 +22,8 @@ impl Loss for Square {
         }
     }
 
-    fn curvature(&self, _: Tile, spread: &mut [f32], _: &mut [f32]) {
-        spread.fill(1.0);
+    fn curvature(&self, _: Tile, curvatures: &mut [f32], _: &mut [f32]) {
+        curvatures.fill(1.0);
     }
 
     fn curvature_bound(&self) -> f64 {
@@ -45,11 +45,11 @@ fn errors(label: u32, scores: &[f32]) -> impl Iterator<Item = f32> {
 }
 
 impl Dual for Square {
-    fn mismatch(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
+    fn fenchel_gap(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
         errors(label, scores).zip(duals).map(|(error, dual)| (error - dual).powi(2) / 2.0).sum()
     }
 
-    fn ascend(&self, label: u32, scores: &[f32], stiffness: f32, duals: &mut [f32]) {
-        errors(label, scores).zip(duals).for_each(|(error, dual)| *dual += (error - *dual) / (1.0 + stiffness));
+    fn ascend(&self, label: u32, scores: &[f32], q: f32, duals: &mut [f32]) {
+        errors(label, scores).zip(duals).for_each(|(error, dual)| *dual += (error - *dual) / (1.0 + q));
     }
 }

@@ -1,6 +1,6 @@
 //! The square of each violation of the margin.
 
-use super::margin::{Margins, Multipliers, Term};
+use super::margin::{Conjugate, Margins, Term};
 use super::{Dual, Loss, Tile};
 
 pub struct SquaredHinge(pub Margins);
@@ -20,8 +20,8 @@ impl Loss for SquaredHinge {
         self.0.evaluate(tile, losses, slopes, term);
     }
 
-    fn curvature(&self, tile: Tile, spread: &mut [f32], reference: &mut [f32]) {
-        self.0.curvature(tile, spread, reference, term);
+    fn curvature(&self, tile: Tile, curvatures: &mut [f32], centers: &mut [f32]) {
+        self.0.curvature(tile, curvatures, centers, term);
     }
 
     fn curvature_bound(&self) -> f64 {
@@ -38,16 +38,16 @@ impl Loss for SquaredHinge {
 }
 
 impl Dual for SquaredHinge {
-    fn mismatch(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
-        // Written so that nothing cancels.
-        let mismatch = |(output, violation): (usize, f32)| {
+    fn fenchel_gap(&self, label: u32, scores: &[f32], duals: &[f32]) -> f32 {
+        // This form has no terms that cancel, so it keeps its digits near zero.
+        let fenchel_gap = |(output, violation): (usize, f32)| {
             let multiplier = duals[output].abs();
             (violation.max(0.0) - multiplier / 2.0).powi(2) - multiplier * violation.min(0.0)
         };
-        self.0.violations(label, scores).map(mismatch).sum()
+        self.0.violations(label, scores).map(fenchel_gap).sum()
     }
 
-    fn ascend(&self, label: u32, scores: &[f32], stiffness: f32, duals: &mut [f32]) {
-        self.0.ascend(label, scores, stiffness, duals, Multipliers { price: 0.5, largest: f32::INFINITY });
+    fn ascend(&self, label: u32, scores: &[f32], q: f32, duals: &mut [f32]) {
+        self.0.ascend(label, scores, q, duals, Conjugate { quadratic: 0.5, largest: f32::INFINITY });
     }
 }

@@ -9,7 +9,7 @@ use crate::solve::problem::Problem;
 
 #[derive(Clone, Default)]
 pub struct Augment {
-    /// The chance that an input is zeroed.
+    /// The probability that an input is zeroed.
     pub dropout: f64,
     pub cutout: Option<Cutout>,
     /// The parameter of the Beta distribution that blends are drawn from. 0 is off.
@@ -18,7 +18,7 @@ pub struct Augment {
 
 #[derive(Clone)]
 pub struct Cutout {
-    /// Of the square, in pixels.
+    /// The side of the square, in pixels.
     pub side: usize,
     pub height: usize,
     pub width: usize,
@@ -37,15 +37,16 @@ impl Augment {
         };
         let corners: Vec<_> =
             self.cutout.iter().flat_map(|cutout| rows.iter().map(move |_| cutout)).map(&mut corner).collect();
-        let is_cut = |place: usize, feature: usize| {
+        let is_cut = |index: usize, feature: usize| {
             self.cutout.as_ref().is_some_and(|cutout| {
                 let within = |at: usize, start: usize| at.wrapping_sub(start) < cutout.side;
-                cutout.pixels[feature].is_some_and(|(y, x)| within(y, corners[place].0) && within(x, corners[place].1))
+                cutout.pixels[feature].is_some_and(|(y, x)| within(y, corners[index].0) && within(x, corners[index].1))
             })
         };
-        let (threshold, boost) = ((self.dropout * 2f64.powi(32)) as u32, (1.0 / (1.0 - self.dropout)) as f32);
-        Some(design.copy_rows(rows, |place, feature, value| {
-            let kept = (random.next_u32() >= threshold) & !is_cut(place, feature);
+        let threshold = (self.dropout * 2f64.powi(32)) as u32;
+        let boost = (1.0 / (1.0 - self.dropout)) as f32;
+        Some(design.copy_rows(rows, |index, feature, value| {
+            let kept = (random.next_u32() >= threshold) & !is_cut(index, feature);
             value * boost * f32::from(u8::from(kept))
         }))
     }
@@ -53,7 +54,8 @@ impl Augment {
     /// The derivative of the batch's weighted loss by each of its `scores`.
     /// The model is linear, so blending two rows' scores is blending the rows.
     pub(super) fn slopes(&self, batch: Problem, scores: &[f32], random: &mut impl Rng) -> Vec<f32> {
-        let (count, outputs) = (batch.examples.len(), batch.outputs());
+        let count = batch.examples.len();
+        let outputs = batch.outputs();
         let slopes_of = |batch: Problem, scores: &[f32]| {
             batch.weighted_slopes(batch.loss, 0..count, scores, &mut Vec::new()).1.to_vec()
         };
@@ -70,7 +72,8 @@ impl Augment {
         let other = slopes_of(Problem { examples: &batch.examples.select(partners.iter().copied()), ..batch }, &mixed);
         let mut slopes = vec![0.0; scores.len()];
         for entry in 0..scores.len() {
-            let ((share, partner), slope) = (blend(entry), mix(entry, own[entry], other[entry]));
+            let (share, partner) = blend(entry);
+            let slope = mix(entry, own[entry], other[entry]);
             slopes[entry] += share * slope;
             slopes[partner] += (1.0 - share) * slope;
         }

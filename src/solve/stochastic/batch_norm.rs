@@ -4,8 +4,12 @@
 use crate::linalg::Design;
 use crate::solve::problem::Problem;
 
-/// How much of the running statistics each batch replaces.
-const UPDATE: f32 = 0.05;
+/// How much of the running statistics each batch replaces, so that they average the last twenty or so.
+const RUNNING_UPDATE: f32 = 0.05;
+/// A variance below this share of the mean square is rounding, so its column is constant and is left out.
+const CONSTANT_VARIANCE: f32 = 1e-6;
+/// A batch's variance counts as at least this share of the column's, so no input is scaled up more than twofold.
+const VARIANCE_FLOOR: f32 = 0.25;
 
 #[derive(Clone)]
 struct Statistics {
@@ -26,10 +30,12 @@ pub struct BatchNorm {
 
 impl BatchNorm {
     pub fn new(problem: &Problem, means: &[f32], squares: &[f32]) -> Self {
-        let (features, outputs) = (problem.design.features(), problem.outputs());
+        let features = problem.design.features();
+        let outputs = problem.outputs();
         let overall = Statistics::new(&means[..features], squares);
-        let floor =
-            |(&variance, &square): (&f32, &f32)| if variance > 1e-6 * square { variance / 4.0 } else { f32::INFINITY };
+        let floor = |(&variance, &square): (&f32, &f32)| {
+            if variance > CONSTANT_VARIANCE * square { variance * VARIANCE_FLOOR } else { f32::INFINITY }
+        };
         Self {
             coordinates: (0..problem.penalised())
                 .map(|position| problem.design.coordinate(position, outputs))
@@ -64,7 +70,8 @@ impl BatchNorm {
 
     /// Parameters that fold into the given flat weights.
     pub fn parameters_for(&self, flat: &[f32]) -> Vec<f32> {
-        let (scales, features) = (self.scales(&self.running), self.floors.len());
+        let scales = self.scales(&self.running);
+        let features = self.floors.len();
         let mut parameters = [flat, &vec![1.0; features], &vec![0.0; features]].concat();
         let (weights, biases) = parameters.split_at_mut(self.coordinates.len());
         for (weight, &(feature, output)) in weights.iter_mut().zip(&self.coordinates) {
@@ -83,14 +90,15 @@ impl BatchNorm {
     /// Takes the statistics of a batch, and returns the flat weights that hold for it.
     pub fn fold_batch(&mut self, design: &Design, rows: &[u32], parameters: &[f32]) -> Vec<f32> {
         let shares = vec![1.0 / rows.len() as f32; rows.len()];
-        let (mut means, mut squares) = (vec![0.0; design.columns()], vec![0.0; design.columns()]);
+        let mut means = vec![0.0; design.columns()];
+        let mut squares = vec![0.0; design.columns()];
         design.add_gradient(rows, 1, &shares, &mut means, &[]);
         design.add_squares(rows, 1, &shares, &mut squares, &[]);
         self.batch = Statistics::new(&means[..self.floors.len()], &squares);
         for (running, batch) in
             [(&mut self.running.means, &self.batch.means), (&mut self.running.variances, &self.batch.variances)]
         {
-            running.iter_mut().zip(batch).for_each(|(running, batch)| *running += UPDATE * (batch - *running));
+            running.iter_mut().zip(batch).for_each(|(running, batch)| *running += RUNNING_UPDATE * (batch - *running));
         }
         self.fold(&self.batch, parameters)
     }
@@ -100,7 +108,8 @@ impl BatchNorm {
     }
 
     fn fold(&self, statistics: &Statistics, parameters: &[f32]) -> Vec<f32> {
-        let ([weights, biases, gains, shifts], scales) = (self.split(parameters), self.scales(statistics));
+        let [weights, biases, gains, shifts] = self.split(parameters);
+        let scales = self.scales(statistics);
         let mut flat = [weights, biases].concat();
         let (weights, biases) = flat.split_at_mut(weights.len());
         for (weight, &(feature, output)) in weights.iter_mut().zip(&self.coordinates) {
@@ -113,8 +122,9 @@ impl BatchNorm {
 
     /// Turns the gradient by the last batch's folded weights into the gradient by the parameters.
     /// The L1 penalty is on the folded weights, so the gains answer for it too.
-    pub fn pull_back(&self, parameters: &[f32], l1: f32, gradient: &mut [f32]) {
-        let ([weights, _, gains, shifts], scales) = (self.split(parameters), self.scales(&self.batch));
+    pub fn backpropagate(&self, parameters: &[f32], l1: f32, gradient: &mut [f32]) {
+        let [weights, _, gains, shifts] = self.split(parameters);
+        let scales = self.scales(&self.batch);
         let (by_weight, rest) = gradient.split_at_mut(weights.len());
         let (by_bias, rest) = rest.split_at_mut(self.outputs);
         rest.fill(0.0);

@@ -1,4 +1,5 @@
-//! Mini-batch gradient descent with momentum and a rate that falls linearly to zero.
+//! Mini-batch gradient descent with momentum and a rate that falls linearly to zero: the `sgd` solver.
+//! It is the only solver that can apply the regularisers in [`augment`] and [`batch_norm`], which act on batches.
 
 mod augment;
 mod batch_norm;
@@ -9,17 +10,44 @@ use rand_pcg::Pcg64Mcg;
 
 pub use self::augment::{Augment, Cutout};
 use self::batch_norm::BatchNorm;
-use super::fit::{Outcome, Stop, Trace};
-use super::gradient_descent::Divergence;
+use super::fit::{Stop, Termination, Trace};
+use super::gradient_descent::DivergenceCheck;
 use super::moments::{moments, top_eigenvalue};
 use super::objective::Objective;
-use super::problem::{Examples, Problem};
+use super::problem::{Examples, Problem, TINY};
 use crate::error::{Code, Result};
 use crate::linalg::vector;
 
+/// A default batch is small enough to give an epoch this many steps.
+const BATCHES_PER_EPOCH: usize = 100;
+/// On wide data a batch grows, but an epoch keeps at least this many steps.
+const MIN_BATCHES_PER_EPOCH: usize = 20;
+/// Smaller batches than this do not fill the vector kernels.
+const MIN_BATCH_SIZE: usize = 16;
+/// Larger batches than this give fewer steps without making a row any cheaper.
+const MAX_BATCH_SIZE: usize = 256;
+/// Reading one value of a batch takes as long as updating this many weights.
+const WEIGHTS_PER_VALUE: f64 = 4.0;
+/// A default schedule has about this many steps, which bring a linear model close to its minimum.
+const DEFAULT_STEPS: usize = 4000;
+/// A default schedule visits each row at least this often, however many rows there are.
+const MIN_EPOCHS: usize = 20;
+/// Each epoch ends with a pass for its cost, so tiny data gets no more epochs than this.
+const MAX_EPOCHS: usize = 500;
+/// A chosen rate that diverges is divided by this, which is enough to leave the unstable range in a try or two.
+const RATE_BACKOFF: f64 = 4.0;
+/// If a rate scaled by this still diverges, the rate is not the cause.
+const MIN_RATE_SCALE: f64 = 1e-6;
+/// Early stopping waits for one epoch in this many of the schedule, since the falling rate brings late gains.
+const PATIENCE_DIVISOR: usize = 4;
+/// Early stopping waits at least this many epochs, so that noise alone does not end it.
+const MIN_PATIENCE: usize = 5;
+/// Batch normalisation learns a gain as well as each weight, which doubles the effect of a step.
+const BATCH_NORM_RATE: f64 = 0.5;
+
 #[derive(Clone)]
 pub struct Sgd<'a> {
-    /// Chosen from the data if not given.
+    /// It is chosen from the data if not given.
     pub learning_rate: Option<f64>,
     /// The length of the schedule. The iteration limit may end it sooner.
     pub epochs: usize,
@@ -36,32 +64,41 @@ impl Sgd<'_> {
     /// A batch size at which updating every weight takes no longer than the batch itself.
     pub fn suitable_batch_size(design: &crate::linalg::Design, rows: usize) -> usize {
         let (dense, sparse) = design.values_per_row();
-        let balanced = (design.columns() as f64 / (dense + sparse + 1.0) / 4.0) as usize;
-        (rows / 100).clamp(16, 256).max(balanced.min(rows / 20))
+        let balanced = (design.columns() as f64 / (dense + sparse + 1.0) / WEIGHTS_PER_VALUE) as usize;
+        (rows / BATCHES_PER_EPOCH).clamp(MIN_BATCH_SIZE, MAX_BATCH_SIZE).max(balanced.min(rows / MIN_BATCHES_PER_EPOCH))
     }
 
     /// Enough epochs for a few thousand steps.
     pub fn suitable_epochs(rows: usize, batch_size: usize) -> usize {
-        (4000 / rows.div_ceil(batch_size)).clamp(20, 500)
+        (DEFAULT_STEPS / rows.div_ceil(batch_size)).clamp(MIN_EPOCHS, MAX_EPOCHS)
     }
 
-    pub(super) fn minimise(&self, problem: Problem, weights: &mut Vec<f32>, trace: &mut Trace) -> Result<Outcome> {
-        let (start, mut caution) = (weights.clone(), 1.0);
+    pub(super) fn minimise(&self, problem: Problem, weights: &mut Vec<f32>, trace: &mut Trace) -> Result<Termination> {
+        let start = weights.clone();
+        let mut rate_scale = 1.0;
         loop {
-            match self.attempt(problem, weights, caution, trace) {
+            match self.attempt(problem, weights, rate_scale, trace) {
                 // A rate that was not the user's is not the user's to fix.
-                Err(error) if error.code == Code::Diverged && self.learning_rate.is_none() && caution > 1e-6 => {
-                    caution /= 4.0
+                Err(error)
+                    if error.code == Code::Diverged && self.learning_rate.is_none() && rate_scale > MIN_RATE_SCALE =>
+                {
+                    rate_scale /= RATE_BACKOFF
                 }
-                outcome => return outcome,
+                termination => return termination,
             }
             weights.clone_from(&start);
             trace.rewind(0);
         }
     }
 
-    /// `caution` scales the rate.
-    fn attempt(&self, problem: Problem, weights: &mut Vec<f32>, caution: f64, trace: &mut Trace) -> Result<Outcome> {
+    /// Runs the whole schedule once, with the rate multiplied by `rate_scale`.
+    fn attempt(
+        &self,
+        problem: Problem,
+        weights: &mut Vec<f32>,
+        rate_scale: f64,
+        trace: &mut Trace,
+    ) -> Result<Termination> {
         let objective = Objective::new(problem, trace.control);
         let mean_loss = |objective: &Objective, weights: &[f32]| {
             Ok::<_, crate::Error>(objective.mean_loss(problem.loss, &objective.scores(weights)?))
@@ -69,44 +106,49 @@ impl Sgd<'_> {
         let cost = |weights: &[f32]| {
             mean_loss(&objective, weights).map(|loss| loss + problem.penalty.value(&weights[..problem.penalised()]))
         };
-        let limit = Divergence::new(&objective, cost(weights)?);
+        let divergence = DivergenceCheck::new(&objective, cost(weights)?);
         let watched = self.watch.map(|examples| Objective::new(Problem { examples, ..problem }, trace.control));
 
-        let mut learner = Learner::new(self, problem, weights, trace)?;
-        learner.rate *= caution;
+        let mut state = SgdState::new(self, problem, weights, trace)?;
+        state.rate *= rate_scale;
         let mut order: Vec<usize> = (0..problem.examples.len()).collect();
         let batches = order.len().div_ceil(self.batch_size);
-        let (mut best_loss, mut best_epoch, mut stop) = (f64::INFINITY, 0, Stop::IterationLimit);
+        let mut best_loss = f64::INFINITY;
+        let mut best_epoch = 0;
+        let mut stop = Stop::IterationLimit;
         for epoch in 0..self.epochs {
             if trace.is_exhausted() {
                 break;
             }
-            order.shuffle(&mut learner.random);
+            order.shuffle(&mut state.random);
             for batch in 0..batches {
                 trace.control.proceed()?;
                 // Batches differ by one row at most, so none is too small to normalise.
-                let places = &order[batch * order.len() / batches..(batch + 1) * order.len() / batches];
-                let left = 1.0 - (epoch as f64 + batch as f64 / batches as f64) / self.epochs as f64;
-                learner.step(&problem.examples.select(places.iter().copied()), left);
+                let indices = &order[batch * order.len() / batches..(batch + 1) * order.len() / batches];
+                let remaining = 1.0 - (epoch as f64 + batch as f64 / batches as f64) / self.epochs as f64;
+                state.step(&problem.examples.select(indices.iter().copied()), remaining);
             }
-            let current = learner.weights();
+            let current = state.weights();
             let cost = cost(&current)?;
-            limit.check_finite(cost, learner.rate)?;
+            divergence.check_finite(cost, state.rate)?;
             trace.record(cost, None);
             let loss = watched.as_ref().map(|watched| mean_loss(watched, &current)).transpose()?;
             if loss.is_none_or(|loss| loss < best_loss) {
-                (best_loss, best_epoch, *weights) = (loss.unwrap_or_default(), epoch, current);
-            } else if epoch - best_epoch >= (self.epochs / 4).max(5) {
+                best_loss = loss.unwrap_or_default();
+                best_epoch = epoch;
+                *weights = current;
+            } else if epoch - best_epoch >= (self.epochs / PATIENCE_DIVISOR).max(MIN_PATIENCE) {
                 stop = Stop::EarlyStopping;
                 break;
             }
         }
         trace.rewind(best_epoch + 1);
-        limit.finish(problem, weights, learner.rate, stop, trace)
+        divergence.finish(problem, weights, state.rate, stop, trace)
     }
 }
 
-struct Learner<'a> {
+/// What changes from one batch to the next.
+struct SgdState<'a> {
     settings: &'a Sgd<'a>,
     problem: Problem<'a>,
     random: Pcg64Mcg,
@@ -118,11 +160,11 @@ struct Learner<'a> {
     gradient: Vec<f32>,
     /// The L1 shrinkage due so far, and how much of it each weight has had (Tsuruoka, Tsujii and Ananiadou, 2009).
     /// What a weight at zero is spared stays due, so noise does not lift it off again.
-    l1_due: Vec<f32>,
-    l1_paid: Vec<f32>,
+    l1_total: Vec<f32>,
+    l1_applied: Vec<f32>,
 }
 
-impl<'a> Learner<'a> {
+impl<'a> SgdState<'a> {
     fn new(settings: &'a Sgd, problem: Problem<'a>, start: &[f32], trace: &Trace) -> Result<Self> {
         let Problem { design, examples, loss, penalty } = problem;
         let (means, squares) = moments(design, examples, trace.control)?;
@@ -133,19 +175,19 @@ impl<'a> Learner<'a> {
         };
         let rate = settings.learning_rate.unwrap_or_else(|| {
             // A batch curves as the whole data does, plus as much as its few rows stick out.
-            let spread =
+            let variance =
                 |column: usize| f64::from((squares[column] - centers[column].powi(2)) * scales[column].powi(2));
-            let row = (0..means.len()).map(spread).sum::<f64>() / (1.0 - settings.augment.dropout);
+            let row = (0..means.len()).map(variance).sum::<f64>() / (1.0 - settings.augment.dropout);
             let noise = 2.0 * row / (settings.batch_size.min(examples.len()) as f64 * (1.0 - settings.momentum));
             let ridge = penalty.l2 * f64::from(scales.iter().fold(1.0, |a: f32, &b| a.max(b))).powi(2);
             let curvature =
                 loss.curvature_bound() * (top_eigenvalue(design, examples, &centers, &scales) + noise) + ridge;
-            (if norm.is_some() { 0.5 } else { 1.0 }) / curvature.max(1e-30)
+            (if norm.is_some() { BATCH_NORM_RATE } else { 1.0 }) / curvature.max(TINY)
         });
         let parameters = norm.as_ref().map_or_else(|| start.to_vec(), |norm| norm.parameters_for(start));
-        let [velocity, gradient, l1_due, l1_paid] = [(); 4].map(|()| vec![0.0; parameters.len()]);
+        let [velocity, gradient, l1_total, l1_applied] = [(); 4].map(|()| vec![0.0; parameters.len()]);
         let random = Pcg64Mcg::seed_from_u64(settings.seed);
-        Ok(Self { settings, problem, random, rate, norm, parameters, velocity, gradient, l1_due, l1_paid })
+        Ok(Self { settings, problem, random, rate, norm, parameters, velocity, gradient, l1_total, l1_applied })
     }
 
     /// The weights as a model would use them.
@@ -153,13 +195,31 @@ impl<'a> Learner<'a> {
         self.norm.as_ref().map_or_else(|| self.parameters.clone(), |norm| norm.fold_running(&self.parameters))
     }
 
-    /// `left` is the share of the schedule that remains.
-    fn step(&mut self, batch: &Examples, left: f64) {
-        let (problem, augment) = (self.problem, &self.settings.augment);
-        let (outputs, penalised) = (problem.outputs(), problem.penalised());
+    /// `remaining` is the share of the schedule that remains.
+    fn step(&mut self, batch: &Examples, remaining: f64) {
+        self.compute_gradient(batch);
+        let rate = self.rate * remaining;
+        let momentum = self.settings.momentum;
+        vector::update(&mut self.velocity, &self.gradient, |velocity, gradient| {
+            // A velocity that only decays would end among the slow subnormal numbers.
+            let velocity = momentum as f32 * velocity + gradient;
+            if velocity.abs() < TINY as f32 { 0.0 } else { velocity }
+        });
+        vector::add_scaled(&mut self.parameters, -rate, &self.velocity);
+        if self.problem.penalty.l1 > 0.0 {
+            self.apply_l1((rate / (1.0 - momentum) * self.problem.penalty.l1) as f32);
+        }
+    }
+
+    /// Fills `self.gradient` from one batch, after the regularisers have altered it.
+    fn compute_gradient(&mut self, batch: &Examples) {
+        let problem = self.problem;
+        let augment = &self.settings.augment;
+        let outputs = problem.outputs();
+        let penalised = problem.penalised();
         let corrupted = augment.corrupt(problem.design, &batch.rows, &mut self.random);
-        let places: Vec<u32> = (0..batch.len() as u32).collect();
-        let (design, rows) = corrupted.as_ref().map_or((problem.design, &batch.rows), |design| (design, &places));
+        let indices: Vec<u32> = (0..batch.len() as u32).collect();
+        let (design, rows) = corrupted.as_ref().map_or((problem.design, &batch.rows), |design| (design, &indices));
         let folded = self.norm.as_mut().map(|norm| norm.fold_batch(design, rows, &self.parameters));
         let weights = folded.as_ref().unwrap_or(&self.parameters);
 
@@ -175,27 +235,20 @@ impl<'a> Learner<'a> {
         gradient[penalised..].fill(0.0);
         design.add_gradient(rows, outputs, &slopes, gradient, &[]);
         if let Some(norm) = &self.norm {
-            norm.pull_back(&self.parameters, problem.penalty.l1 as f32, &mut self.gradient);
+            norm.backpropagate(&self.parameters, problem.penalty.l1 as f32, &mut self.gradient);
         }
+    }
 
-        let (rate, momentum) = (self.rate * left, self.settings.momentum);
-        vector::update(&mut self.velocity, &self.gradient, |velocity, gradient| {
-            // A velocity that only decays would end among the slow subnormal numbers.
-            let velocity = momentum as f32 * velocity + gradient;
-            if velocity.abs() < 1e-30 { 0.0 } else { velocity }
-        });
-        vector::add_scaled(&mut self.parameters, -rate, &self.velocity);
-        if problem.penalty.l1 > 0.0 {
-            let due = (rate / (1.0 - momentum) * problem.penalty.l1) as f32;
-            for position in 0..penalised {
-                let unit = self.norm.as_ref().map_or(1.0, |norm| norm.unit(position, &self.parameters));
-                self.l1_due[position] += due * unit;
-                let (weight, paid) = (&mut self.parameters[position], &mut self.l1_paid[position]);
-                let owed = (self.l1_due[position] - weight.signum() * *paid).max(0.0);
-                let payment = weight.clamp(-owed, owed);
-                *weight -= payment;
-                *paid += payment;
-            }
+    /// Adds `amount` to the cumulative L1 penalty, and moves each weight towards zero by what it has not yet had.
+    fn apply_l1(&mut self, amount: f32) {
+        for position in 0..self.problem.penalised() {
+            let unit = self.norm.as_ref().map_or(1.0, |norm| norm.unit(position, &self.parameters));
+            self.l1_total[position] += amount * unit;
+            let weight = &mut self.parameters[position];
+            let pending = (self.l1_total[position] - weight.signum() * self.l1_applied[position]).max(0.0);
+            let shrinkage = weight.clamp(-pending, pending);
+            *weight -= shrinkage;
+            self.l1_applied[position] += shrinkage;
         }
     }
 }
