@@ -39,15 +39,11 @@ fn main() {
     println!("plain read     {reading:6.1} ms  {:5.1} GB/s", 4.0 * x.len() as f64 / reading / 1e6);
     for classes in [2, 10] {
         let labels = Array1::from_shape_simple_fn(x.nrows(), || random.random_range(0..classes));
-        let (design, examples, loss) = (
-            Design::dense(x.view(), true),
-            Examples::all(labels.view()),
-            LossKind::Logistic.build(classes as usize, 1.0),
-        );
-        let (problem, control) = (
-            Problem { design: &design, examples: &examples, loss: &*loss, penalty: Penalty::new(1e-6, 0.0) },
-            Control::default(),
-        );
+        let design = Design::dense(x.view(), true);
+        let examples = Examples::all(labels.view());
+        let loss = LossKind::Logistic.build(classes as usize, 1.0);
+        let problem = Problem { design: &design, examples: &examples, loss: &*loss, penalty: Penalty::new(1e-6, 0.0) };
+        let control = Control::default();
         let mut point = Point::at((0..problem.parameters()).map(|_| random.random_range(-0.3..0.3)).collect());
         let mut objective = Objective::new(problem, &control);
         let pass = median_milliseconds(|| objective.evaluate(black_box(&mut point)).expect("nothing cancels it"));

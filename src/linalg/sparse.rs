@@ -140,7 +140,8 @@ fn gathered_dot((indices, values): (&[u32], &[f32]), weights: &[f32], mut next: 
             }
         }
     };
-    let ((indices, last_indices), (values, last_values)) = (indices.as_chunks::<16>(), values.as_chunks::<16>());
+    let (indices, last_indices) = indices.as_chunks::<16>();
+    let (values, last_values) = values.as_chunks::<16>();
     for (indices, values) in indices.iter().zip(values) {
         // The next row is fetched one cache line at a time, since asking for a whole row at once would stall.
         if let (Some(line), Some(values)) = (next.0.split_off(..16), next.1.split_off(..16)) {
@@ -151,8 +152,8 @@ fn gathered_dot((indices, values): (&[u32], &[f32]), weights: &[f32], mut next: 
     }
     prefetch(next.0);
     prefetch(next.1);
-    let ((indices, last_indices), (values, last_values)) =
-        (last_indices.as_chunks::<4>(), last_values.as_chunks::<4>());
+    let (indices, last_indices) = last_indices.as_chunks::<4>();
+    let (values, last_values) = last_values.as_chunks::<4>();
     indices.iter().zip(values).for_each(|(indices, values)| add(indices, values));
     let last =
         last_indices.iter().zip(last_values).filter_map(|(&index, value)| Some(weights.get(index as usize)? * value));
@@ -183,7 +184,8 @@ pub(super) fn add_transposed<const SQUARED: bool>(
             }
         };
         let (indices, values) = block.row(row);
-        let ((indices, last_indices), (values, last_values)) = (indices.as_chunks::<4>(), values.as_chunks::<4>());
+        let (indices, last_indices) = indices.as_chunks::<4>();
+        let (values, last_values) = values.as_chunks::<4>();
         indices.iter().zip(values).for_each(|(indices, values)| add(indices, values));
         add(last_indices, last_values);
     }

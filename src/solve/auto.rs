@@ -24,7 +24,8 @@ const MIN_SAMPLE_ROWS: usize = 2000;
 const MIN_SAMPLE_ROWS_PER_COLUMN: usize = 5;
 /// A sample may be separable, so it always gets an L2 penalty of this much, divided by its rows.
 const SAMPLE_L2: f64 = 1e-2;
-/// A sample's minimum is off by about `parameters / rows` in cost. Steps that gain less than this share of that fit noise.
+/// A sample's minimum is off by about `parameters / rows` in cost. Steps that gain less than this share of that
+/// only fit noise.
 const SAMPLE_NOISE_SHARE: f64 = 0.1;
 /// A sample gets at most this many steps, which cost less than two passes over all rows.
 const MAX_SAMPLE_STEPS: usize = 20;

@@ -52,7 +52,8 @@ const UNPROVEN_ESTIMATE: f64 = 0.2;
 /// When the descent expects less than this share of the allowed gap, no duality gap is worth waiting for.
 const NEGLIGIBLE_ESTIMATE: f64 = 1e-4;
 
-/// Minimises from `weights` and `duals`, which hold every row of the design. Leaves the best weights found in `weights`.
+/// Minimises from `weights` and `duals`, which hold every row of the design.
+/// Leaves the best weights found in `weights`.
 pub fn minimise(
     problem: Problem,
     kinked: &dyn Kinked,
@@ -114,7 +115,7 @@ struct Multipliers<'a> {
     best_cost: f64,
     /// The highest lower bound on the minimum so far.
     best_bound: f64,
-    /// It counts rounds, where each round has another that counts its steps.
+    /// It ends the fit when many rounds in a row have gained nothing.
     round_stall: StallDetector,
 }
 
@@ -127,50 +128,56 @@ impl Multipliers<'_> {
         let mut steps = 0;
         loop {
             let (cost, fenchel_gap) = self.measure(&objective, trace);
-            let allowed_gap = trace.allowed_gap(self.best_cost);
             let proven = self.proven();
             if steps > 0 {
                 trace.record(cost, Some(proven.gap));
             }
+            let allowed_gap = trace.allowed_gap(self.best_cost);
             if proven.gap.size <= allowed_gap {
                 return Ok(ControlFlow::Break(proven));
             }
-
             let estimate = self.compute_step(&mut objective)?;
-            let predicted_decrease = self.descent.predicted_decrease();
-            if trace.rough && fenchel_gap + predicted_decrease.abs() <= allowed_gap {
-                return Ok(ControlFlow::Break(proven));
-            }
-            let gap = proven.gap.or_estimate(FENCHEL_SAFETY_FACTOR * fenchel_gap + estimate);
-            if gap.size <= allowed_gap && estimate <= self.trusted_estimate(allowed_gap) {
-                return Ok(ControlFlow::Break(check_estimate(
-                    Termination { gap, ..proven },
-                    &smooth,
-                    &self.point,
-                    trace,
-                )));
-            }
-            if trace.is_exhausted() {
-                return Ok(ControlFlow::Break(Termination { stop: Stop::IterationLimit, ..proven }));
+            if let Some(termination) = self.end_without_proof(&smooth, fenchel_gap, estimate, trace) {
+                return Ok(ControlFlow::Break(termination));
             }
 
             let needs_better_duals = fenchel_gap > FINAL_FENCHEL_GAP * allowed_gap;
             let is_solved = needs_better_duals && steps > 0 && self.is_solved(fenchel_gap, estimate, trace);
-            if !is_solved
-                && !stall.is_stalled(self.point.cost(), predicted_decrease)
-                && self.descent.take_step(&mut objective, &mut self.point)?
-            {
+            let is_stuck = !is_solved
+                && (stall.is_stalled(self.point.cost(), self.descent.predicted_decrease())
+                    || !self.descent.take_step(&mut objective, &mut self.point)?);
+            if !is_solved && !is_stuck {
                 steps += 1;
                 continue;
             }
             // A descent that is stuck can prove no more, so a good estimate will do.
-            let is_close = !is_solved && gap.size <= allowed_gap && estimate <= UNPROVEN_ESTIMATE * allowed_gap;
-            if is_close || self.round_stall.is_stalled(self.best_cost, fenchel_gap) {
-                let stalled = Termination { gap, stop: Stop::Precision, ..proven };
+            let estimated = self.estimated(fenchel_gap, estimate);
+            let is_close = estimated.gap.size <= allowed_gap && estimate <= UNPROVEN_ESTIMATE * allowed_gap;
+            if (is_stuck && is_close) || self.round_stall.is_stalled(self.best_cost, fenchel_gap) {
+                let stalled = Termination { stop: Stop::Precision, ..estimated };
                 return Ok(ControlFlow::Break(check_estimate(stalled, &smooth, &self.point, trace)));
             }
             return Ok(ControlFlow::Continue(Round { fenchel_gap, steps, needs_better_duals }));
         }
+    }
+
+    /// Ends the fit if a rough one is close enough, if the estimated gap can be trusted, or at the iteration limit.
+    fn end_without_proof(
+        &self,
+        smooth: &Problem,
+        fenchel_gap: f64,
+        estimate: f64,
+        trace: &Trace,
+    ) -> Option<Termination> {
+        let allowed_gap = trace.allowed_gap(self.best_cost);
+        if trace.rough && fenchel_gap + self.descent.predicted_decrease().abs() <= allowed_gap {
+            return Some(self.proven());
+        }
+        let estimated = self.estimated(fenchel_gap, estimate);
+        if estimated.gap.size <= allowed_gap && estimate <= self.trusted_estimate(allowed_gap) {
+            return Some(check_estimate(estimated, smooth, &self.point, trace));
+        }
+        trace.is_exhausted().then(|| Termination { stop: Stop::IterationLimit, ..self.proven() })
     }
 
     /// Computes the next step, and returns an estimate of how far the smooth cost is above its minimum.
@@ -213,6 +220,12 @@ impl Multipliers<'_> {
             gap: if is_zero { gap.or_estimate(0.0) } else { gap },
             stop: Stop::Tolerance,
         }
+    }
+
+    /// The best cost with a gap from the descent's `estimate`, unless the duality gap is smaller.
+    fn estimated(&self, fenchel_gap: f64, estimate: f64) -> Termination {
+        let proven = self.proven();
+        Termination { gap: proven.gap.or_estimate(FENCHEL_SAFETY_FACTOR * fenchel_gap + estimate), ..proven }
     }
 
     /// Whether the smooth problem is solved well enough for its slopes to be better duals than the present ones.

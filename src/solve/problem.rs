@@ -71,7 +71,8 @@ impl Examples {
         self.total
     }
 
-    /// The indices of a stratified sample of about `count` examples. It is even but not regular, since files have patterns.
+    /// The indices of a stratified sample of about `count` examples.
+    /// It is even but not regular, since files have patterns.
     pub fn spread(&self, count: usize) -> impl Iterator<Item = usize> + use<> {
         let length = self.len();
         let count = count.min(length);

@@ -4,6 +4,7 @@
 //! That is weighed against one pass over the data, which is what an iteration costs. The best layout is one block
 //! for all weights. Failing that, each output gets a block of its own over the columns that matter most, and failing
 //! that, those columns are split into groups. Columns in no block keep only their diagonal entry.
+//! A [`HessianBudget`] above the usual one admits more sparse columns, and more rows to estimate them from.
 
 use super::step_model::{Accuracy, HessianBudget};
 use crate::linalg::math::total;
@@ -39,7 +40,8 @@ const COUPLED_PASSES: f64 = 4.0;
 /// One block for all outputs that costs less than this is rebuilt at every step, which makes it Newton's method.
 const CHEAP_COUPLED_FLOPS: f64 = 2.0 * NEGLIGIBLE_FLOPS;
 
-/// Sparse columns join the blocks for as long as the blocks cost this many passes. The diagonal serves them fairly well.
+/// Sparse columns join the blocks for as long as the blocks cost this many passes.
+/// The diagonal serves the others fairly well.
 const SPARSE_COLUMN_PASSES: f64 = 2.0;
 /// Forming and factoring a block of `s` weights from a small sample takes about this many times `s³` operations.
 const FLOPS_PER_CUBE: f64 = 8.0;

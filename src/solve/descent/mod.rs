@@ -9,9 +9,9 @@
 //! - With L1 it is [`proximal_newton`]: [`coordinate_descent`] on a Newton model plus the L1 term. The Hessian is
 //!   a [`gram`] matrix for a few weights, and an [`implicit_hessian`] for many.
 //!
-//! Both add [`damping`] to the Hessian when steps prove too long. [`Descent::minimise`] repeats the two halves until
-//! a stopping rule holds. The method of multipliers and the start on a sample call the halves themselves, because
-//! they have stopping rules of their own.
+//! Either is a [`step_model`]. Both add [`damping`] to the Hessian when steps prove too long. [`Descent::minimise`]
+//! repeats the two halves until a stopping rule holds. The method of multipliers and the start on a sample call the
+//! halves themselves, because they have stopping rules of their own.
 
 mod block_layout;
 mod coordinate_descent;

@@ -44,7 +44,7 @@ impl Margins {
 
     /// Turns derivatives by the violations into derivatives by the scores.
     #[inline(always)]
-    pub fn chain(label: u32, slopes: &mut [f32]) {
+    pub fn chain_rule(label: u32, slopes: &mut [f32]) {
         match slopes {
             [slope] => *slope *= -sign(label),
             _ => {
@@ -72,7 +72,7 @@ impl Margins {
                             slopes[output] = term.slope;
                         }
                         losses[index] = loss;
-                        Self::chain(label, slopes);
+                        Self::chain_rule(label, slopes);
                     },
                 );
             },
@@ -115,7 +115,7 @@ impl Margins {
         for (output, violation) in rivals {
             duals[output] = (unclamped(duals[output], violation) - shift).clamp(0.0, largest);
         }
-        Self::chain(label, duals);
+        Self::chain_rule(label, duals);
     }
 
     /// Calls `visit(index, where the row's duals start, label, scores, the row's part of out)` for each row.

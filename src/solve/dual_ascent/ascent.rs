@@ -1,40 +1,17 @@
-//! Dual coordinate ascent under an L2 penalty, as in LIBLINEAR: one row at a time, in random order, to its best duals.
-//!
-//! It needs few passes when one row's duals hardly move the other rows' scores, as in sparse data. Rows whose duals
-//! have stopped changing are skipped (*shrinking*). Now and then a *check* scores every row, measures the duality gap,
-//! and brings back the rows that were skipped wrongly.
-//!
-//! On tall data thousands of rows share each weight, and every update jolts it. The duals still converge fast, but
-//! the cost at the latest weights lags far behind, so the checks use the mean of the weights since the last check.
+//! The state of dual coordinate ascent, with the epochs that advance it and the checks that measure it.
 
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::fit::{Gap, Trace};
-use super::loss::Dual;
-use super::objective::{Objective, Point};
-use super::problem::Problem;
+use super::average::Average;
 use crate::error::Result;
-use crate::linalg::vector;
+use crate::linalg::{prefetch, vector};
+use crate::solve::fit::{Gap, Trace};
+use crate::solve::loss::Dual;
+use crate::solve::objective::{Objective, Point};
+use crate::solve::problem::Problem;
 
-/// Data is wide from this many features, which is more than a second-order method can factor cheaply.
-const WIDE_FEATURES: usize = 1000;
-/// Wide data has fewer rows a feature than this, so that its rows are nearly orthogonal.
-const WIDE_ROWS_PER_FEATURE: usize = 4;
-/// Data is sparse if a row has more than this many sparse values for each dense one. Dense columns correlate the rows.
-const SPARSE_VALUES_PER_DENSE: f64 = 4.0;
-/// The passes that are needed grow with the mean `q`. Above this, a smooth loss's second-order method is faster.
-const MAX_SMOOTH_Q: f64 = 100.0;
-/// On tall data, above this mean `q` the method of multipliers is faster.
-const MAX_TALL_Q: f64 = 5.0;
-/// This many rows give the mean `q` well enough to choose a method by.
-const Q_SAMPLE_ROWS: usize = 64;
-
-/// After this many passes over the data it is not the right method, and a second-order one takes over.
-const MAX_PASSES: f64 = 300.0;
-/// On tall data a second-order method is cheaper, so it takes over after this many passes.
-const MAX_TALL_PASSES: f64 = 50.0;
 /// An epoch counts as at least one pass in this many, however few rows are active, so that checks keep coming.
 const MAX_EPOCHS_PER_PASS: usize = 100;
 /// A row is skipped once this many visits in a row have left it unchanged. One is often chance.
@@ -53,8 +30,6 @@ const COST_PER_PENALTY: f64 = 3.0;
 const GAP_SAMPLE_ROWS: usize = 3000;
 /// The bias acts as a feature with this share of a mean row's squared norm. A larger one would correlate the rows.
 const BIAS_NORM_SHARE: f32 = 0.02;
-/// With a bias another method proves the gap, so only this share of the allowed gap is used here.
-const BIAS_GAP_SHARE: f64 = 0.5;
 /// A mean squared norm is raised to this, so that the bias still moves when all rows are empty.
 const MIN_SQUARED_NORM: f32 = 1e-6;
 /// `q` is raised to this, so that an empty row divides by no zero.
@@ -65,64 +40,6 @@ const BATCH_ROWS: usize = 32;
 const RUN_ROWS: usize = 8;
 /// Rows of at most this many values are prefetched a batch at a time. A batch of longer ones would stall the processor.
 const SHORT_ROW_VALUES: f64 = 32.0;
-
-/// Whether this is likely to be the fastest method for the problem. It cannot use a warm start.
-pub fn suits(problem: &Problem, is_warm: bool, is_rough: bool) -> bool {
-    let (dense, sparse) = problem.design.values_per_row();
-    if problem.penalty.l1 > 0.0 || problem.penalty.l2 == 0.0 || sparse <= SPARSE_VALUES_PER_DENSE * dense {
-        return false;
-    }
-    match (is_wide(problem), problem.loss.kinked().is_some()) {
-        (true, true) => true,
-        (true, false) => !is_warm && mean_q(problem) <= MAX_SMOOTH_Q,
-        // From a warm start, the method of multipliers makes a rough fit in a few steps.
-        (false, true) => !(is_warm && is_rough) && mean_q(problem) <= MAX_TALL_Q,
-        (false, false) => false,
-    }
-}
-
-fn is_wide(problem: &Problem) -> bool {
-    let features = problem.design.features();
-    features > WIDE_FEATURES && features * WIDE_ROWS_PER_FEATURE > problem.examples.len()
-}
-
-/// How far a change of 1 in a typical row's dual moves its own score: `‖x‖² / (n · l2)`. See [`Dual::ascend`].
-fn mean_q(problem: &Problem) -> f64 {
-    let Problem { design, examples, penalty, .. } = problem;
-    let norms = examples.spread(Q_SAMPLE_ROWS).map(|index| f64::from(design.squared_norm(examples.rows[index])));
-    norms.sum::<f64>() / Q_SAMPLE_ROWS.min(examples.len()) as f64 / (examples.len() as f64 * penalty.l2)
-}
-
-/// Where the ascent ended.
-pub struct DualSolution {
-    /// The weights, with their scores, loss and penalty. It has no gradient.
-    pub point: Point,
-    /// These hold every row of the design.
-    pub duals: Vec<f32>,
-    /// The duality gap. With a bias there is none, because the duals do not quite sum to zero.
-    pub gap: Option<Gap>,
-}
-
-/// Ascends from zero until the gap is within the tolerance, or this method has had its turn.
-pub fn minimise(problem: Problem, dual: &dyn Dual, trace: &mut Trace) -> Result<DualSolution> {
-    let mut ascent = DualAscent::new(Objective::new(problem, trace.control), dual);
-    let has_bias = problem.design.has_bias();
-    let max_passes = if is_wide(&problem) { MAX_PASSES } else { MAX_TALL_PASSES };
-    let mut last_cost = None;
-    loop {
-        match ascent.average {
-            Some(_) => ascent.run_averaged()?,
-            None => ascent.run_until_close(last_cost, trace)?,
-        }
-        let (point, gap) = ascent.check()?;
-        trace.record(point.cost(), Some(gap));
-        let allowed_gap = trace.allowed_gap(point.cost()) * if has_bias { BIAS_GAP_SHARE } else { 1.0 };
-        if gap.size <= allowed_gap || ascent.passes > max_passes || trace.is_exhausted() {
-            return Ok(DualSolution { point, duals: ascent.duals, gap: (!has_bias).then_some(gap) });
-        }
-        last_cost = Some(point.cost());
-    }
-}
 
 /// An example that is not being skipped.
 #[derive(Clone, Copy)]
@@ -141,13 +58,13 @@ struct Visit {
     squared_norm: f32,
 }
 
-struct DualAscent<'a> {
+pub struct DualAscent<'a> {
     objective: Objective<'a>,
     dual: &'a dyn Dual,
     /// The penalised weights are always `−Xᵀ (share · duals) / l2`, where `share` is each row's share of the weight.
     weights: Vec<f32>,
     /// These hold every row of the design.
-    duals: Vec<f32>,
+    pub duals: Vec<f32>,
     /// Each example's squared norm.
     squared_norms: Vec<f32>,
     /// The bias acts as a penalised feature of this squared size. Its penalty is re-centred after every epoch, which
@@ -158,7 +75,7 @@ struct DualAscent<'a> {
     active: Vec<Active>,
     random: rand_pcg::Pcg64Mcg,
     /// The visits so far, divided by the number of examples.
-    passes: f64,
+    pub passes: f64,
     /// The Fenchel gap that the last epoch met on its way, for wide data.
     epoch_gap: f64,
     /// The mean of the weights since the last check. Wide data has none.
@@ -166,7 +83,7 @@ struct DualAscent<'a> {
 }
 
 impl<'a> DualAscent<'a> {
-    fn new(objective: Objective<'a>, dual: &'a dyn Dual) -> Self {
+    pub fn new(objective: Objective<'a>, dual: &'a dyn Dual, is_tall: bool) -> Self {
         let problem @ Problem { design, examples, .. } = objective.problem;
         let squared_norms: Vec<f32> =
             examples.rows.par_iter().with_min_len(256).map(|&row| design.squared_norm(row)).collect();
@@ -183,12 +100,12 @@ impl<'a> DualAscent<'a> {
             random: rand_pcg::Pcg64Mcg::seed_from_u64(0),
             passes: 0.0,
             epoch_gap: f64::NAN,
-            average: (!is_wide(&problem)).then(|| Average::new(&problem)),
+            average: is_tall.then(|| Average::new(&problem, BATCH_ROWS)),
         }
     }
 
     /// For tall data: runs epochs until a check is due, and averages the weights over them.
-    fn run_averaged(&mut self) -> Result<()> {
+    pub fn run_averaged(&mut self) -> Result<()> {
         self.average.iter_mut().for_each(Average::clear);
         let next_check = self.passes + (TALL_CHECK_SHARE * self.passes).max(MIN_TALL_CHECK_PASSES);
         while self.passes < next_check {
@@ -198,7 +115,7 @@ impl<'a> DualAscent<'a> {
     }
 
     /// For wide data: runs epochs until the gap seems to be within the tolerance, or a check is due anyway.
-    fn run_until_close(&mut self, last_cost: Option<f64>, trace: &Trace) -> Result<()> {
+    pub fn run_until_close(&mut self, last_cost: Option<f64>, trace: &Trace) -> Result<()> {
         let problem = self.objective.problem;
         let next_check = self.passes + if last_cost.is_none() { FIRST_CHECK_PASSES } else { CHECK_PASSES };
         loop {
@@ -269,7 +186,7 @@ impl<'a> DualAscent<'a> {
             }
         }));
         for visit in visits {
-            crate::linalg::prefetch(self.duals_of(visit.row));
+            prefetch(self.duals_of(visit.row));
             if has_short_rows {
                 design.prefetch(visit.row);
             }
@@ -305,7 +222,7 @@ impl<'a> DualAscent<'a> {
     }
 
     /// Scores every example, and reactivates those whose duals are off. Returns the point and its duality gap.
-    fn check(&mut self) -> Result<(Point, Gap)> {
+    pub fn check(&mut self) -> Result<(Point, Gap)> {
         let problem @ Problem { examples, penalty, .. } = self.objective.problem;
         let penalised = problem.penalised();
         let mut point =
@@ -335,40 +252,5 @@ impl<'a> DualAscent<'a> {
         let gap = vector::dot(&gaps, &examples.weights) / examples.total_weight() + penalty.l2 / 2.0 * squared_distance;
         let gap = Gap::above(Some(point.cost() - gap), point.cost());
         Ok((point, gap))
-    }
-}
-
-/// The mean of the weights at regular moments.
-struct Average {
-    sums: Vec<f64>,
-    count: usize,
-    /// The weights are added after this many batches, which hold about as many values as there are columns.
-    interval: usize,
-    batches: usize,
-}
-
-impl Average {
-    fn new(problem: &Problem) -> Self {
-        let (dense, sparse) = problem.design.values_per_row();
-        let interval = (problem.design.columns() as f64 / (BATCH_ROWS as f64 * (dense + sparse))).ceil() as usize;
-        Self { sums: vec![0.0; problem.parameters()], count: 0, interval: interval.max(1), batches: 0 }
-    }
-
-    fn clear(&mut self) {
-        self.sums.fill(0.0);
-        self.count = 0;
-    }
-
-    /// Takes note of the weights after a batch.
-    fn observe(&mut self, weights: &[f32]) {
-        self.batches += 1;
-        if self.batches.is_multiple_of(self.interval) {
-            self.sums.iter_mut().zip(weights).for_each(|(sum, &weight)| *sum += f64::from(weight));
-            self.count += 1;
-        }
-    }
-
-    fn mean(&self) -> Option<Vec<f32>> {
-        (self.count > 0).then(|| self.sums.iter().map(|sum| (sum / self.count as f64) as f32).collect())
     }
 }
