@@ -156,7 +156,10 @@ impl Comparison<'_> {
     /// Whether one category, such as a product, determines the whole row and comes up again and again.
     /// The columns are then far from independent, so repeats would look more surprising than they are.
     fn recurs_by_key(self, groups: &Groups) -> bool {
-        let has_key = self.compared.iter().any(|&input| self.inputs[input].levels.len() as f64 >= KEY_SHARE * groups.count as f64);
+        let has_key = self
+            .compared
+            .iter()
+            .any(|&input| self.inputs[input].levels.len() as f64 >= KEY_SHARE * groups.count as f64);
         let labels = &self.examples.labels;
         let repeats = (labels.len() - groups.count) as f64;
         let disagreements =

@@ -89,7 +89,8 @@ fn training_sample(fitter: Fitter, fitted: &Fitted) -> Result<TrainingSample> {
     let Fitter { plan, prepared, control } = fitter;
     let mut recurring_share = prepared.copies.recurring_share;
     // Rows that only an unused time told apart are alike to the model.
-    let is_unused_time = |input: usize| plan.features.inputs[input].time.is_some() && !fitted.input_indices.contains(&input);
+    let is_unused_time =
+        |input: usize| plan.features.inputs[input].time.is_some() && !fitted.input_indices.contains(&input);
     if recurring_share.is_some() && (0..prepared.inputs.len()).any(is_unused_time) {
         recurring_share = prepared.copies_by(&fitted.input_indices, plan, control)?.recurring_share;
     }
