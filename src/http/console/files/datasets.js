@@ -59,7 +59,7 @@ function dropZone(signal) {
     "label.drop",
     chooser,
     h("strong", "Drop a file here, or ", h("u", "choose one")),
-    h("span.note", "CSV, Excel, JSON, Parquet, Arrow, NumPy or LIBSVM, with a column for what you want to predict"),
+    h("span.note", "CSV, Excel, JSON, Parquet, Arrow and more, zipped or not, with a column for what you want to predict"),
   );
   // A file that misses the zone would otherwise be opened by the browser.
   for (const type of ["dragover", "dragleave", "drop"]) {
