@@ -80,18 +80,23 @@ impl RequestBody {
         Ok(json)
     }
 
-    /// Reads a file that is sent raw or as multipart `data`.
-    pub async fn file(mut self, service: &Service, permit: &Arc<Permit>, options: ReadOptions) -> Result<InputFile> {
+    /// Reads a file that is sent raw or as multipart `data`. It is boxed, since it is large and is passed on often.
+    pub async fn file(
+        mut self,
+        service: &Service,
+        permit: &Arc<Permit>,
+        options: ReadOptions,
+    ) -> Result<Box<InputFile>> {
         if self.is_multipart() {
             // The box keeps this large future out of every request's own.
             return match Box::pin(self.form(service, permit, options)).await? {
-                Form { data: Some(file), spec: None } => Ok(file),
+                Form { data: Some(file), spec: None } => Ok(Box::new(file)),
                 _ => bail!(MalformedRequest, "this route takes one part, `data`, which holds the file"),
             };
         }
         permit.admit_file(self.declared_length())?;
         let source = service.spool.receive(self.take_chunks(service, &permit.budget())?, permit).await?;
-        Ok(InputFile { source, name: None, options, limits: self.file_limits(service) })
+        Ok(Box::new(InputFile { source, name: None, options, limits: self.file_limits(service) }))
     }
 
     pub async fn form(mut self, service: &Service, permit: &Arc<Permit>, options: ReadOptions) -> Result<Form> {

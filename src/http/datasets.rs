@@ -36,7 +36,7 @@ pub async fn upload_dataset(
 ) -> Result<impl IntoResponse> {
     let mut file = body.file(&service, &service.admission.upload_permit()?, options).await?;
     file.name = query.name.or(file.name);
-    let dataset = service.datasets.upload(file, idempotency.request).await?;
+    let dataset = service.datasets.upload(*file, idempotency.request).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/datasets/{}", dataset.id))], Json(dataset)))
 }
 

@@ -179,7 +179,7 @@ pub async fn import_model(
     body: RequestBody,
 ) -> Result<Response> {
     let file = body.file(&service, &service.admission.upload_permit()?, ReadOptions::default()).await?;
-    let details = service.registry.import(file, query.name, idempotency.request).await?;
+    let details = service.registry.import(*file, query.name, idempotency.request).await?;
     let location = format!("/api/v1/models/{}", details.model.reference());
     Ok((StatusCode::CREATED, [(header::LOCATION, location)], Json(ModelReply::from(&details))).into_response())
 }

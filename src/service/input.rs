@@ -18,17 +18,15 @@ pub struct InputFile {
 }
 
 /// The rows that a model is to score.
-#[allow(clippy::large_enum_variant, reason = "there is one a request, and a box would cost each an allocation")]
 pub enum InputRows {
-    File(InputFile),
+    File(Box<InputFile>),
     /// The id of a stored dataset.
     Dataset(String),
 }
 
 /// The same rows, once a dataset has been loaded.
-#[allow(clippy::large_enum_variant, reason = "there is one a request, and a box would cost each an allocation")]
 pub(super) enum LoadedRows {
-    File(InputFile),
+    File(Box<InputFile>),
     Dataset { id: String, table: Arc<Table> },
 }
 
@@ -55,7 +53,8 @@ impl LoadedRows {
             return read(Rows::Json(text, limits));
         }
         match self {
-            Self::File(InputFile { source, options, limits, .. }) => {
+            Self::File(file) => {
+                let InputFile { source, options, limits, .. } = &**file;
                 read(Rows::File(&Reader::open(source.clone(), options, limits, Some(&expected_columns()))?))
             }
             Self::Dataset { table, .. } => read(Rows::Table(table)),
