@@ -67,6 +67,8 @@ paths:
           - libsvm
           - npz
           - xlsx
+          - arff
+          - fasttext
       - name: delimiter
         in: query
         description: One character, or `comma`, `semicolon`, `tab`, `bar`, `space` or `none`.
@@ -358,6 +360,8 @@ paths:
           - libsvm
           - npz
           - xlsx
+          - arff
+          - fasttext
       - name: delimiter
         in: query
         description: One character, or `comma`, `semicolon`, `tab`, `bar`, `space` or `none`.
@@ -880,6 +884,8 @@ paths:
           - libsvm
           - npz
           - xlsx
+          - arff
+          - fasttext
       - name: delimiter
         in: query
         description: One character, or `comma`, `semicolon`, `tab`, `bar`, `space` or `none`.
@@ -990,7 +996,7 @@ paths:
           - sql
       - name: dialect
         in: query
-        description: For SQL, needed only if the model reads a time.
+        description: For SQL, the database. It is needed only if the model reads a time.
         required: false
         schema:
           type: string
@@ -1094,6 +1100,8 @@ paths:
           - libsvm
           - npz
           - xlsx
+          - arff
+          - fasttext
       - name: delimiter
         in: query
         description: One character, or `comma`, `semicolon`, `tab`, `bar`, `space` or `none`.
@@ -1346,9 +1354,9 @@ paths:
         default:
           description: What went wrong, and what to change
           content:
-            application/problem+json:
+            application/json:
               schema:
-                $ref: '#/components/schemas/Problem'
+                $ref: '#/components/schemas/InferenceError'
   /v2/health/live:
     get:
       tags:
@@ -1365,9 +1373,9 @@ paths:
         default:
           description: What went wrong, and what to change
           content:
-            application/problem+json:
+            application/json:
               schema:
-                $ref: '#/components/schemas/Problem'
+                $ref: '#/components/schemas/InferenceError'
   /v2/health/ready:
     get:
       tags:
@@ -1390,9 +1398,9 @@ paths:
         default:
           description: What went wrong, and what to change
           content:
-            application/problem+json:
+            application/json:
               schema:
-                $ref: '#/components/schemas/Problem'
+                $ref: '#/components/schemas/InferenceError'
   /v2/models/{name}:
     get:
       tags:
@@ -1415,21 +1423,12 @@ paths:
             application/octet-stream:
               schema:
                 $ref: '#/components/schemas/File'
-        4XX:
-          description: What went wrong
+        default:
+          description: What went wrong, and what to change
           content:
             application/json:
               schema:
                 $ref: '#/components/schemas/InferenceError'
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        default:
-          description: What went wrong, and what to change
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
   /v2/models/{name}/infer:
     post:
       tags:
@@ -1458,21 +1457,12 @@ paths:
             application/octet-stream:
               schema:
                 $ref: '#/components/schemas/File'
-        4XX:
-          description: What went wrong
+        default:
+          description: What went wrong, and what to change
           content:
             application/json:
               schema:
                 $ref: '#/components/schemas/InferenceError'
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        default:
-          description: What went wrong, and what to change
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
   /v2/models/{name}/ready:
     get:
       tags:
@@ -1495,21 +1485,12 @@ paths:
             application/octet-stream:
               schema:
                 $ref: '#/components/schemas/File'
-        4XX:
-          description: What went wrong
+        default:
+          description: What went wrong, and what to change
           content:
             application/json:
               schema:
                 $ref: '#/components/schemas/InferenceError'
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        default:
-          description: What went wrong, and what to change
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
   /v2/models/{name}/versions/{version}:
     get:
       tags:
@@ -1538,21 +1519,12 @@ paths:
             application/octet-stream:
               schema:
                 $ref: '#/components/schemas/File'
-        4XX:
-          description: What went wrong
+        default:
+          description: What went wrong, and what to change
           content:
             application/json:
               schema:
                 $ref: '#/components/schemas/InferenceError'
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        default:
-          description: What went wrong, and what to change
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
   /v2/models/{name}/versions/{version}/infer:
     post:
       tags:
@@ -1587,21 +1559,12 @@ paths:
             application/octet-stream:
               schema:
                 $ref: '#/components/schemas/File'
-        4XX:
-          description: What went wrong
+        default:
+          description: What went wrong, and what to change
           content:
             application/json:
               schema:
                 $ref: '#/components/schemas/InferenceError'
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        default:
-          description: What went wrong, and what to change
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
   /v2/models/{name}/versions/{version}/ready:
     get:
       tags:
@@ -1630,21 +1593,12 @@ paths:
             application/octet-stream:
               schema:
                 $ref: '#/components/schemas/File'
-        4XX:
-          description: What went wrong
+        default:
+          description: What went wrong, and what to change
           content:
             application/json:
               schema:
                 $ref: '#/components/schemas/InferenceError'
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        default:
-          description: What went wrong, and what to change
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
 components:
   schemas:
     Abstention:
@@ -1792,14 +1746,14 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Importance'
-          description: The largest first.
+          description: The most important column comes first.
         coefficients:
           type:
           - array
           - 'null'
           items:
             $ref: '#/components/schemas/Coefficient'
-          description: Only for a small logistic or softmax fit with no penalty and no class weights.
+          description: They are there only for a small logistic or softmax fit with no penalty and no class weights.
         warnings:
           type: array
           items:
@@ -1808,6 +1762,9 @@ components:
       oneOf:
       - $ref: '#/components/schemas/Auto'
       - type: boolean
+      - type: array
+        items:
+          type: string
     ClassMetrics:
       allOf:
       - $ref: '#/components/schemas/Averages'
@@ -1840,6 +1797,12 @@ components:
           format: double
         propertyNames:
           type: string
+    ClockUnits:
+      type: string
+      description: What the two parts of a cell such as `12:30` count.
+      enum:
+      - hours_minutes
+      - minutes_seconds
     Code:
       type: string
       description: What kind of thing went wrong. Programs match on this, so codes never change.
@@ -1853,6 +1816,7 @@ components:
       - request_timeout
       - conflict
       - limit_exceeded
+      - unsupported_encoding
       - overloaded
       - idempotency_key_reused
       - invalid_file
@@ -1906,7 +1870,7 @@ components:
           items:
             type: number
             format: double
-          description: At 95%.
+          description: The 95% interval.
         odds_ratio:
           type:
           - number
@@ -1962,6 +1926,9 @@ components:
         quoted:
           type: boolean
           description: Set when a typed format held these numbers or booleans as strings. As labels they stay strings.
+        list:
+          type: boolean
+          description: Set when a typed format held these cells as lists of strings, which were joined with commas.
         reading:
           $ref: '#/components/schemas/Reading'
     ColumnType:
@@ -2194,7 +2161,7 @@ components:
         abstention:
           oneOf:
           - $ref: '#/components/schemas/Abstention'
-            description: On the validation rows.
+            description: What abstaining did on the validation rows.
           - type: 'null'
         met:
           type: boolean
@@ -2232,7 +2199,7 @@ components:
           type:
           - string
           - 'null'
-          description: '`gzip` or `zstd`.'
+          description: '`gzip`, `zstd` or `zip`.'
         encoding:
           type:
           - string
@@ -2346,6 +2313,8 @@ components:
       - libsvm
       - npz
       - xlsx
+      - arff
+      - fasttext
     Fit:
       type: object
       required:
@@ -2539,12 +2508,12 @@ components:
           - 'null'
           items:
             type: string
-          description: Of a category with at most 100.
+          description: The levels of a category that has at most 100.
         width:
           type:
           - integer
           - 'null'
-          description: Of a vector or sparse column.
+          description: The number of positions in a vector or sparse column.
           minimum: 0
         imputed:
           type:
@@ -2552,6 +2521,24 @@ components:
           - 'null'
           format: double
           description: The mean, which stands in for a missing number or time.
+        range:
+          oneOf:
+          - $ref: '#/components/schemas/Interval'
+            description: 'Where training''s values lay, isolated outliers apart: numbers, seconds since 1970, or the L2 norms of vectors.'
+          - type: 'null'
+    Interval:
+      type: object
+      description: The numbers from `low` to `high`, both included.
+      required:
+      - low
+      - high
+      properties:
+        low:
+          type: number
+          format: double
+        high:
+          type: number
+          format: double
     Job:
       type: object
       required:
@@ -2826,7 +2813,7 @@ components:
         validation:
           oneOf:
           - $ref: '#/components/schemas/Metrics'
-            description: From predictions on rows that the predicting fit did not see.
+            description: These come from predictions on rows that the predicting fit did not see.
           - type: 'null'
     ModelReady:
       type: object
@@ -3232,6 +3219,11 @@ components:
           oneOf:
           - $ref: '#/components/schemas/DateOrder'
           - type: 'null'
+        duration:
+          oneOf:
+          - $ref: '#/components/schemas/ClockUnits'
+            description: Set for a column of durations or times of day, whose values are seconds. It says how `12:30` is read.
+          - type: 'null'
         missing:
           type: array
           items:
@@ -3241,7 +3233,7 @@ components:
           type: array
           items:
             type: string
-          description: Words that were found among numbers or dates, and taken as missing there.
+          description: Words that were found among numbers or dates, and taken as missing there. If there are 100, any word is.
         case_sensitive:
           type: boolean
     Ready:
@@ -3391,8 +3383,35 @@ components:
         char_ngrams:
           oneOf:
           - $ref: '#/components/schemas/CharNgrams'
-            description: Character n-grams for each text, or `"auto"` to take them if validation shows a gain or the script has no spaces.
+            description: |-
+              Character n-grams: for each text, for the listed ones, or `"auto"` to take them if validation shows a gain or the
+              script has no spaces.
           - type: 'null'
+        punctuation:
+          type:
+          - boolean
+          - 'null'
+          description: Whether punctuation marks are terms of a text. By default true if the job leaves the model's form to linclass.
+        clip:
+          type:
+          - boolean
+          - 'null'
+          description: |-
+            Whether outliers, and new values beyond the training range, count as the edge of that range, and sentinels as
+            missing. By default true if the job leaves the model's form to linclass.
+        time_features:
+          type:
+          - object
+          - 'null'
+          description: |-
+            The features of each listed time. One that is not listed gets those that help on the latest rows if the job
+            leaves the model's form to linclass, and otherwise its trend, month, weekday and hour.
+          additionalProperties:
+            type: array
+            items:
+              $ref: '#/components/schemas/TimeFeature'
+          propertyNames:
+            type: string
         crosses:
           type:
           - array
@@ -3589,6 +3608,30 @@ components:
             type: integer
             format: int64
           description: In metadata, −1 stands for any number of rows.
+    TimeFeature:
+      oneOf:
+      - type: string
+        description: The time itself, as a number.
+        enum:
+        - trend
+      - type: string
+        enum:
+        - month
+      - type: string
+        enum:
+        - weekday
+      - type: string
+        enum:
+        - hour
+      - type: object
+        description: How long it is after the time in this other column.
+        required:
+        - since
+        properties:
+          since:
+            type: string
+            description: How long it is after the time in this other column.
+      description: Something that a time can become.
     TopK:
       type: object
       required:
@@ -3757,14 +3800,14 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Norms'
-          description: Of each row, without its bias.
+          description: The norms of each row, without its bias.
         coefficients:
           type:
           - array
           - 'null'
           items:
             $ref: '#/components/schemas/Coefficient'
-          description: Only for a small logistic or softmax fit with no penalty and no class weights.
+          description: They are there only for a small logistic or softmax fit with no penalty and no class weights.
   securitySchemes:
     key:
       type: http
