@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use linclass::control::{Control, Progress};
-use linclass::export::answers::{Answers, Layout, Request, Spellings};
+use linclass::export::predictions::{JsonLabels, OutputFormat, PredictRequest, PredictionWriter};
 use linclass::export::{portable, write_file};
 use linclass::formats::{ReadOptions, Reader, Source, read_table};
 use linclass::limits::Limits;
@@ -197,7 +197,7 @@ pub struct Predict {
     #[arg(long, short)]
     output: Option<PathBuf>,
     #[arg(long, value_enum, default_value = "csv")]
-    format: Layout,
+    format: OutputFormat,
     /// Columns to echo
     #[arg(long, value_delimiter = ',')]
     keep: Vec<String>,
@@ -227,16 +227,16 @@ impl Predict {
             explain: self.explain,
             ..PredictOptions::default()
         };
-        let request = Request {
+        let request = PredictRequest {
             options: predict_options,
-            layout: self.format,
+            format: self.format,
             top_k: self.top_k.map(Into::into),
             scores: self.scores,
         };
         let open = || Reader::open(source(&self.file)?, &options, &self.data.limits, Some(&names));
         let reader = open().map_err(|error| error.at(self.file.display()))?;
         let write = |mut out: &mut dyn Write| {
-            Answers { model: &model, spellings: &Spellings::new(&model), request: &request }.write(
+            PredictionWriter { model: &model, json_labels: &JsonLabels::new(&model), request: &request }.write(
                 "local",
                 Rows::File(&reader),
                 &mut out,

@@ -1,10 +1,10 @@
 //! What leaves a model: its predictions, its three viewpoints, and the model itself in other forms.
 
-pub mod answers;
 pub mod boundary;
 mod file;
 pub mod onnx;
 pub mod portable;
+pub mod predictions;
 mod spellings;
 pub mod sql;
 pub mod templates;

@@ -14,7 +14,7 @@ use super::rows::{self, Absent};
 use super::schemas::{File, FileForm, JsonRows, Reference};
 use super::{ServiceState, accept, reply};
 use crate::error::{Result, Warning, ensure};
-use crate::export::answers::{self, Layout, Predictions};
+use crate::export::predictions::{OutputFormat, PredictRequest, PredictionsReply};
 use crate::formats::ReadOptions;
 use crate::memory::MemoryBudget;
 use crate::model::PredictOptions;
@@ -23,13 +23,13 @@ use crate::service::PredictionOutput;
 /// Proxies refuse long headers, so only the start of the first few warnings goes into one.
 const MAX_HEADER_WARNINGS: usize = 4;
 const MAX_HEADER_DETAIL_BYTES: usize = 300;
-const LAYOUTS: [(Layout, &str); 6] = [
-    (Layout::Json, reply::JSON),
-    (Layout::Jsonl, "application/x-ndjson"),
-    (Layout::Csv, "text/csv; charset=utf-8"),
-    (Layout::Arrow, "application/vnd.apache.arrow.stream"),
-    (Layout::Jsonl, "application/jsonl"),
-    (Layout::Jsonl, "application/jsonlines"),
+const OUTPUT_FORMATS: [(OutputFormat, &str); 6] = [
+    (OutputFormat::Json, reply::JSON),
+    (OutputFormat::Jsonl, "application/x-ndjson"),
+    (OutputFormat::Csv, "text/csv; charset=utf-8"),
+    (OutputFormat::Arrow, "application/vnd.apache.arrow.stream"),
+    (OutputFormat::Jsonl, "application/jsonl"),
+    (OutputFormat::Jsonl, "application/jsonlines"),
 ];
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -50,7 +50,7 @@ pub struct PredictQuery {
 }
 
 impl PredictQuery {
-    fn into_request(self, layout: Layout, budget: MemoryBudget) -> answers::Request {
+    fn into_request(self, format: OutputFormat, budget: MemoryBudget) -> PredictRequest {
         let keep: IndexSet<&str, foldhash::fast::RandomState> =
             self.keep.iter().flat_map(|names| names.split(',')).collect();
         let options = PredictOptions {
@@ -59,7 +59,7 @@ impl PredictQuery {
             keep: keep.into_iter().map(str::to_owned).collect(),
             explain: self.explain.unwrap_or(0),
         };
-        answers::Request { options, layout, top_k: self.top_k, scores: self.scores == Some(true) }
+        PredictRequest { options, format, top_k: self.top_k, scores: self.scores == Some(true) }
     }
 }
 
@@ -70,7 +70,7 @@ impl PredictQuery {
 #[utoipa::path(post, path = "/api/v1/models/{ref}/predict", tag = "predictions", params(Reference, PredictQuery, ReadOptions),
     request_body(content((JsonRows = "application/json"), (File = "application/octet-stream"), (FileForm = "multipart/form-data"))),
     responses((status = 200, description = "One prediction a row, in their order", content(
-        (Predictions = "application/json"), (String = "application/x-ndjson"), (String = "text/csv"), (File = "application/vnd.apache.arrow.stream")))))]
+        (PredictionsReply = "application/json"), (String = "application/x-ndjson"), (String = "text/csv"), (File = "application/vnd.apache.arrow.stream")))))]
 pub async fn predict(
     service: ServiceState,
     Path(reference): Path<String>,
@@ -78,12 +78,12 @@ pub async fn predict(
     request: Request,
 ) -> Result<Response> {
     ensure!(query.top_k != Some(0), InvalidQuery, "`top_k` must be at least 1");
-    let (layout, content_type) = accept::negotiate(request.headers(), &LAYOUTS);
+    let (format, content_type) = accept::negotiate(request.headers(), &OUTPUT_FORMATS);
     let (rows, budget) = rows::receive(&service, request, options).await?;
     let PredictionOutput { model, output, warnings } =
-        service.predictor.predict(&reference, rows, query.into_request(layout, budget)).await?;
+        service.predictor.predict(&reference, rows, query.into_request(format, budget)).await?;
     let mut response = reply::from_output(content_type, output);
-    if layout != Layout::Json {
+    if format != OutputFormat::Json {
         add_metadata(response.headers_mut(), model.reference(), &warnings);
     }
     Ok(response)

@@ -11,7 +11,7 @@ use tokio::sync::RwLock;
 use super::cache::{Cache, CacheUsage, Weigh};
 use super::lifecycle::blocking;
 use crate::error::{Code, Result};
-use crate::export::answers::Spellings;
+use crate::export::predictions::JsonLabels;
 use crate::model::{Model, file};
 use crate::store::{BlobKind, ResolvedVersion, Selector, Store, VersionRow, model_not_found};
 
@@ -21,12 +21,12 @@ const MAX_REFERENCES: usize = 10_000;
 /// A model that is ready to answer.
 pub struct LoadedModel {
     pub(super) model: Model,
-    pub(super) spellings: Spellings,
+    pub(super) json_labels: JsonLabels,
 }
 
 impl LoadedModel {
     pub(super) fn new(model: Model) -> Arc<Self> {
-        Arc::new(Self { spellings: Spellings::new(&model), model })
+        Arc::new(Self { json_labels: JsonLabels::new(&model), model })
     }
 }
 

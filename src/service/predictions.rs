@@ -8,7 +8,7 @@ use super::input::InputRows;
 use super::model_cache::{ModelCache, VersionedModel};
 use super::spool::{Output, Spool};
 use crate::error::{Result, Warning};
-use crate::export::answers::{self, Answers, Layout};
+use crate::export::predictions::{OutputFormat, PredictRequest, PredictionWriter};
 use crate::model::{PredictOptions, Rows, Verdict};
 use crate::table::Batch;
 
@@ -42,26 +42,21 @@ impl Predictor {
         Self { datasets: datasets.clone(), models: models.clone(), spool: spool.clone() }
     }
 
-    /// Scores the rows, and writes the answers in the layout that `request` asks for.
-    pub async fn predict(
-        &self,
-        reference: &str,
-        rows: InputRows,
-        request: answers::Request,
-    ) -> Result<PredictionOutput> {
+    /// Scores the rows, and writes the predictions in the format that `request` asks for.
+    pub async fn predict(&self, reference: &str, rows: InputRows, request: PredictRequest) -> Result<PredictionOutput> {
         let rows = self.datasets.load_rows(rows).await?;
         let model = self.models.get(reference).await?;
         if let Some((json, limits)) = rows.json_in_memory()
             && is_quick(&model, json, &request)
         {
             let mut out = Vec::with_capacity(256 + json.len() / 4);
-            let warnings = write_answers(&model, &request, Rows::Json(json, limits), &mut out)?;
+            let warnings = write_predictions(&model, &request, Rows::Json(json, limits), &mut out)?;
             return Ok(PredictionOutput { model, output: Output::Memory(out), warnings });
         }
         let scoring = model.clone();
         let write = self.spool.write(move |out| {
             let expected_columns = || [scoring.model().input_names(), request.options.keep.clone()].concat();
-            rows.with_rows(expected_columns, |rows| write_answers(&scoring, &request, rows, out))
+            rows.with_rows(expected_columns, |rows| write_predictions(&scoring, &request, rows, out))
         });
         // The box keeps this large future out of every request's own.
         let (output, warnings) = Box::pin(write).await?;
@@ -85,16 +80,20 @@ impl Predictor {
     }
 }
 
-fn is_quick(model: &VersionedModel, json: &str, request: &answers::Request) -> bool {
+fn is_quick(model: &VersionedModel, json: &str, request: &PredictRequest) -> bool {
     let work = json.len() * model.model().classes.len() * (1 + request.options.explain.min(MAX_EXPLAIN_COST));
-    request.layout == Layout::Json && work <= MAX_INLINE_WORK
+    request.format == OutputFormat::Json && work <= MAX_INLINE_WORK
 }
 
-fn write_answers(
+fn write_predictions(
     model: &VersionedModel,
-    request: &answers::Request,
+    request: &PredictRequest,
     rows: Rows,
     out: &mut impl Write,
 ) -> Result<Vec<Warning>> {
-    Answers { model: model.model(), spellings: &model.loaded.spellings, request }.write(model.reference(), rows, out)
+    PredictionWriter { model: model.model(), json_labels: &model.loaded.json_labels, request }.write(
+        model.reference(),
+        rows,
+        out,
+    )
 }

@@ -9,7 +9,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, Recor
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::DataType;
 
-use super::Answers;
+use super::PredictionWriter;
 use crate::error::{Result, Warning};
 use crate::model::{LabelType, Model, Scored, Scorer, spell};
 use crate::table::file::write_error;
@@ -34,13 +34,13 @@ fn numbers(values: impl Iterator<Item = f64>) -> ArrayRef {
     Arc::new(Float64Array::from_iter_values(values))
 }
 
-fn record_batch(answers: &Answers, scored: &Scored) -> Result<RecordBatch> {
-    let mut columns = kept_columns(answers, scored);
-    columns.extend(class_columns(answers, scored));
-    if answers.request.scores {
-        columns.extend(score_columns(answers.model, scored));
+fn record_batch(writer: &PredictionWriter, scored: &Scored) -> Result<RecordBatch> {
+    let mut columns = kept_columns(writer, scored);
+    columns.extend(class_columns(writer, scored));
+    if writer.request.scores {
+        columns.extend(score_columns(writer.model, scored));
     }
-    if answers.request.options.explain > 0 {
+    if writer.request.options.explain > 0 {
         let explanations = scored.explanations.iter().map(|explanation| serde_json::to_string(explanation).ok());
         columns.push(("explanation".to_owned(), Arc::new(explanations.collect::<StringArray>())));
     }
@@ -49,8 +49,8 @@ fn record_batch(answers: &Answers, scored: &Scored) -> Result<RecordBatch> {
 }
 
 /// Kept cells are strings, since their types are not known before the last row.
-fn kept_columns(answers: &Answers, scored: &Scored) -> Vec<NamedColumn> {
-    let names = answers.kept_names();
+fn kept_columns(writer: &PredictionWriter, scored: &Scored) -> Vec<NamedColumn> {
+    let names = writer.kept_names();
     let width = names.len();
     let column = |(index, name)| {
         let cells = scored.kept.iter().skip(index).step_by(width);
@@ -61,23 +61,23 @@ fn kept_columns(answers: &Answers, scored: &Scored) -> Vec<NamedColumn> {
 }
 
 /// The label, and then either every class's probability or the `top_k` classes with theirs.
-fn class_columns(answers: &Answers, scored: &Scored) -> Vec<NamedColumn> {
-    let model = answers.model;
+fn class_columns(writer: &PredictionWriter, scored: &Scored) -> Vec<NamedColumn> {
+    let model = writer.model;
     let classes = model.classes.len();
-    let ranks = answers.request.top_k.map_or(0, |count| count.min(classes));
+    let ranks = writer.request.top_k.map_or(0, |count| count.min(classes));
     let mut probabilities = vec![0.0; scored.rows * classes];
     let mut chosen = Vec::new();
     let mut ranked = Vec::new();
     let mut shown = Vec::new();
     for (scores, of_row) in scored.scores.chunks_exact(model.outputs()).zip(probabilities.chunks_exact_mut(classes)) {
-        let verdict = answers.decide(scores, of_row, &mut shown);
+        let verdict = writer.decide(scores, of_row, &mut shown);
         chosen.push((!verdict.abstains).then_some(verdict.class as u32));
         ranked.extend_from_slice(&shown[..ranks]);
     }
     let rows = || probabilities.chunks_exact(classes);
     let has_probabilities = model.head.has_probabilities();
     let mut columns = vec![("label".to_owned(), labels(model, &chosen.into()))];
-    if has_probabilities && answers.request.top_k.is_none() {
+    if has_probabilities && writer.request.top_k.is_none() {
         let column =
             |class| (format!("probability_{}", model.classes.key(class)), numbers(rows().map(|row| row[class])));
         columns.extend((0..classes).map(column));
@@ -103,25 +103,24 @@ fn score_columns(model: &Model, scored: &Scored) -> Vec<NamedColumn> {
     (0..model.outputs()).map(column).chain([("distance".to_owned(), Arc::new(distances) as ArrayRef)]).collect()
 }
 
-pub fn write_arrow(answers: &Answers, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
+pub fn write_arrow(writer: &PredictionWriter, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
     let mut stream =
-        StreamWriter::try_new(out, record_batch(answers, &Scored::default())?.schema_ref()).map_err(write_error)?;
+        StreamWriter::try_new(out, record_batch(writer, &Scored::default())?.schema_ref()).map_err(write_error)?;
     let warnings =
-        scorer.run(|scored| record_batch(answers, &scored), |batch| stream.write(&batch).map_err(write_error))?;
+        scorer.run(|scored| record_batch(writer, &scored), |batch| stream.write(&batch).map_err(write_error))?;
     stream.finish().map_err(write_error)?;
     Ok(warnings)
 }
 
-pub fn write_csv(answers: &Answers, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
+pub fn write_csv(writer: &PredictionWriter, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
     let mut header = Vec::new();
-    for (index, field) in record_batch(answers, &Scored::default())?.schema_ref().fields().iter().enumerate() {
+    for (index, field) in record_batch(writer, &Scored::default())?.schema_ref().fields().iter().enumerate() {
         header.extend((index > 0).then_some(b','));
         push_text(field.name(), &mut header);
     }
     header.push(b'\n');
     out.write_all(&header)?;
-    scorer
-        .run(|scored| record_batch(answers, &scored).map(|batch| csv_rows(&batch)), |bytes| Ok(out.write_all(&bytes)?))
+    scorer.run(|scored| record_batch(writer, &scored).map(|batch| csv_rows(&batch)), |bytes| Ok(out.write_all(&bytes)?))
 }
 
 fn csv_rows(batch: &RecordBatch) -> Vec<u8> {

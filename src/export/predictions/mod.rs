@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-pub use self::json::Spellings;
+pub use self::json::JsonLabels;
 use crate::error::{Result, Warning};
 use crate::model::{Explanation, Model, PredictOptions, Rows, Verdict};
 
@@ -22,7 +22,7 @@ const MAX_COUNTED_CONTRIBUTIONS: usize = 1000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "server", derive(clap::ValueEnum))]
-pub enum Layout {
+pub enum OutputFormat {
     #[default]
     Json,
     Jsonl,
@@ -31,9 +31,9 @@ pub enum Layout {
 }
 
 #[derive(Clone, Default)]
-pub struct Request {
+pub struct PredictRequest {
     pub options: PredictOptions,
-    pub layout: Layout,
+    pub format: OutputFormat,
     /// If it is set, only this many of the most probable classes are listed, in that order.
     pub top_k: Option<usize>,
     /// Whether to add the scores and the distance.
@@ -42,7 +42,8 @@ pub struct Request {
 
 /// The JSON reply. It is written straight from the scores, so this type only describes it.
 #[derive(Serialize, ToSchema)]
-pub struct Predictions {
+#[schema(as = Predictions)]
+pub struct PredictionsReply {
     /// The version that answered.
     pub model: String,
     pub predictions: Vec<Prediction>,
@@ -63,25 +64,25 @@ pub struct Prediction {
     pub explanation: Option<Explanation>,
 }
 
-pub struct Answers<'a> {
+pub struct PredictionWriter<'a> {
     pub model: &'a Model,
-    pub spellings: &'a Spellings,
-    pub request: &'a Request,
+    pub json_labels: &'a JsonLabels,
+    pub request: &'a PredictRequest,
 }
 
-impl Answers<'_> {
+impl PredictionWriter<'_> {
     /// Scores `rows` into `out`. `reference` names the model in a JSON reply.
     pub fn write(&self, reference: &str, rows: Rows, out: &mut impl Write) -> Result<Vec<Warning>> {
-        let Request { options, top_k, scores, .. } = self.request;
+        let PredictRequest { options, top_k, scores, .. } = self.request;
         let classes = self.model.classes.len();
         let listed = classes.min(top_k.unwrap_or(classes)) * (1 + usize::from(*scores));
         let contributions = options.explain.min(self.model.card.features).min(MAX_COUNTED_CONTRIBUTIONS);
         let row_bytes = LISTED_CLASS_BYTES * listed + CONTRIBUTION_BYTES * contributions;
         let scorer = self.model.predict(rows, options).with_output_bytes(row_bytes);
-        match self.request.layout {
-            Layout::Json | Layout::Jsonl => json::write(self, reference, scorer, out),
-            Layout::Csv => tabular::write_csv(self, scorer, out),
-            Layout::Arrow => tabular::write_arrow(self, scorer, out),
+        match self.request.format {
+            OutputFormat::Json | OutputFormat::Jsonl => json::write(self, reference, scorer, out),
+            OutputFormat::Csv => tabular::write_csv(self, scorer, out),
+            OutputFormat::Arrow => tabular::write_arrow(self, scorer, out),
         }
     }
 

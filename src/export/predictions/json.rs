@@ -2,12 +2,12 @@
 
 use std::io::Write;
 
-use super::{Answers, Layout};
+use super::{OutputFormat, PredictionWriter};
 use crate::error::{Result, Warning};
 use crate::model::{Model, Scored, Scorer};
 
 /// A model's labels and class keys as JSON text, so that no row needs to escape them again.
-pub struct Spellings {
+pub struct JsonLabels {
     labels: Vec<String>,
     /// Each key ends with its colon.
     keys: Vec<String>,
@@ -17,7 +17,7 @@ fn key(name: &str) -> String {
     format!("{}:", serde_json::Value::from(name))
 }
 
-impl Spellings {
+impl JsonLabels {
     pub fn new(model: &Model) -> Self {
         Self {
             labels: model.classes.labels.iter().map(ToString::to_string).collect(),
@@ -41,9 +41,9 @@ fn push(value: &impl serde::Serialize, out: &mut Vec<u8>) {
     serde_json::to_writer(out, value).expect("plain data serialises into memory");
 }
 
-pub fn write(answers: &Answers, reference: &str, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
-    let is_document = answers.request.layout == Layout::Json;
-    let kept_keys: Vec<String> = answers.kept_names().iter().map(|name| key(name)).collect();
+pub fn write(writer: &PredictionWriter, reference: &str, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
+    let is_document = writer.request.format == OutputFormat::Json;
+    let kept_keys: Vec<String> = writer.kept_names().iter().map(|name| key(name)).collect();
     if is_document {
         // A reference has nothing that needs escaping.
         ["{\"model\":\"", reference, "\",\"predictions\":["]
@@ -52,7 +52,7 @@ pub fn write(answers: &Answers, reference: &str, scorer: Scorer, out: &mut impl 
     }
     let mut is_first = is_document;
     let warnings = scorer.run(
-        |scored| Ok(serialize_chunk(answers, &kept_keys, &scored)),
+        |scored| Ok(serialize_chunk(writer, &kept_keys, &scored)),
         |bytes| {
             let leading_comma = usize::from(!bytes.is_empty() && std::mem::take(&mut is_first));
             Ok(out.write_all(&bytes[leading_comma..])?)
@@ -67,15 +67,15 @@ pub fn write(answers: &Answers, reference: &str, scorer: Scorer, out: &mut impl 
 }
 
 /// In a document each prediction follows a comma, and in JSON Lines it is on a line of its own.
-fn serialize_chunk(answers: &Answers, kept_keys: &[String], scored: &Scored) -> Vec<u8> {
-    let Answers { model, spellings, request } = answers;
-    let is_document = request.layout == Layout::Json;
+fn serialize_chunk(writer: &PredictionWriter, kept_keys: &[String], scored: &Scored) -> Vec<u8> {
+    let PredictionWriter { model, json_labels, request } = writer;
+    let is_document = request.format == OutputFormat::Json;
     let mut probabilities = vec![0.0; model.classes.len()];
     let mut shown = Vec::new();
     let mut out =
         Vec::with_capacity(scored.rows * (48 + 32 * request.top_k.unwrap_or(usize::MAX).min(probabilities.len())));
     for (row, scores) in scored.scores.chunks_exact(model.outputs()).enumerate() {
-        let verdict = answers.decide(scores, &mut probabilities, &mut shown);
+        let verdict = writer.decide(scores, &mut probabilities, &mut shown);
         out.extend_from_slice(if is_document { b",{" } else { b"{" });
         for (key, value) in kept_keys.iter().zip(&scored.kept[row * kept_keys.len()..]) {
             out.extend_from_slice(key.as_bytes());
@@ -83,16 +83,16 @@ fn serialize_chunk(answers: &Answers, kept_keys: &[String], scored: &Scored) -> 
             out.push(b',');
         }
         out.extend_from_slice(b"\"label\":");
-        out.extend_from_slice(if verdict.abstains { "null" } else { &spellings.labels[verdict.class] }.as_bytes());
+        out.extend_from_slice(if verdict.abstains { "null" } else { &json_labels.labels[verdict.class] }.as_bytes());
         if model.head.has_probabilities() {
             out.extend_from_slice(b",\"probabilities\":");
-            spellings.object(shown.iter().map(|&class| (class, probabilities[class])), &mut out);
+            json_labels.object(shown.iter().map(|&class| (class, probabilities[class])), &mut out);
         }
         if request.scores {
             out.extend_from_slice(b",\"scores\":");
             match scores {
-                [score] => spellings.object([(model.class_of(0), *score)].into_iter(), &mut out),
-                _ => spellings.object(shown.iter().map(|&class| (class, scores[class])), &mut out),
+                [score] => json_labels.object([(model.class_of(0), *score)].into_iter(), &mut out),
+                _ => json_labels.object(shown.iter().map(|&class| (class, scores[class])), &mut out),
             }
             out.extend_from_slice(b",\"distance\":");
             push(&model.distance(scores), &mut out);
