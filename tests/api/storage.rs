@@ -277,11 +277,11 @@ fn a_backup_is_whole_though_datasets_are_deleted_meanwhile() {
     kept.iter().for_each(|dataset| drop(copy.get(&format!("datasets/{}/rows", text(&dataset["id"]))).expect(200)));
 }
 
-/// Each folder in tests/api/stored is a data folder in a released format, with what that release predicted for its own
+/// Each numbered folder in tests/api/stored is a data folder in a released format, with what that release predicted for its own
 /// rows. Every later release must open them, so they are never written again.
 #[test]
 fn a_folder_in_each_released_format_opens_and_can_be_moved() {
-    for (format, is_moved) in [("1", false), ("1", true), ("2", false), ("2", true)] {
+    for (format, is_moved) in ["1", "2", "3"].into_iter().flat_map(|format| [(format, false), (format, true)]) {
         let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/stored").join(format);
         let mut backend = Backend::embedded();
         for folder in ["", "datasets", "models"] {
@@ -313,5 +313,18 @@ fn a_folder_in_each_released_format_opens_and_can_be_moved() {
             );
         }
         assert_eq!(expected.len(), 2);
+    }
+}
+
+/// These folders hold an export in each released format, some rows, and what that release predicted for them.
+#[test]
+fn an_export_in_each_released_format_is_imported() {
+    let server = Server::start();
+    for format in ["exported-1", "exported-2"] {
+        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/stored").join(format);
+        let read = |name: &str| std::fs::read(stored.join(name)).unwrap();
+        server.post(&format!("models/import?name={format}"), read("model.json")).expect(201);
+        let expected = numbers(&serde_json::from_slice(&read("probabilities.json")).unwrap());
+        assert_close(&server.model(format).chances(read("rows.csv")), &expected, 1e-9);
     }
 }
