@@ -109,7 +109,7 @@ impl Train {
         };
         let is_terminal = std::io::stderr().is_terminal();
         let model = Plan::new(job)?.train(&if is_terminal {
-            progress_bar(spec.tolerance.unwrap_or(linclass::solve::Settings::default().tolerance))
+            progress_bar(spec.tolerance.unwrap_or(linclass::solve::SolverOptions::default().tolerance))
         } else {
             Control::default()
         });

@@ -4,7 +4,7 @@ use super::value::Value;
 
 /// Mixes a value into a fingerprint. Texts that differ only in ASCII case give the same one.
 #[inline(always)]
-pub fn extend_fingerprint(fingerprint: u64, value: Value) -> u64 {
+fn extend_fingerprint(fingerprint: u64, value: Value) -> u64 {
     let bits = match value {
         Value::Missing => u64::MAX,
         Value::Unseen => u64::MAX - 1,
@@ -17,8 +17,13 @@ pub fn extend_fingerprint(fingerprint: u64, value: Value) -> u64 {
             checksum(bytemuck::cast_slice(indices)) << 32 ^ checksum(bytemuck::cast_slice(values))
         }
     };
+    combine_fingerprints(fingerprint, bits)
+}
+
+#[inline(always)]
+pub fn combine_fingerprints(first: u64, second: u64) -> u64 {
     // Folding the two halves of a wide product spreads every bit over the whole word.
-    let product = u128::from(fingerprint ^ bits ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
+    let product = u128::from(first ^ second ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
     (product >> 64) as u64 ^ product as u64
 }
 

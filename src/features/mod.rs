@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use self::bins::{Bins, quantiles};
 pub use self::block::FeatureBlock;
 pub use self::encoder::Encoder;
-pub use self::fingerprint::{extend_fingerprint, row_fingerprint};
+pub use self::fingerprint::{combine_fingerprints, row_fingerprint};
 pub use self::frame::{Frame, FrameColumn, TrainingRows, WeightedNumbers};
 pub use self::input::Input;
 pub use self::number::{Affine, Number, NumberSummary, Scaling};

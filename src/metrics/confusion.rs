@@ -28,9 +28,9 @@ impl Confusion {
     pub fn new(outcomes: &Outcomes) -> Self {
         let [mut actual, mut predicted, mut right] = [(); 3].map(|()| vec![0.0; outcomes.classes]);
         for row in &outcomes.rows {
-            actual[row.truth as usize] += f64::from(row.weight);
+            actual[row.actual as usize] += f64::from(row.weight);
             predicted[row.predicted as usize] += f64::from(row.weight);
-            right[row.truth as usize] += f64::from(row.weight) * f64::from(u8::from(row.is_right()));
+            right[row.actual as usize] += f64::from(row.weight) * f64::from(u8::from(row.is_right()));
         }
         Self { actual, predicted, right }
     }
@@ -113,6 +113,6 @@ impl Confusion {
 /// The confusion matrix, with one row a true class and one column a predicted one.
 pub fn matrix(outcomes: &Outcomes) -> Vec<Vec<f64>> {
     let mut matrix = vec![vec![0.0; outcomes.classes]; outcomes.classes];
-    outcomes.rows.iter().for_each(|row| matrix[row.truth as usize][row.predicted as usize] += f64::from(row.weight));
+    outcomes.rows.iter().for_each(|row| matrix[row.actual as usize][row.predicted as usize] += f64::from(row.weight));
     matrix
 }

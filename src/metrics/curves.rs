@@ -60,7 +60,7 @@ pub fn curve_points(ranking: &Ranking, outcomes: &Outcomes) -> Vec<CurvePoint> {
                 recall: cut.positives / ranking.all.positives,
                 false_positive_rate: cut.negatives / ranking.all.negatives,
                 precision: cut.precision(),
-                threshold: outcomes.shown(cut.strength),
+                threshold: outcomes.display_score(cut.score),
             });
         }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::confusion::Confusion;
-use super::{Judged, Outcomes, Ranking};
+use super::{Outcomes, Ranking, RowOutcome};
 use crate::spec::Metric;
 
 /// A figure is null where it is undefined, as log loss is without probabilities.
@@ -80,15 +80,15 @@ pub fn estimate(outcomes: &Outcomes, metric: Metric) -> Option<Estimate> {
 }
 
 /// `derivative` says how the value changes with a row's weight.
-fn with_influences(outcomes: &Outcomes, value: f64, derivative: impl Fn(&Judged) -> f64) -> Estimate {
+fn with_influences(outcomes: &Outcomes, value: f64, derivative: impl Fn(&RowOutcome) -> f64) -> Estimate {
     Estimate { value, influences: outcomes.rows.iter().map(|row| f64::from(row.weight) * derivative(row)).collect() }
 }
 
-fn correctness(row: &Judged) -> f64 {
+fn correctness(row: &RowOutcome) -> f64 {
     f64::from(u8::from(row.is_right()))
 }
 
-fn mean(outcomes: &Outcomes, figure: fn(&Judged) -> f64) -> Estimate {
+fn mean(outcomes: &Outcomes, figure: fn(&RowOutcome) -> f64) -> Estimate {
     let value = outcomes.mean(figure);
     let total_weight: f64 = outcomes.rows.iter().map(|row| f64::from(row.weight)).sum();
     with_influences(outcomes, value, |row| (figure(row) - value) / total_weight)
@@ -98,7 +98,7 @@ fn balanced_accuracy(outcomes: &Outcomes) -> Estimate {
     let confusion = Confusion::new(outcomes);
     let classes = confusion.present().count() as f64;
     with_influences(outcomes, confusion.balanced_accuracy(), |row| {
-        let class = row.truth as usize;
+        let class = row.actual as usize;
         (correctness(row) - confusion.of_class(class).recall) / (classes * confusion.actual[class])
     })
 }
@@ -107,7 +107,7 @@ fn f1(outcomes: &Outcomes) -> Estimate {
     let confusion = Confusion::new(outcomes);
     let classes = if outcomes.positive.is_some() { 1.0 } else { confusion.involved().count() as f64 };
     // A row changes the F1 of its true class and of its predicted one.
-    let through = |class: usize, row: &Judged| {
+    let through = |class: usize, row: &RowOutcome| {
         if !outcomes.ranked_classes().contains(&class) {
             return 0.0;
         }
@@ -115,7 +115,7 @@ fn f1(outcomes: &Outcomes) -> Estimate {
             / (classes * (confusion.actual[class] + confusion.predicted[class]))
     };
     let value = outcomes.positive.map_or_else(|| confusion.macro_average(), |positive| confusion.of_class(positive)).f1;
-    with_influences(outcomes, value, |row| through(row.truth as usize, row) + through(row.predicted as usize, row))
+    with_influences(outcomes, value, |row| through(row.actual as usize, row) + through(row.predicted as usize, row))
 }
 
 /// The mean over the ranked classes of a figure that depends on the rows' order.
@@ -132,17 +132,17 @@ fn ranked(
         .collect();
     let by_cut: Vec<_> = rankings.iter().map(|(_, ranking)| influences(ranking)).collect();
     let count = Some(rankings.len() as f64).filter(|&count| count > 0.0)?;
-    let influence = |(row, strengths): (&Judged, &[f32])| {
+    let influence = |(row, ranking_scores): (&RowOutcome, &[f32])| {
         let each = rankings.iter().zip(&by_cut).map(|((class, ranking), by_cut)| {
-            by_cut[ranking.cut_index(strengths[class - classes.start]).min(by_cut.len() - 1)]
-                [usize::from(row.truth as usize == *class)]
+            by_cut[ranking.cut_index(ranking_scores[class - classes.start]).min(by_cut.len() - 1)]
+                [usize::from(row.actual as usize == *class)]
         });
         f64::from(row.weight) * each.sum::<f64>() / count
     };
     let influences = outcomes
         .rows
         .par_iter()
-        .zip(outcomes.strengths.par_chunks_exact(classes.len()))
+        .zip(outcomes.ranking_scores.par_chunks_exact(classes.len()))
         .with_min_len(512)
         .map(influence)
         .collect();

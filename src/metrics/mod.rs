@@ -15,7 +15,7 @@ pub use self::confusion::Averages;
 use self::confusion::Confusion;
 pub use self::curves::{CalibrationBin, Curves};
 pub use self::headline::{Estimate, Headline, estimate};
-pub use self::outcomes::{Judged, Outcomes};
+pub use self::outcomes::{Outcomes, RowOutcome};
 pub use self::ranking::Ranking;
 use crate::spec::Metric;
 
@@ -150,7 +150,7 @@ fn standard_errors(outcomes: &Outcomes) -> Headline {
         (STANDARD_ERROR_SCORES / outcomes.ranked_classes().len()).max(STANDARD_ERROR_ROWS_PER_CLASS * outcomes.classes);
     // An odd step does not fall into line with classes that alternate.
     let step = (outcomes.rows.len() / wanted) | 1;
-    let sample = (step > 1).then(|| outcomes.every(step));
+    let sample = (step > 1).then(|| outcomes.sample_every(step));
     Headline::from_fn(|metric: Metric| {
         let error = |outcomes| {
             estimate(outcomes, metric).map(|estimate| estimate.standard_error()).filter(|&error| error > 0.0)

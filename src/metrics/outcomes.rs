@@ -6,8 +6,8 @@ use super::Abstention;
 
 /// One row's prediction beside its true class.
 #[derive(Clone, Copy, Default)]
-pub struct Judged {
-    pub truth: u32,
+pub struct RowOutcome {
+    pub actual: u32,
     pub predicted: u32,
     pub weight: f32,
     pub log_loss: f32,
@@ -19,9 +19,9 @@ pub struct Judged {
     pub abstains: bool,
 }
 
-impl Judged {
+impl RowOutcome {
     pub fn is_right(&self) -> bool {
-        self.truth == self.predicted
+        self.actual == self.predicted
     }
 }
 
@@ -33,10 +33,10 @@ pub struct Outcomes {
     pub positive: Option<usize>,
     pub has_probabilities: bool,
     pub may_abstain: bool,
-    pub rows: Vec<Judged>,
+    pub rows: Vec<RowOutcome>,
     /// For each row, the odds of each ranked class, or its score if there are no probabilities.
     /// Unlike probabilities, odds keep their digits near certainty.
-    pub strengths: Vec<f32>,
+    pub ranking_scores: Vec<f32>,
 }
 
 impl Outcomes {
@@ -47,12 +47,12 @@ impl Outcomes {
 
     pub fn append(&mut self, mut other: Self) {
         self.rows.append(&mut other.rows);
-        self.strengths.append(&mut other.strengths);
+        self.ranking_scores.append(&mut other.ranking_scores);
     }
 
     /// The weighted mean of a figure.
-    pub fn mean(&self, figure: impl Fn(&Judged) -> f64 + Sync) -> f64 {
-        let add = |sums: (f64, f64), row: &Judged| {
+    pub fn mean(&self, figure: impl Fn(&RowOutcome) -> f64 + Sync) -> f64 {
+        let add = |sums: (f64, f64), row: &RowOutcome| {
             (sums.0 + f64::from(row.weight) * figure(row), sums.1 + f64::from(row.weight))
         };
         let parts: Vec<_> = self.rows.par_chunks(1 << 16).map(|rows| rows.iter().fold((0.0, 0.0), add)).collect();
@@ -60,15 +60,15 @@ impl Outcomes {
     }
 
     /// A sample of one row in every `step`.
-    pub fn every(&self, step: usize) -> Self {
-        let strengths =
-            self.strengths.chunks_exact(self.ranked_classes().len()).step_by(step).flatten().copied().collect();
-        Self { rows: self.rows.iter().step_by(step).copied().collect(), strengths, ..*self }
+    pub fn sample_every(&self, step: usize) -> Self {
+        let ranking_scores =
+            self.ranking_scores.chunks_exact(self.ranked_classes().len()).step_by(step).flatten().copied().collect();
+        Self { rows: self.rows.iter().step_by(step).copied().collect(), ranking_scores, ..*self }
     }
 
-    /// A strength as users see it: a probability, or a score.
-    pub fn shown(&self, strength: f32) -> f64 {
-        if self.has_probabilities { 1.0 / (1.0 + 1.0 / f64::from(strength)) } else { strength.into() }
+    /// A ranking score as users see it: a probability, or a score.
+    pub fn display_score(&self, score: f32) -> f64 {
+        if self.has_probabilities { 1.0 / (1.0 + 1.0 / f64::from(score)) } else { score.into() }
     }
 
     pub fn abstention(&self) -> Abstention {

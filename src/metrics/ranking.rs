@@ -1,14 +1,14 @@
-//! Rows ranked by their strength for one class, against the rest. One sort gives the counts of true and false positives
+//! Rows ranked by their ranking score for one class, against the rest. One sort gives the counts of true and false positives
 //! at every threshold, from which come the ROC AUC, the average precision and the curves.
 
 use rayon::prelude::*;
 
 use super::Outcomes;
 
-/// The weight of the rows whose strength is at least some value.
+/// The weight of the rows whose ranking score is at least some value.
 #[derive(Clone, Copy, Default)]
 pub struct Cut {
-    pub strength: f32,
+    pub score: f32,
     pub positives: f64,
     pub negatives: f64,
 }
@@ -20,7 +20,7 @@ impl Cut {
 }
 
 pub struct Ranking {
-    /// The cuts run from the strongest down. Unless every cut was asked for, a run of negatives has only its last.
+    /// The cuts run from the highest score down. Unless every cut was asked for, a run of negatives has only its last.
     pub cuts: Vec<Cut>,
     /// The cut that takes every row.
     pub all: Cut,
@@ -35,14 +35,14 @@ impl Ranking {
     /// Returns nothing unless the class has some of the rows but not all.
     pub fn new(outcomes: &Outcomes, class: usize, every_cut: bool) -> Option<Self> {
         let ranked = outcomes.ranked_classes();
-        let strengths = outcomes.strengths.iter().skip(class - ranked.start).step_by(ranked.len());
+        let ranking_scores = outcomes.ranking_scores.iter().skip(class - ranked.start).step_by(ranked.len());
         // The weight's sign bit marks a positive, so that sorting carries all that is needed.
-        let pack = |(row, strength): (&super::Judged, &f32)| {
-            u64::from(descending((strength + 0.0).to_bits())) << 32
-                | u64::from(row.truth as usize == class) << 31
+        let pack = |(row, score): (&super::RowOutcome, &f32)| {
+            u64::from(descending((score + 0.0).to_bits())) << 32
+                | u64::from(row.actual as usize == class) << 31
                 | u64::from(row.weight.to_bits())
         };
-        let mut sorted: Vec<u64> = outcomes.rows.iter().zip(strengths).map(pack).collect();
+        let mut sorted: Vec<u64> = outcomes.rows.iter().zip(ranking_scores).map(pack).collect();
         sorted.par_sort_unstable();
         let mut cuts = Vec::<Cut>::new();
         let mut all = Cut::default();
@@ -55,7 +55,7 @@ impl Ranking {
                 all.positives += weight * is_positive;
                 all.negatives += weight * (1.0 - is_positive);
             }
-            all.strength = f32::from_bits(descending((tied[0] >> 32) as u32));
+            all.score = f32::from_bits(descending((tied[0] >> 32) as u32));
             let is_negative = all.positives == before;
             cuts.truncate(cuts.len() - usize::from(is_negative & is_negative_run & !every_cut));
             cuts.push(all);
@@ -85,9 +85,9 @@ impl Ranking {
             / self.all.positives
     }
 
-    /// The index of the cut that first takes a row of this strength.
-    pub fn cut_index(&self, strength: f32) -> usize {
-        self.cuts.partition_point(|cut| cut.strength > strength)
+    /// The index of the cut that first takes a row of this ranking score.
+    pub fn cut_index(&self, score: f32) -> usize {
+        self.cuts.partition_point(|cut| cut.score > score)
     }
 
     /// For each cut, how the ROC AUC changes with the weight of a negative and of a positive there (DeLong).

@@ -100,9 +100,9 @@ impl Evaluation {
             |scored| judge(model, options, scored),
             |chunk| {
                 let more = chunk.outcomes;
-                options
-                    .budget
-                    .reserve((more.rows.len() * OUTCOME_BYTES + more.strengths.len() * RANKED_CLASS_BYTES) as u64)?;
+                options.budget.reserve(
+                    (more.rows.len() * OUTCOME_BYTES + more.ranking_scores.len() * RANKED_CLASS_BYTES) as u64,
+                )?;
                 outcomes.append(more);
                 chunk.left_out.into_iter().for_each(|label| *left_out.entry(label).or_default() += 1);
                 overlap.observe(&chunk.fingerprints);
@@ -136,7 +136,7 @@ impl Evaluation {
     /// How this differs from another model's evaluation on the same rows.
     pub fn against(&self, reference: &Self) -> Result<Difference> {
         let truths =
-            |evaluation: &Self| evaluation.outcomes.rows.iter().map(|row| (row.truth, row.weight)).collect::<Vec<_>>();
+            |evaluation: &Self| evaluation.outcomes.rows.iter().map(|row| (row.actual, row.weight)).collect::<Vec<_>>();
         let is_fair = self.outcomes.positive == reference.outcomes.positive && truths(self) == truths(reference);
         ensure!(
             is_fair,

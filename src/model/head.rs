@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, ensure};
-use crate::metrics::{Judged, Outcomes};
+use crate::metrics::{Outcomes, RowOutcome};
 
 /// One task judges about this many scores.
 const CHUNK_SCORES: usize = 8192;
@@ -111,12 +111,12 @@ impl Head {
         }
     }
 
-    /// Judges rows by their `scores`, one row after another. `truth` gives a row's class and weight.
+    /// Judges rows by their `scores`, one row after another. `actual` gives a row's class and weight.
     pub fn outcomes<T: Copy + Into<f64> + Sync>(
         &self,
         scores: &[T],
         rows: usize,
-        truth: impl Fn(usize) -> (u32, f32) + Sync,
+        actual: impl Fn(usize) -> (u32, f32) + Sync,
     ) -> Outcomes {
         let classes = self.classes;
         let mut outcomes = Outcomes {
@@ -128,39 +128,39 @@ impl Head {
         };
         let ranked = outcomes.ranked_classes();
         let outputs = scores.len() / rows.max(1);
-        outcomes.rows = vec![Judged::default(); rows];
-        outcomes.strengths = vec![0.0; rows * ranked.len()];
+        outcomes.rows = vec![RowOutcome::default(); rows];
+        outcomes.ranking_scores = vec![0.0; rows * ranked.len()];
         let length = (CHUNK_SCORES / classes).max(1);
         let chunks = outcomes
             .rows
             .par_chunks_mut(length)
-            .zip(outcomes.strengths.par_chunks_mut(length * ranked.len()))
+            .zip(outcomes.ranking_scores.par_chunks_mut(length * ranked.len()))
             .enumerate();
-        chunks.for_each(|(chunk, (judged, strengths))| {
+        chunks.for_each(|(chunk, (row_outcomes, ranking_scores))| {
             let mut probabilities = vec![0.0; classes];
-            for (row, (judged, strengths)) in
-                (chunk * length..).zip(judged.iter_mut().zip(strengths.chunks_exact_mut(ranked.len())))
+            for (row, (row_outcomes, ranking_scores)) in
+                (chunk * length..).zip(row_outcomes.iter_mut().zip(ranking_scores.chunks_exact_mut(ranked.len())))
             {
                 let verdict = self
                     .decide(scores[row * outputs..][..outputs].iter().map(|&score| score.into()), &mut probabilities);
-                *judged = self.judge(verdict, &probabilities, truth(row));
-                self.strengths(&probabilities, strengths);
+                *row_outcomes = self.judge(verdict, &probabilities, actual(row));
+                self.ranking_scores(&probabilities, ranking_scores);
             }
         });
         outcomes
     }
 
     #[inline(always)]
-    fn judge(&self, verdict: Verdict, probabilities: &[f64], (truth, weight): (u32, f32)) -> Judged {
-        let own = probabilities[truth as usize];
+    fn judge(&self, verdict: Verdict, probabilities: &[f64], (actual, weight): (u32, f32)) -> RowOutcome {
+        let own = probabilities[actual as usize];
         let squares = probabilities.iter().map(|probability| probability * probability).sum::<f64>() - 2.0 * own + 1.0;
         // Among equals the later class comes first, as in scikit-learn.
         let ahead = probabilities
             .iter()
             .enumerate()
-            .filter(|&(class, &probability)| (probability > own) | ((probability == own) & (class > truth as usize)));
-        Judged {
-            truth,
+            .filter(|&(class, &probability)| (probability > own) | ((probability == own) & (class > actual as usize)));
+        RowOutcome {
+            actual,
             predicted: verdict.class as u32,
             weight,
             log_loss: -own.max(f64::EPSILON).ln() as f32,
@@ -172,19 +172,19 @@ impl Head {
     }
 
     #[inline(always)]
-    fn strengths(&self, probabilities: &[f64], strengths: &mut [f32]) {
-        let finite = |strength: f64| strength.clamp(-3e38, 3e38) as f32;
+    fn ranking_scores(&self, probabilities: &[f64], ranking_scores: &mut [f32]) {
+        let finite = |score: f64| score.clamp(-3e38, 3e38) as f32;
         match (self.positive, self.has_probabilities()) {
-            (Some(positive), true) => strengths[0] = finite(probabilities[positive] / probabilities[1 - positive]),
+            (Some(positive), true) => ranking_scores[0] = finite(probabilities[positive] / probabilities[1 - positive]),
             (Some(positive), false) => {
-                strengths[0] = finite(probabilities[positive] - probabilities[1 - positive] + self.cut)
+                ranking_scores[0] = finite(probabilities[positive] - probabilities[1 - positive] + self.cut)
             }
-            (None, true) => strengths
+            (None, true) => ranking_scores
                 .iter_mut()
                 .zip(probabilities)
                 .for_each(|(odds, probability)| *odds = finite(probability / (1.0 - probability))),
             (None, false) => {
-                strengths.iter_mut().zip(probabilities).for_each(|(strength, &logit)| *strength = finite(logit))
+                ranking_scores.iter_mut().zip(probabilities).for_each(|(score, &logit)| *score = finite(logit))
             }
         }
     }

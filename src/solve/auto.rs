@@ -104,7 +104,7 @@ fn start_on_sample(problem: Problem, point: &mut Point, control: &Control) -> Re
     if rows < MIN_SAMPLE_ROWS || rows < MIN_SAMPLE_ROWS_PER_COLUMN * problem.design.columns() {
         return Ok(());
     }
-    let sample = problem.examples.select(problem.examples.spread(rows));
+    let sample = problem.examples.select(problem.examples.sample_evenly(rows));
     // Fewer rows overfit more.
     let l2 = problem.penalty.l2 * SAMPLE_DIVISOR as f64 + SAMPLE_L2 / rows as f64;
     let problem = Problem { examples: &sample, penalty: Penalty { l2, ..problem.penalty }, ..problem };

@@ -67,12 +67,12 @@ fn dual_objective(problem: &Problem, weights: &[f32], gradient: &[f32], height: 
 fn level(problem: &Problem, point: &Point) -> Option<(Vec<f32>, f64)> {
     let outputs = problem.outputs();
     let mut target: Vec<f64> = point.gradient[problem.penalised()..].iter().map(|&slope| -f64::from(slope)).collect();
-    if problem.loss.is_relative() {
+    if problem.loss.is_shift_invariant() {
         let rounding = target.iter().sum::<f64>() / outputs as f64;
         target.iter_mut().for_each(|slope| *slope -= rounding);
     }
     let attempt = |count: usize| {
-        let sample: Vec<_> = problem.examples.spread(count).map(|index| (index, 1.0)).collect();
+        let sample: Vec<_> = problem.examples.sample_evenly(count).map(|index| (index, 1.0)).collect();
         let hessians = RowHessians::new(problem, &point.scores, &sample);
         let shift = conjugate_gradients(&target, |shift| {
             let mut sum = vec![0.0; outputs];

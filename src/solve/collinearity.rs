@@ -40,7 +40,7 @@ fn hidden_gain(problem: &Problem, point: &Point) -> f64 {
     let Problem { design, examples, .. } = *problem;
     let subset = ColumnSubset::new(design, design.dense_columns().chain(design.features()..design.columns()).collect());
     let size = subset.columns().len();
-    let sample = examples.select(examples.spread(ROWS_PER_COLUMN * size + EXTRA_ROWS));
+    let sample = examples.select(examples.sample_evenly(ROWS_PER_COLUMN * size + EXTRA_ROWS));
     if size < 2 || sample.len() * size * size > MAX_PRODUCTS || examples.len() * size * problem.outputs() > MAX_PRODUCTS
     {
         return 0.0;

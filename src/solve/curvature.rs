@@ -250,7 +250,7 @@ pub fn second_derivatives(
     vectorised(
         #[inline(always)]
         || {
-            if problem.loss.is_relative() {
+            if problem.loss.is_shift_invariant() {
                 for (curvatures, center) in by_score.chunks_exact_mut(outputs).zip(scratch.chunks_exact(outputs)) {
                     to_diagonal(curvatures, center);
                 }
@@ -300,7 +300,7 @@ fn add_coupled(
             block.as_mut().submatrix_mut(start, start, length, length),
             diagonal_root.as_ref().subrows(start, length),
         );
-        if problem.loss.is_relative() {
+        if problem.loss.is_shift_invariant() {
             for (left, right) in [(&crosses, &centers), (&centers, &crosses)] {
                 let (left, right) = (left.as_ref().subrows(start, length), right.as_ref().subrows(0, start));
                 matmul(

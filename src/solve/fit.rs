@@ -96,7 +96,7 @@ pub struct Trace<'a> {
     pub control: &'a Control,
     tolerance: f64,
     limit: usize,
-    /// Whether an estimate within the tolerance will do.
+    /// Whether the fit is rough: it may stop once its next step's bare predicted decrease is within the tolerance.
     pub rough: bool,
     history: Vec<f64>,
 }

@@ -63,16 +63,16 @@ pub enum Solver<'a> {
 }
 
 #[derive(Clone)]
-pub struct Settings<'a> {
+pub struct SolverOptions<'a> {
     pub solver: Solver<'a>,
     /// How far above its minimum the cost may stay, as a share of the minimum.
     pub tolerance: f64,
     pub max_iterations: usize,
-    /// Whether to stop as soon as an estimate meets the tolerance, with no proof.
+    /// A rough fit stops once its next step would gain less than the tolerance, and proves no gap. It suits a search.
     pub rough: bool,
 }
 
-impl Default for Settings<'_> {
+impl Default for SolverOptions<'_> {
     fn default() -> Self {
         Self { solver: Solver::Auto, tolerance: 1e-5, max_iterations: 10_000, rough: false }
     }
@@ -91,7 +91,7 @@ pub struct Solution {
 /// `start` has the shape of [`Solution::weights`].
 pub fn solve(
     problem: Problem,
-    settings: &Settings,
+    settings: &SolverOptions,
     start: Option<ArrayView2<f32>>,
     control: &Control,
 ) -> Result<Solution> {
@@ -99,7 +99,7 @@ pub fn solve(
     let outputs = problem.outputs();
     let mut trace = Trace::new(control, settings.tolerance, settings.max_iterations, settings.rough);
     let mut point = Point::at(start.map_or_else(|| vec![0.0; problem.parameters()], |start| design.flatten(start)));
-    if start.is_some() && problem.loss.is_relative() && problem.penalty.l1 == 0.0 {
+    if start.is_some() && problem.loss.is_shift_invariant() && problem.penalty.l1 == 0.0 {
         design.center_outputs(&mut point.weights, outputs);
     }
     let (method, mut termination) = match &settings.solver {

@@ -31,7 +31,7 @@ pub fn moments(design: &Design, examples: &Examples, control: &Control) -> Resul
 
 /// The largest eigenvalue of the mean of `x xᵀ`, where `x = (row − centers) · scales`, by power iteration on a sample.
 pub fn top_eigenvalue(design: &Design, examples: &Examples, centers: &[f32], scales: &[f32]) -> f64 {
-    let sample = examples.select(examples.spread(EIGENVALUE_ROWS));
+    let sample = examples.select(examples.sample_evenly(EIGENVALUE_ROWS));
     let mut direction: Vec<f32> =
         (0..design.columns()).map(|column| MIN_START_ENTRY + golden_sequence(column) as f32).collect();
     let mut scores = vec![0.0; sample.len()];

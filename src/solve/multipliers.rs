@@ -186,7 +186,7 @@ impl Multipliers<'_> {
         let estimate = self.descent.compute_step(objective, &self.point)?;
         // Only the proximal Newton method's steps are close enough to true proximal steps for the tighter estimate.
         let is_proximal_newton = self.problem.penalty.l1 > 0.0;
-        Ok(if is_proximal_newton { estimate.min(self.descent.proximal_estimate(&self.point)) } else { estimate })
+        Ok(if is_proximal_newton { estimate.min(self.descent.gap_near_minimum(&self.point)) } else { estimate })
     }
 
     /// How small the descent's estimate must be to end the fit without a proof.

@@ -71,9 +71,9 @@ impl Examples {
         self.total
     }
 
-    /// The indices of a stratified sample of about `count` examples.
-    /// It is even but not regular, since files have patterns.
-    pub fn spread(&self, count: usize) -> impl Iterator<Item = usize> + use<> {
+    /// The indices of about `count` examples, one from each of that many equal runs of them.
+    /// Its position within the run varies, since files have patterns.
+    pub fn sample_evenly(&self, count: usize) -> impl Iterator<Item = usize> + use<> {
         let length = self.len();
         let count = count.min(length);
         (0..count).map(move |stratum| {
@@ -121,7 +121,7 @@ impl Problem<'_> {
     }
 
     /// Roughly what an iteration costs, in the operations that a matrix product would do in the same time.
-    pub fn pass_price(&self) -> f64 {
+    pub fn pass_flops(&self) -> f64 {
         let (dense, sparse) = self.design.values_per_row();
         let outputs = self.outputs() as f64;
         let row = dense * (DENSE_VALUE_FLOPS * outputs).max(DENSE_READ_FLOPS)

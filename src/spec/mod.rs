@@ -132,8 +132,9 @@ impl Spec {
         self.strengths().is_some_and(|strengths| strengths.iter().all(|&strength| strength == 0.0))
     }
 
-    /// Whether linclass may choose the features, as opposed to minimising the textbook cost on the columns as they are.
-    pub fn leaves_form_open(&self) -> bool {
+    /// Whether this is a default job, in which linclass shapes the features: it clips outliers, counts punctuation, judges
+    /// times, and tries bins and character n-grams. Any other job minimises the textbook cost on the columns as they are.
+    pub fn is_default_job(&self) -> bool {
         self.strengths().is_none() && self.standardizes() && self.solver() == SolverKind::Auto
     }
 

@@ -18,6 +18,11 @@ const MAX_HALVINGS: i32 = 12;
 const TOLERANCE: f64 = 1e-6;
 /// Scores that tell nothing must not be turned upside down, so the scale stays above this.
 const MIN_SCALE: f64 = 1e-3;
+/// An offset is held to its prior as if by this many rows. With many classes each has few rows of its own to go by.
+const MULTICLASS_PRIOR_ROWS: f64 = 4.0;
+const BINARY_PRIOR_ROWS: f64 = 0.1;
+/// Eliminating the offsets is inexact, so it may not take the scale's curvature below this share of what it was.
+const MIN_CURVATURE_SHARE: f64 = 1e-3;
 
 struct Sample {
     classes: usize,
@@ -26,7 +31,7 @@ struct Sample {
     labels: Vec<u32>,
     /// Each row's share of the weight.
     shares: Vec<f64>,
-    /// Labels are smoothed by this much and offsets held near `prior`, as if by one more row. That keeps both finite.
+    /// The share of one more row. Labels are smoothed by this much, which keeps the scale finite.
     smoothing: f64,
     /// The offsets that would just undo the class weights.
     prior: Vec<f64>,
@@ -72,7 +77,8 @@ impl Sample {
     fn new(head: &Head, scores: &[f32], held_out: &Examples, class_weights: &[f64]) -> (Self, f64) {
         let classes = head.classes;
         let outputs = scores.len() / held_out.len();
-        let indices: Vec<usize> = held_out.spread((SAMPLED_SCORES / classes).max(MIN_ROWS_A_CLASS * classes)).collect();
+        let indices: Vec<usize> =
+            held_out.sample_evenly((SAMPLED_SCORES / classes).max(MIN_ROWS_A_CLASS * classes)).collect();
         let mut logits = vec![0.0; indices.len() * classes];
         for (&index, logits) in indices.iter().zip(logits.chunks_exact_mut(classes)) {
             head.logits(scores[index * outputs..][..outputs].iter().map(|&score| score.into()), logits);
@@ -104,8 +110,7 @@ impl Sample {
         };
         let chunks: Vec<Derivatives> = self.logits.par_chunks(chunk_rows * classes).enumerate().map(of_chunk).collect();
         let mut total = chunks.into_iter().fold(zero, Derivatives::plus);
-        // With many classes each offset has few rows to go by, and is held to its prior more firmly.
-        let ridge = self.smoothing * if classes > 2 { 4.0 } else { 0.1 };
+        let ridge = self.smoothing * if classes > 2 { MULTICLASS_PRIOR_ROWS } else { BINARY_PRIOR_ROWS };
         for (offset, prior) in (1..).zip(&self.prior) {
             total.cost += ridge * (parameters[offset] - prior).powi(2) / 2.0;
             total.gradient[offset] += ridge * (parameters[offset] - prior);
@@ -160,7 +165,8 @@ impl Derivatives {
         let through_offsets = |values: &[f64]| {
             (1..=classes).map(|offset| self.scale_row[offset] * inverse(offset) * values[offset]).sum::<f64>()
         };
-        let curvature = (self.diagonal[0] - through_offsets(&self.scale_row)).max(1e-3 * self.diagonal[0]) + 1e-12;
+        let curvature =
+            (self.diagonal[0] - through_offsets(&self.scale_row)).max(MIN_CURVATURE_SHARE * self.diagonal[0]) + 1e-12;
         let scale = (self.gradient[0] - through_offsets(&self.gradient)) / curvature;
         let offsets =
             (1..=classes).map(|offset| inverse(offset) * (self.gradient[offset] - self.scale_row[offset] * scale));

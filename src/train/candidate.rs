@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::{Array2, s};
 use rayon::prelude::*;
 
-use super::fit::Fitter;
+use super::fit::TrainingContext;
 use super::folds::Folds;
 use crate::error::Result;
 use crate::features::{Encoder, FeatureBlock, Interval, Number};
@@ -15,8 +15,9 @@ use crate::solve::Examples;
 
 /// Features that are added to a candidate, or left out of it, together.
 ///
-/// Whatever depends on which rows are held out, as anything that sees the target does, is a variant of its own here.
-/// It is fitted again on each fold's training rows, so that the held-out rows are as new to it as to the solver.
+/// A group that depends on which rows are held out is fitted again on each fold's training rows, so that the held-out
+/// rows are as new to it as to the solver. Only trends are of that kind. An encoder that looked at the target would have
+/// to be too, as a variant of its own.
 #[derive(Clone)]
 pub enum FeatureGroup<'a> {
     /// These were fitted once, and are the same in every fold.
@@ -26,19 +27,19 @@ pub enum FeatureGroup<'a> {
 }
 
 impl<'a> FeatureGroup<'a> {
-    fn fit(&self, fitter: Fitter<'a>, training: &Examples) -> Result<Arc<FeatureBlock<'a>>> {
+    fn fit(&self, context: TrainingContext<'a>, training: &Examples) -> Result<Arc<FeatureBlock<'a>>> {
         match self {
             Self::Shared(block) => Ok(block.clone()),
             Self::Trends(trends) => {
                 let stop_at_training_rows = |trend: &Number| {
-                    let times = fitter.prepared.numbers_of(trend.input, &training.rows);
+                    let times = context.prepared.numbers_of(trend.input, &training.rows);
                     let seen = times.into_iter().fold(Interval::EMPTY, Interval::including);
                     let narrow =
                         |bounds: Interval| Interval { low: bounds.clip(seen.low), high: bounds.clip(seen.high) };
                     Encoder::Number(Number { bounds: trend.bounds.map(narrow), ..trend.clone() })
                 };
                 let encoders = trends.iter().map(stop_at_training_rows).collect();
-                Ok(Arc::new(FeatureBlock::encode(encoders, &fitter.prepared.frame, fitter.control)?.remove(0)))
+                Ok(Arc::new(FeatureBlock::encode(encoders, &context.prepared.frame, context.control)?.remove(0)))
             }
         }
     }
@@ -51,22 +52,22 @@ pub struct FeatureSet<'a> {
 }
 
 impl<'a> FeatureSet<'a> {
-    pub fn fit(groups: &[FeatureGroup<'a>], fitter: Fitter<'a>, training: &Examples) -> Result<Self> {
-        Self::extend(Vec::new(), groups, fitter, training)
+    pub fn fit(groups: &[FeatureGroup<'a>], context: TrainingContext<'a>, training: &Examples) -> Result<Self> {
+        Self::extend(Vec::new(), groups, context, training)
     }
 
     fn extend(
         mut blocks: Vec<Arc<FeatureBlock<'a>>>,
         groups: &[FeatureGroup<'a>],
-        fitter: Fitter<'a>,
+        context: TrainingContext<'a>,
         training: &Examples,
     ) -> Result<Self> {
         for group in groups {
-            blocks.push(group.fit(fitter, training)?);
+            blocks.push(group.fit(context, training)?);
         }
-        let plan = fitter.plan;
+        let plan = context.plan;
         let matrices = blocks.iter().map(|block| block.matrix.clone()).collect();
-        let design = Design::shared(matrices, fitter.prepared.frame.rows(), plan.features.scaling.has_bias);
+        let design = Design::shared(matrices, context.prepared.frame.rows(), plan.features.scaling.has_bias);
         within!(plan.limits, max_weights, design.features() * plan.target.outputs(), "weights");
         Ok(Self { blocks, design })
     }
@@ -94,15 +95,15 @@ pub struct Candidate<'a, 'f> {
 }
 
 impl<'a, 'f> Candidate<'a, 'f> {
-    pub fn new(groups: &[FeatureGroup<'a>], folds: &'f Folds, fitter: Fitter<'a>) -> Result<Self> {
-        let sets = folds.folds.par_iter().map(|fold| FeatureSet::fit(groups, fitter, &fold.training));
+    pub fn new(groups: &[FeatureGroup<'a>], folds: &'f Folds, context: TrainingContext<'a>) -> Result<Self> {
+        let sets = folds.folds.par_iter().map(|fold| FeatureSet::fit(groups, context, &fold.training));
         Ok(Self { groups: groups.to_vec(), folds, sets: sets.collect::<Result<_>>()? })
     }
 
     /// This candidate with more groups after its own, which are not fitted again.
-    pub fn extended(&self, more: &[FeatureGroup<'a>], fitter: Fitter<'a>) -> Result<Self> {
+    pub fn extended(&self, more: &[FeatureGroup<'a>], context: TrainingContext<'a>) -> Result<Self> {
         let sets = self.sets.par_iter().zip(&self.folds.folds);
-        let sets = sets.map(|(set, fold)| FeatureSet::extend(set.blocks.clone(), more, fitter, &fold.training));
+        let sets = sets.map(|(set, fold)| FeatureSet::extend(set.blocks.clone(), more, context, &fold.training));
         Ok(Self { groups: [&self.groups[..], more].concat(), folds: self.folds, sets: sets.collect::<Result<_>>()? })
     }
 

@@ -1,14 +1,15 @@
 //! Finds rows that are copies of other rows, as oversampling, a bad join or a file that was appended twice leaves them.
 //!
-//! A model can remember a row. So a copy must stay in the fold of its original, and must not make the original's rare
-//! levels and terms look common. Rows that are merely alike by chance are no copies: new rows will repeat them too.
+//! A model can remember a row. So a copy must not be trained on while its original is held out, and must not make the
+//! original's rare levels and terms look common. Only a split by time ignores copies, since later rows will have them too.
+//! Rows that are merely alike by chance are no copies: new rows will repeat them too.
 
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use crate::control::Control;
 use crate::error::Result;
-use crate::features::{Frame, Input, Value, extend_fingerprint, row_fingerprint};
+use crate::features::{Frame, Input, Value, combine_fingerprints, row_fingerprint};
 use crate::solve::Examples;
 use crate::table::Kind;
 
@@ -25,16 +26,18 @@ const KEY_SHARE: f64 = 0.9;
 /// A key's rows recur by nature if each has this many rows on average, or if this share of repeats have other labels.
 const RECURRING_ROWS: f64 = 10.0;
 const RECURRING_DISAGREEMENT: f64 = 0.05;
+/// Rows recur by nature if more than this share of them repeat another by chance or with another label.
+const MAX_RECURRING_SHARE: f64 = 0.03;
 
 #[derive(Default)]
 pub struct Copies {
     /// For each example, the index of the first example that it is a copy of, or its own. It is absent if none is a copy.
     pub originals: Option<Vec<u32>>,
-    /// How many observations each example counts as. A row and its copies share a count of 1.
+    /// How many rows each example counts as when an encoder asks how common a level or a term is. A row and its copies
+    /// share a count of 1. The solver does not see these counts.
     pub counts: Vec<f32>,
-    /// The share of the examples that repeat another by chance or with another label, if the rows were compared.
-    /// New rows will repeat the training rows about as often.
-    pub recurring_share: Option<f64>,
+    /// Whether the rows were compared, and do not recur by nature. A new row is then unlike every training row.
+    pub rows_are_distinct: bool,
 }
 
 /// The examples, and the columns that they are compared by.
@@ -45,11 +48,11 @@ pub struct Comparison<'a> {
     /// The indices of the inputs that are compared.
     pub compared: &'a [usize],
     pub examples: &'a Examples,
-    /// How many rows each example stands for, by its weight.
+    /// How many rows each example stands for, by its weight. A weight of 3 is taken as three equal rows.
     pub frequencies: &'a [f32],
 }
 
-/// The examples that have the same key.
+/// The examples that have the same fingerprint.
 struct Groups {
     /// For each example, the index of the first one in its group.
     firsts: Vec<u32>,
@@ -59,12 +62,13 @@ struct Groups {
 }
 
 impl Groups {
-    fn new(keys: impl ExactSizeIterator<Item = u64>, frequencies: &[f32]) -> Self {
-        let mut first_of_key = HashMap::with_capacity(keys.len());
-        let firsts: Vec<u32> = keys.zip(0..).map(|(key, index)| *first_of_key.entry(key).or_insert(index)).collect();
+    fn new(fingerprints: impl ExactSizeIterator<Item = u64>, frequencies: &[f32]) -> Self {
+        let mut first_with = HashMap::with_capacity(fingerprints.len());
+        let first_of = |(fingerprint, index)| *first_with.entry(fingerprint).or_insert(index);
+        let firsts: Vec<u32> = fingerprints.zip(0..).map(first_of).collect();
         let mut sizes = vec![0.0; firsts.len()];
         firsts.iter().zip(frequencies).for_each(|(&first, &frequency)| sizes[first as usize] += f64::from(frequency));
-        Self { firsts, sizes, count: first_of_key.len() }
+        Self { firsts, sizes, count: first_with.len() }
     }
 
     fn size_of(&self, example: usize) -> f64 {
@@ -74,7 +78,7 @@ impl Groups {
 
 impl Comparison<'_> {
     pub fn find_copies(self, control: &Control) -> Result<Copies> {
-        let groups = Groups::new(self.keys(control)?.into_iter(), self.frequencies);
+        let groups = Groups::new(self.identities(control)?.into_iter(), self.frequencies);
         control.proceed()?;
         let is_copied = self.copied_groups(&groups, control)?;
         let mut counts = self.frequencies.to_vec();
@@ -90,8 +94,8 @@ impl Comparison<'_> {
             recurring += usize::from(first as usize != index && (!is_copy || labels[index] != labels[first as usize]));
         }
         let has_copies = originals.iter().zip(0..).any(|(&original, index)| original != index);
-        let recurring_share = Some(recurring as f64 / self.examples.len() as f64);
-        Ok(Copies { originals: has_copies.then_some(originals), counts, recurring_share })
+        let rows_are_distinct = recurring as f64 <= MAX_RECURRING_SHARE * self.examples.len() as f64;
+        Ok(Copies { originals: has_copies.then_some(originals), counts, rows_are_distinct })
     }
 
     /// A fingerprint of each example's values in some inputs.
@@ -102,26 +106,27 @@ impl Comparison<'_> {
         self.examples.rows.iter().map(|&row| of_rows[row as usize]).collect()
     }
 
-    /// Examples with the same key are alike: in all inputs, or in documents that few rows share.
-    fn keys(self, control: &Control) -> Result<Vec<u64>> {
-        let (long, short): (Vec<usize>, Vec<usize>) = self.compared.iter().partition(|&&input| self.is_long(input));
-        if long.is_empty() || short.is_empty() {
-            return Ok(self.fingerprints(&[long, short].concat()));
+    /// Examples get the same fingerprint if they are alike in all inputs, or in documents that few rows share.
+    fn identities(self, control: &Control) -> Result<Vec<u64>> {
+        let (documents, scalars): (Vec<usize>, Vec<usize>) =
+            self.compared.iter().partition(|&&input| self.is_document_column(input));
+        if documents.is_empty() || scalars.is_empty() {
+            return Ok(self.fingerprints(self.compared));
         }
-        let mut keys = self.fingerprints(&long);
+        let mut fingerprints = self.fingerprints(&documents);
         control.proceed()?;
-        let documents = Groups::new(keys.iter().copied(), &vec![1.0; keys.len()]);
-        let blank = row_fingerprint(long.iter().map(|_| Value::Missing));
-        for (index, (key, rest)) in keys.iter_mut().zip(self.fingerprints(&short)).enumerate() {
-            let is_own = *key != blank && documents.size_of(index) <= MAX_ROWS_OF_A_DOCUMENT;
-            if !is_own || documents.count <= MIN_DISTINCT_DOCUMENTS {
-                *key = extend_fingerprint(*key, Value::Number(f64::from_bits(rest >> 2)));
+        let groups = Groups::new(fingerprints.iter().copied(), &vec![1.0; fingerprints.len()]);
+        let blank = row_fingerprint(documents.iter().map(|_| Value::Missing));
+        for (index, (fingerprint, of_scalars)) in fingerprints.iter_mut().zip(self.fingerprints(&scalars)).enumerate() {
+            let is_rare_document = *fingerprint != blank && groups.size_of(index) <= MAX_ROWS_OF_A_DOCUMENT;
+            if !is_rare_document || groups.count <= MIN_DISTINCT_DOCUMENTS {
+                *fingerprint = combine_fingerprints(*fingerprint, of_scalars);
             }
         }
-        Ok(keys)
+        Ok(fingerprints)
     }
 
-    fn is_long(self, input: usize) -> bool {
+    fn is_document_column(self, input: usize) -> bool {
         matches!(self.inputs[input].kind, Kind::Text | Kind::Vector | Kind::Sparse)
     }
 
@@ -178,7 +183,7 @@ impl Comparison<'_> {
             for (&value, &frequency) in values.iter().zip(self.frequencies) {
                 *rows_of_value.entry(value).or_default() += f64::from(frequency);
             }
-            let holds_documents = self.is_long(input) && rows_of_value.len() > MIN_DISTINCT_DOCUMENTS;
+            let holds_documents = self.is_document_column(input) && rows_of_value.len() > MIN_DISTINCT_DOCUMENTS;
             let blank = row_fingerprint([Value::Missing].into_iter());
             let share =
                 |value: u64| if holds_documents && value != blank { 0.0 } else { rows_of_value[&value] / total };

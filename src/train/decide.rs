@@ -1,6 +1,8 @@
 //! Gives the head its decision rule. Thresholds and the confidence for abstaining are chosen on the held-out rows.
 
+use super::fit::TrainingContext;
 use super::plan::{DecisionPlan, RulePlan};
+use super::refit::Fitted;
 use crate::error::Warning;
 use crate::metrics::{Outcomes, Ranking};
 use crate::model::{DecisionReport, Head, Rule};
@@ -9,26 +11,38 @@ use crate::spec::Goal;
 /// A floor that holds on fewer rows than this, where there are many, holds by luck.
 const MIN_ROWS: f64 = 10.0;
 
-/// `judge_held_out` judges the validation rows under a head, if there are any.
-pub fn decide(
-    plan: &DecisionPlan,
-    head: &mut Head,
-    judge_held_out: impl Fn(&Head) -> Option<Outcomes>,
-    warnings: &mut Vec<Warning>,
-) -> DecisionReport {
+pub struct Decided {
+    pub head: Head,
+    /// It is there if the spec asked for a decision.
+    pub report: Option<DecisionReport>,
+}
+
+/// Takes the head that validation calibrated, if it did, and gives it the plan's decision rule.
+pub fn decide(context: TrainingContext, fitted: &Fitted, warnings: &mut Vec<Warning>) -> Decided {
+    let calibrated = fitted.evidence.as_ref().map(|evidence| evidence.best.head.clone());
+    let mut head = calibrated.unwrap_or_else(|| context.head(fitted.setting.loss));
+    let report = context.plan.decision.as_ref().map(|plan| set_rule(plan, &mut head, fitted, warnings));
+    Decided { head, report }
+}
+
+fn set_rule(plan: &DecisionPlan, head: &mut Head, fitted: &Fitted, warnings: &mut Vec<Warning>) -> DecisionReport {
     let mut unmet = Vec::new();
     match &plan.rule {
         None => {}
         Some(RulePlan::Fixed(rule)) => head.rule = rule.clone(),
-        Some(rule) => match judge_held_out(head).and_then(|outcomes| choose_threshold(rule, &outcomes, &mut unmet)) {
+        Some(rule) => match fitted
+            .held_out_outcomes(head)
+            .and_then(|outcomes| choose_threshold(rule, &outcomes, &mut unmet))
+        {
             Some(threshold) => head.rule = Rule::Threshold(threshold),
             None => unmet.push("the validation rows have only one class, so no threshold could be chosen".to_owned()),
         },
     }
-    if let Some((floor, outcomes)) = plan.abstain.and_then(|floor| Some((floor, judge_held_out(head)?))) {
+    if let Some((floor, outcomes)) = plan.abstain.and_then(|floor| Some((floor, fitted.held_out_outcomes(head)?))) {
         head.min_confidence = Some(choose_confidence(floor, outcomes, &mut unmet));
     }
-    let abstention = head.min_confidence.and_then(|_| judge_held_out(head)).map(|outcomes| outcomes.abstention());
+    let abstention =
+        head.min_confidence.and_then(|_| fitted.held_out_outcomes(head)).map(|outcomes| outcomes.abstention());
     let met = unmet.is_empty();
     warnings.extend(unmet.into_iter().map(|detail| Warning::new("decision_not_met", detail)));
     DecisionReport { threshold: head.threshold(), min_confidence: head.min_confidence, abstention, met }
@@ -71,8 +85,8 @@ fn choose_threshold(rule: &RulePlan, outcomes: &Outcomes, unmet: &mut Vec<String
         }
     }?;
     // The threshold lies midway to the next row, so that rounding moves neither across it.
-    let next = cuts.get(index + 1).map_or(0.0, |next| outcomes.shown(next.strength));
-    Some((outcomes.shown(cuts[index].strength) + next) / 2.0)
+    let next = cuts.get(index + 1).map_or(0.0, |next| outcomes.display_score(next.score));
+    Some((outcomes.display_score(cuts[index].score) + next) / 2.0)
 }
 
 /// Returns the lowest confidence from which at least the share `floor` of the answers are right.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::candidate::FeatureGroup;
-use super::fit::Fitter;
+use super::fit::TrainingContext;
 use super::plan::{Extra, FeaturePlan, TimePart};
 use crate::error::{Error, Result, ensure, quoted};
 use crate::features::{
@@ -18,7 +18,7 @@ use crate::table::Kind;
 /// Within a cross, a number is cut into this many ranges.
 const CROSSED_RANGES: usize = 8;
 
-impl<'a> Fitter<'a> {
+impl<'a> TrainingContext<'a> {
     fn features(self) -> &'a FeaturePlan {
         &self.plan.features
     }

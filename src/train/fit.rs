@@ -12,15 +12,17 @@ use crate::features::Encoder;
 use crate::linalg::Design;
 use crate::model::{Calibration, Head, Rule};
 use crate::solve::loss::Loss;
-use crate::solve::{Augment, Cutout, Examples, Gd, LossKind, Penalty, Problem, Settings, Sgd, Solution, Solver, solve};
+use crate::solve::{
+    Augment, Cutout, Examples, Gd, LossKind, Penalty, Problem, Sgd, Solution, Solver, SolverOptions, solve,
+};
 use crate::spec::SolverKind;
 
 /// However loose the job's own tolerance is, a fold is solved to within this many times what the search asks for.
 const LOOSEST_FOLD_TOLERANCE: f64 = 10.0;
 
-/// What a search varies.
+/// What a search varies. One choice of them is also called a setting.
 #[derive(Clone, Copy)]
-pub struct Setting {
+pub struct Hyperparameters {
     pub loss: LossKind,
     pub l1_ratio: f64,
     pub strength: f64,
@@ -31,7 +33,7 @@ pub struct Setting {
 pub struct FitOptions<'a> {
     /// The weights to start from.
     pub start: Option<ArrayView2<'a, f32>>,
-    /// With this, the fit stops as soon as an estimate says that it is this close, and proves nothing.
+    /// With this, the fit stops once its next step would gain less than this share of the cost. It proves no gap.
     pub rough_tolerance: Option<f64>,
     /// The last three are for `sgd` alone. It stops early when the loss of these rows stops falling.
     pub early_stopping_rows: Option<&'a Examples>,
@@ -39,15 +41,15 @@ pub struct FitOptions<'a> {
     pub cutout: Option<Cutout>,
 }
 
-/// What every fit of a job needs, whether of an encoder (in `encode`) or of weights.
+/// What every step of a job needs. Its methods here fit weights, and those in `encode` fit encoders.
 #[derive(Clone, Copy)]
-pub struct Fitter<'a> {
+pub struct TrainingContext<'a> {
     pub plan: &'a Plan<'a>,
     pub prepared: &'a Prepared<'a>,
     pub control: &'a Control,
 }
 
-impl Fitter<'_> {
+impl TrainingContext<'_> {
     pub fn loss(self, kind: LossKind) -> Box<dyn Loss> {
         kind.build(self.plan.target.classes.len(), self.plan.solver.margin)
     }
@@ -74,7 +76,7 @@ impl Fitter<'_> {
     }
 
     /// The solver and its limits, with what the plan leaves open chosen for this design.
-    pub fn settings(self, design: &Design) -> Settings<'static> {
+    pub fn solver_options(self, design: &Design) -> SolverOptions<'static> {
         let plan = &self.plan.solver;
         let (solver, epochs) = match plan.kind {
             SolverKind::Auto => (Solver::Auto, None),
@@ -89,8 +91,8 @@ impl Fitter<'_> {
             }
         };
         let max_iterations = plan.max_iterations.into_iter().chain(epochs).min();
-        let max_iterations = max_iterations.unwrap_or(Settings::default().max_iterations);
-        Settings { solver, tolerance: plan.tolerance, max_iterations, rough: false }
+        let max_iterations = max_iterations.unwrap_or(SolverOptions::default().max_iterations);
+        SolverOptions { solver, tolerance: plan.tolerance, max_iterations, rough: false }
     }
 
     fn sgd(self, design: &Design) -> Sgd<'static> {
@@ -109,23 +111,34 @@ impl Fitter<'_> {
         }
     }
 
-    pub fn fit(self, design: &Design, setting: Setting, examples: &Examples, options: FitOptions) -> Result<Solution> {
+    pub fn fit(
+        self,
+        design: &Design,
+        setting: Hyperparameters,
+        examples: &Examples,
+        options: FitOptions,
+    ) -> Result<Solution> {
         let loss = self.loss(setting.loss);
         let examples = self.for_solver(examples, loss.outputs());
         let early_stopping_rows = options.early_stopping_rows.filter(|_| self.plan.solver.kind == SolverKind::Sgd);
         let early_stopping_rows = early_stopping_rows.map(|rows| self.for_solver(rows, loss.outputs()));
-        let mut settings = self.settings(design);
-        if let Solver::Sgd(sgd) = &mut settings.solver {
+        let mut solver_options = self.solver_options(design);
+        if let Solver::Sgd(sgd) = &mut solver_options.solver {
             sgd.watch = early_stopping_rows.as_deref();
             sgd.augment.cutout = options.cutout;
         }
         if let Some(tolerance) = options.rough_tolerance {
-            settings.tolerance = settings.tolerance.clamp(tolerance, LOOSEST_FOLD_TOLERANCE * tolerance);
-            settings.rough = true;
+            solver_options.tolerance = solver_options.tolerance.clamp(tolerance, LOOSEST_FOLD_TOLERANCE * tolerance);
+            solver_options.rough = true;
         }
-        settings.max_iterations = options.last_epoch.unwrap_or(settings.max_iterations);
+        solver_options.max_iterations = options.last_epoch.unwrap_or(solver_options.max_iterations);
         let penalty = Penalty::new(setting.strength, setting.l1_ratio);
-        solve(Problem { design, examples: &examples, loss: &*loss, penalty }, &settings, options.start, self.control)
+        solve(
+            Problem { design, examples: &examples, loss: &*loss, penalty },
+            &solver_options,
+            options.start,
+            self.control,
+        )
     }
 
     /// The head before any calibration. A likelihood gives probabilities by itself, once the class weights are taken out.

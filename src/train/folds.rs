@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::copies::Copies;
 use super::plan::{Plan, Scheme};
 use super::split::{self, NEVER_HELD_OUT};
 use crate::metrics::Outcomes;
@@ -32,12 +33,18 @@ impl Folds {
         (!folds.is_empty()).then_some(Self { folds, held_out })
     }
 
-    /// The folds that the plan asks for. `originals` is what `Copies` found, if there are any.
-    pub fn of_plan(plan: &Plan, originals: Option<&[u32]>) -> Option<Self> {
+    /// The folds that the plan asks for.
+    pub fn of_plan(plan: &Plan, copies: &Copies) -> Option<Self> {
         let examples = &plan.target.examples;
+        let originals = copies.originals.as_deref();
         match &plan.validation.scheme {
             Scheme::None => None,
-            Scheme::Assigned(folds) => Self::assigned(examples, folds),
+            Scheme::Latest(assignment) => Self::assigned(examples, assignment),
+            Scheme::Grouped(assignment) => {
+                let originals = originals.filter(|_| copies.rows_are_distinct);
+                let purged = originals.and_then(|originals| Self::purged(examples, assignment, originals));
+                purged.or_else(|| Self::assigned(examples, assignment))
+            }
             Scheme::Table { examples: held_out, .. } => {
                 Self::new(vec![Fold { training: examples.clone(), held_out: held_out.clone() }])
             }
@@ -56,12 +63,26 @@ impl Folds {
 
     /// `assignment` gives each example's fold.
     pub fn assigned(examples: &Examples, assignment: &[u8]) -> Option<Self> {
+        Self::of_each(assignment, |fold| Fold {
+            training: examples.select((0..assignment.len()).filter(|&index| assignment[index] != fold)),
+            held_out: examples.select((0..assignment.len()).filter(|&index| assignment[index] == fold)),
+        })
+    }
+
+    /// A copy may lie in another group than its original. A fold does not train on the copies of what it holds out.
+    fn purged(examples: &Examples, assignment: &[u8], originals: &[u32]) -> Option<Self> {
+        Self::of_each(assignment, |fold| {
+            let held_out = || (0..assignment.len()).filter(|&index| assignment[index] == fold);
+            let mut is_held_out = vec![false; assignment.len()];
+            held_out().for_each(|index| is_held_out[originals[index] as usize] = true);
+            let training = (0..assignment.len()).filter(|&index| !is_held_out[originals[index] as usize]);
+            Fold { training: examples.select(training), held_out: examples.select(held_out()) }
+        })
+    }
+
+    fn of_each(assignment: &[u8], make_fold: impl Fn(u8) -> Fold + Send + Sync) -> Option<Self> {
         let last = assignment.iter().copied().filter(|&fold| fold != NEVER_HELD_OUT).max()?;
-        let select = |fold: u8, is_in: bool| {
-            examples.select((0..assignment.len()).filter(|&index| (assignment[index] == fold) == is_in))
-        };
-        let fold = |fold: u8| Fold { training: select(fold, false), held_out: select(fold, true) };
-        Self::new((0..=last).into_par_iter().map(fold).collect())
+        Self::new((0..=last).into_par_iter().map(make_fold).collect())
     }
 
     /// Judges the held-out rows by their scores.

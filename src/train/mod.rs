@@ -8,7 +8,7 @@
 //!    `times` chooses what each time becomes.
 //! 4. `select` splits the rows into `folds`, and compares each `candidate` set of features. For a candidate, `search`
 //!    walks over the strengths. At each, `validate` has `fit` solve every fold, and `calibrate`s the held-out scores.
-//! 5. The winner is fitted on all rows, from the folds' weights or from a `warm_start`.
+//! 5. `refit` fits the winner on all rows, from the folds' weights or from a `warm_start`.
 //! 6. `decide` turns the held-out scores into a threshold, and `report` writes the model's card.
 //!
 //! The crate's front page has an example.
@@ -29,10 +29,11 @@ mod search;
 mod select;
 mod split;
 mod times;
+mod training_sample;
 mod validate;
 mod warm_start;
 
-use self::fit::Fitter;
+use self::fit::TrainingContext;
 pub use self::plan::{Plan, TrainingData};
 use self::prepare::Prepared;
 use crate::control::{Control, Stage};
@@ -54,17 +55,20 @@ impl Plan<'_> {
         control.enter(Stage::Encoding)?;
         let mut warnings = self.warnings.clone();
         let prepared = Prepared::new(self, control, &mut warnings)?;
-        let fitter = Fitter { plan: self, prepared: &prepared, control };
+        let context = TrainingContext { plan: self, prepared: &prepared, control };
 
-        let mut groups = fitter.base_features()?;
-        let time_parts = times::choose_parts(fitter, &groups)?;
-        groups.extend(fitter.time_features(&time_parts)?);
+        let mut groups = context.base_features()?;
+        let time_parts = times::choose_parts(context, &groups)?;
+        groups.extend(context.time_features(&time_parts)?);
         ensure!(!groups.is_empty(), InvalidColumn, "no column varies among the rows that have a label");
-        let selection = select::select(fitter, groups, &mut warnings)?;
+        let selection = select::select(context, groups, &mut warnings)?;
 
         control.enter(Stage::Fitting)?;
-        let fitted = refit::refit(fitter, selection)?;
-        let model = report::finish(fitter, fitted, &time_parts, warnings)?;
+        let fitted = refit::refit(context, selection)?;
+        let decided = decide::decide(context, &fitted, &mut warnings);
+        let sample = training_sample::training_sample(context, &fitted)?;
+        let card = report::card(context, &fitted, &decided, &time_parts, &sample, warnings);
+        let model = fitted.into_model(self, decided.head, card)?.with_training_sample(sample);
         control.proceed().map(|()| model)
     }
 }

@@ -11,7 +11,7 @@ use crate::features::{Frame, Input, Interval, Outliers, TrainingRows, VectorNorm
 use crate::model::options_for_stored;
 use crate::table::Kind;
 
-/// At most this many columns get a warning about their outliers.
+/// A wide table gets at most this many warnings about outliers and sentinels.
 const MAX_OUTLIER_WARNINGS: usize = 20;
 /// The weight that counts as one row is this quantile of the weights, so that a few tiny ones do not set it.
 const UNIT_WEIGHT_QUANTILE: f64 = 0.1;
@@ -129,7 +129,9 @@ fn by_row(plan: &Plan, values: &[f32]) -> Vec<f32> {
 
 /// How far an input's training values reach.
 struct Extent {
+    /// A new value that lies far beyond this gets a warning. It takes in a long tail, but not an isolated outlier.
     range: Interval,
+    /// Values are clipped to this, which leaves out every outlier.
     bounds: Interval,
     sentinels: Vec<f64>,
     warnings: Vec<Warning>,

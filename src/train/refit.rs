@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
+use ndarray::{Array2, Axis};
+
 use super::candidate::FeatureSet;
-use super::fit::{FitOptions, Fitter, Setting};
+use super::fit::{FitOptions, Hyperparameters, TrainingContext};
+use super::plan::Plan;
 use super::select::{Evidence, Selection};
 use super::warm_start;
 use crate::error::Result;
 use crate::features::{Encoder, Features};
 use crate::linalg::Design;
+use crate::metrics::Outcomes;
+use crate::model::{Card, Definition, Head, Model};
 use crate::solve::{Solution, Stop};
 use crate::spec::SolverKind;
 
@@ -18,7 +23,7 @@ pub struct Fitted<'a> {
     /// For each of those inputs, its index among the prepared ones.
     pub input_indices: Vec<usize>,
     pub design: Design<'a>,
-    pub setting: Setting,
+    pub setting: Hyperparameters,
     pub solution: Solution,
     pub evidence: Option<Evidence>,
 }
@@ -28,17 +33,37 @@ impl Fitted<'_> {
     pub fn is_separable(&self) -> bool {
         self.solution.separable || self.solution.fit.stop == Stop::Separable
     }
+
+    /// How the validation rows fare under a head, if there are any.
+    pub fn held_out_outcomes(&self, head: &Head) -> Option<Outcomes> {
+        self.evidence.as_ref().map(|evidence| evidence.folds.outcomes(head, &evidence.best.scores))
+    }
+
+    pub fn into_model(self, plan: &Plan, head: Head, card: Card) -> Result<Model> {
+        let Self { features, design, solution: Solution { mut weights, .. }, .. } = self;
+        if !design.has_bias() {
+            weights.append(Axis(0), Array2::zeros((1, weights.ncols())).view()).expect("the outputs are the same");
+        }
+        let image = plan.features.image.as_ref();
+        let pixels = image.and_then(|image| image.pixels(features.encoders.iter(), &features.inputs));
+        let weight_options = plan.target.weight_column.map(|column| plan.table.columns[column].parse_options.clone());
+        let classes = plan.target.classes.clone();
+        Model::new(Definition { card, classes, features, head, pixels, weight_options }, weights)
+    }
 }
 
-pub fn refit<'a>(fitter: Fitter<'a>, Selection { groups, setting, evidence }: Selection<'a>) -> Result<Fitted<'a>> {
-    let plan = fitter.plan;
-    let set = FeatureSet::fit(&groups, fitter, &plan.target.examples)?;
-    let cutout = fitter.cutout(set.encoders(), &set.design);
+pub fn refit<'a>(
+    context: TrainingContext<'a>,
+    Selection { groups, setting, evidence }: Selection<'a>,
+) -> Result<Fitted<'a>> {
+    let plan = context.plan;
+    let set = FeatureSet::fit(&groups, context, &plan.target.examples)?;
+    let cutout = context.cutout(set.encoders(), &set.design);
     // With the groups gone, the encoders can be moved out of their blocks rather than copied.
     drop(groups);
     let FeatureSet { blocks, design } = set;
     let encoders = blocks.into_iter().flat_map(|block| Arc::unwrap_or_clone(block).encoders).collect();
-    let (features, input_indices) = without_unused_inputs(fitter, encoders);
+    let (features, input_indices) = without_unused_inputs(context, encoders);
 
     let validated = evidence.as_ref().map(|evidence| &evidence.best);
     // The old model has seen the validation rows, so only this last fit may start from it.
@@ -51,21 +76,21 @@ pub fn refit<'a>(fitter: Fitter<'a>, Selection { groups, setting, evidence }: Se
         .map(|validated| validated.mean_iterations.ceil() as usize);
     let options =
         FitOptions { start: start.as_ref().map(|start| start.view()), last_epoch, cutout, ..FitOptions::default() };
-    let mut solution = fitter.fit(&design, setting, &plan.target.examples, options)?;
-    if !solution.fit.converged && last_epoch.is_some_and(|last| last < fitter.settings(&design).max_iterations) {
+    let mut solution = context.fit(&design, setting, &plan.target.examples, options)?;
+    if !solution.fit.converged && last_epoch.is_some_and(|last| last < context.solver_options(&design).max_iterations) {
         solution.fit.stop = Stop::EarlyStopping;
     }
     Ok(Fitted { features, input_indices, design, setting, solution, evidence })
 }
 
 /// Drops the inputs that no encoder reads, so that predictions need not send them. Also returns the indices of the rest.
-fn without_unused_inputs(fitter: Fitter, mut encoders: Vec<Encoder>) -> (Features, Vec<usize>) {
-    let mut is_kept: Vec<bool> = fitter.plan.features.inputs.iter().map(|input| input.is_required).collect();
+fn without_unused_inputs(context: TrainingContext, mut encoders: Vec<Encoder>) -> (Features, Vec<usize>) {
+    let mut is_kept: Vec<bool> = context.plan.features.inputs.iter().map(|input| input.is_required).collect();
     encoders.iter().flat_map(Encoder::inputs).for_each(|input| is_kept[input] = true);
     let kept: Vec<usize> = (0..is_kept.len()).filter(|&input| is_kept[input]).collect();
     let mut new_indices = vec![0; is_kept.len()];
     kept.iter().enumerate().for_each(|(new, &old)| new_indices[old] = new);
     encoders.iter_mut().for_each(|encoder| encoder.renumber(&new_indices));
-    let inputs = kept.iter().map(|&input| fitter.prepared.inputs[input].clone()).collect();
+    let inputs = kept.iter().map(|&input| context.prepared.inputs[input].clone()).collect();
     (Features { inputs, encoders }, kept)
 }

@@ -3,7 +3,8 @@
 use ndarray::Array2;
 
 use super::candidate::Candidate;
-use super::fit::{Fitter, Setting};
+use super::fit::{Hyperparameters, TrainingContext};
+use super::folds::Folds;
 use super::validate::{SEARCH_TOLERANCE, Validated, validate};
 use crate::error::Result;
 use crate::model::Trial;
@@ -20,50 +21,59 @@ const CHEAP_PASS: f64 = 3e6;
 /// A trial is all but as good as the best if its log loss is at most this many times the best's.
 const NEARLY_BEST: f64 = 1.006;
 
-/// A step along the path is worth another if it lowers a log loss of this size by at least so much.
+/// A step along the path is worth another if it gains this share of the log loss. A log loss outside this range counts as
+/// its nearer end, so that an easy task does not chase crumbs and a hard one does not give up early.
+const WORTHWHILE_SHARE: f64 = 2e-3;
+const TYPICAL_LOG_LOSS: (f64, f64) = (0.1, 0.5);
+
 fn worthwhile_gain(log_loss: f64) -> f64 {
-    2e-3 * log_loss.clamp(0.1, 0.5)
+    WORTHWHILE_SHARE * log_loss.clamp(TYPICAL_LOG_LOSS.0, TYPICAL_LOG_LOSS.1)
 }
 
 /// The strength that `"auto"` stands for when there is nothing to validate on. It is scikit-learn's default.
-pub fn default_strength(fitter: Fitter) -> f64 {
-    1.0 / fitter.plan.target.examples.len() as f64
+pub fn default_strength(context: TrainingContext) -> f64 {
+    1.0 / context.plan.target.examples.len() as f64
+}
+
+/// Returns the strengths to try, or nothing if they are to be found by following a path.
+pub fn listed_strengths(context: TrainingContext, folds: &Folds) -> Option<Vec<f64>> {
+    let is_too_small = folds.held_out.len() < MIN_HELD_OUT_ROWS;
+    context.plan.search.strengths.clone().or_else(|| is_too_small.then(|| vec![default_strength(context)]))
 }
 
 pub struct Search<'s, 'a> {
-    fitter: Fitter<'a>,
+    context: TrainingContext<'a>,
     candidate: &'s Candidate<'a, 's>,
     trials: Vec<Trial>,
     best: Option<Validated>,
-    early_best: Option<Validated>,
+    extension_start: Option<Validated>,
 }
 
 pub struct SearchResult {
     pub best: Validated,
-    /// The earliest trial that is all but as good as the best, which mostly has a stronger penalty.
-    /// More features want a stronger penalty too, so it is the place to try them from.
-    pub early_best: Validated,
+    /// A former best, which is replaced only once it trails the best by more than `NEARLY_BEST`. It mostly has a
+    /// stronger penalty. More features want a stronger penalty too, so it is the place to try them from.
+    pub extension_start: Validated,
     pub trials: Vec<Trial>,
 }
 
 impl<'s, 'a> Search<'s, 'a> {
-    pub fn new(fitter: Fitter<'a>, candidate: &'s Candidate<'a, 's>) -> Self {
-        Self { fitter, candidate, trials: Vec::new(), best: None, early_best: None }
+    pub fn new(context: TrainingContext<'a>, candidate: &'s Candidate<'a, 's>) -> Self {
+        Self { context, candidate, trials: Vec::new(), best: None, extension_start: None }
     }
 
     /// Tries every combination that the plan lists.
     pub fn try_all(&mut self) -> Result<()> {
-        let plan = &self.fitter.plan.search;
-        let is_too_small = self.candidate.folds.held_out.len() < MIN_HELD_OUT_ROWS;
-        let strengths = plan.strengths.clone().or_else(|| is_too_small.then(|| vec![default_strength(self.fitter)]));
+        let plan = &self.context.plan.search;
+        let strengths = listed_strengths(self.context, self.candidate.folds);
         let is_single =
             plan.losses.len() * plan.l1_ratios.len() == 1 && strengths.as_ref().is_some_and(|all| all.len() == 1);
         let tolerance = if is_single { SINGLE_TRIAL_TOLERANCE } else { SEARCH_TOLERANCE };
         for &loss in &plan.losses {
             for &l1_ratio in &plan.l1_ratios {
-                let mut setting = Setting { loss, l1_ratio, strength: 0.0 };
+                let mut setting = Hyperparameters { loss, l1_ratio, strength: 0.0 };
                 let Some(strengths) = &strengths else {
-                    setting.strength = first_strength(self.fitter, self.candidate, setting)?;
+                    setting.strength = first_strength(self.context, self.candidate, setting)?;
                     let first = self.try_setting(setting, None)?;
                     self.follow_path(first)?;
                     continue;
@@ -71,7 +81,8 @@ impl<'s, 'a> Search<'s, 'a> {
                 let mut starts = None;
                 for &strength in strengths {
                     starts = Some(
-                        self.try_to_tolerance(Setting { strength, ..setting }, starts.as_deref(), tolerance)?.weights,
+                        self.try_to_tolerance(Hyperparameters { strength, ..setting }, starts.as_deref(), tolerance)?
+                            .weights,
                     );
                 }
             }
@@ -81,22 +92,22 @@ impl<'s, 'a> Search<'s, 'a> {
 
     /// Something must have been tried.
     pub fn finish(self) -> SearchResult {
-        let (best, early_best) = self.best.zip(self.early_best).expect("a setting was validated");
-        SearchResult { best, early_best, trials: self.trials }
+        let (best, extension_start) = self.best.zip(self.extension_start).expect("a setting was validated");
+        SearchResult { best, extension_start, trials: self.trials }
     }
 
-    pub fn try_setting(&mut self, setting: Setting, starts: Option<&[Array2<f32>]>) -> Result<Validated> {
+    pub fn try_setting(&mut self, setting: Hyperparameters, starts: Option<&[Array2<f32>]>) -> Result<Validated> {
         self.try_to_tolerance(setting, starts, SEARCH_TOLERANCE)
     }
 
     fn try_to_tolerance(
         &mut self,
-        setting: Setting,
+        setting: Hyperparameters,
         starts: Option<&[Array2<f32>]>,
         tolerance: f64,
     ) -> Result<Validated> {
-        let found = validate(self.fitter, self.candidate, setting, starts, tolerance)?;
-        self.fitter.control.report(|progress| progress.trials += 1);
+        let found = validate(self.context, self.candidate, setting, starts, tolerance)?;
+        self.context.control.report(|progress| progress.trials += 1);
         let chosen = self.best.as_ref().is_none_or(|best| found.beats(best));
         if chosen {
             self.trials.iter_mut().for_each(|trial| trial.chosen = false);
@@ -104,11 +115,11 @@ impl<'s, 'a> Search<'s, 'a> {
             let is_nearly_best = |early: &Validated| {
                 early.log_loss <= NEARLY_BEST * found.log_loss && early.setting.loss == setting.loss
             };
-            if !self.early_best.as_ref().is_some_and(is_nearly_best) {
-                self.early_best = Some(found.clone());
+            if !self.extension_start.as_ref().is_some_and(is_nearly_best) {
+                self.extension_start = Some(found.clone());
             }
         }
-        let Setting { loss, l1_ratio, strength } = setting;
+        let Hyperparameters { loss, l1_ratio, strength } = setting;
         self.trials.push(Trial {
             loss,
             l1_ratio,
@@ -126,44 +137,79 @@ impl<'s, 'a> Search<'s, 'a> {
     /// stronger ones. Each fit starts from the last. It ends with one try between the best and its neighbours.
     pub fn follow_path(&mut self, first: Validated) -> Result<()> {
         let is_cheap =
-            with_problem(self.fitter, self.candidate, first.setting, |problem| problem.pass_price()) < CHEAP_PASS;
-        let step = if is_cheap || first.setting.l1_ratio > 0.0 { 0.5 } else { 1.0 };
-        // Weak penalties are the slowest to fit, so on large data a single flat step ends the path.
-        let max_flat_steps = if is_cheap { 3 } else { 1 };
-        // A point on the path is its distance from the first strength, in powers of ten.
-        let setting_at =
-            |decades: f64| Setting { strength: first.setting.strength * 10f64.powf(decades), ..first.setting };
-        let mut costs = vec![(0.0, first.cost())];
-        let (mut best_decades, mut best) = (0.0, first.clone());
-        for direction in [-step, step] {
-            let (mut decades, mut last) = (0.0, first.clone());
-            let mut flat_steps = 0;
-            while f64::abs(decades) < MAX_DECADES && flat_steps < max_flat_steps {
-                decades += direction;
-                let next = self.try_setting(setting_at(decades), Some(&last.weights))?;
-                costs.push((decades, next.cost()));
-                let gain = (last.log_loss - next.log_loss).max(best.cost() - next.cost());
-                let helps = gain > worthwhile_gain(last.log_loss);
-                if next.beats(&best) {
-                    (best_decades, best) = (decades, next.clone());
-                } else if !helps {
-                    break;
-                }
-                flat_steps = if helps { 0 } else { flat_steps + 1 };
-                last = next;
-            }
-            if best_decades != 0.0 {
+            with_problem(self.context, self.candidate, first.setting, |problem| problem.pass_flops()) < CHEAP_PASS;
+        let mut path = Path {
+            step: if is_cheap || first.setting.l1_ratio > 0.0 { 0.5 } else { 1.0 },
+            // Weak penalties are the slowest to fit, so on large data a single flat step ends the path.
+            max_flat_steps: if is_cheap { 3 } else { 1 },
+            losses: vec![(0.0, first.validation_loss())],
+            best_position: 0.0,
+            best: first.clone(),
+            first,
+        };
+        self.walk(&mut path, -1.0)?;
+        if path.best_position == 0.0 {
+            self.walk(&mut path, 1.0)?;
+        }
+        self.refine(&path)
+    }
+
+    /// Steps away from the first strength, down for a `direction` of −1 and up for 1, until that stops helping.
+    fn walk(&mut self, path: &mut Path, direction: f64) -> Result<()> {
+        let mut position = 0.0;
+        let mut last = path.first.clone();
+        let mut flat_steps = 0;
+        while f64::abs(position) < MAX_DECADES && flat_steps < path.max_flat_steps {
+            position += direction * path.step;
+            let next = self.try_setting(path.setting_at(position), Some(&last.weights))?;
+            path.losses.push((position, next.validation_loss()));
+            // Every metric is on about the scale of the log loss, so one threshold serves for a gain in either.
+            let gain = (last.log_loss - next.log_loss).max(path.best.validation_loss() - next.validation_loss());
+            let helps = gain > worthwhile_gain(last.log_loss);
+            if next.beats(&path.best) {
+                path.best_position = position;
+                path.best = next.clone();
+            } else if !helps {
                 break;
             }
+            flat_steps = if helps { 0 } else { flat_steps + 1 };
+            last = next;
         }
-        let cost_at = |decades: f64| costs.iter().find(|point| point.0 == decades).map(|point| point.1);
-        if let (Some(weaker), Some(stronger)) = (cost_at(best_decades - step), cost_at(best_decades + step)) {
-            let (offset, gain) = parabola_minimum(weaker, best.cost(), stronger);
+        Ok(())
+    }
+
+    /// Tries the minimum of the parabola through the best point and its two neighbours, if that promises enough.
+    fn refine(&mut self, path: &Path) -> Result<()> {
+        let Path { best, best_position, step, .. } = path;
+        if let (Some(weaker), Some(stronger)) = (path.loss_at(best_position - step), path.loss_at(best_position + step))
+        {
+            let (offset, gain) = parabola_minimum(weaker, best.validation_loss(), stronger);
             if gain > worthwhile_gain(best.log_loss) / 2.0 {
-                self.try_setting(setting_at(best_decades + offset * step), Some(&best.weights))?;
+                self.try_setting(path.setting_at(best_position + offset * step), Some(&best.weights))?;
             }
         }
         Ok(())
+    }
+}
+
+/// A regularisation path. A position on it is a distance from the first strength, in powers of ten.
+struct Path {
+    first: Validated,
+    step: f64,
+    max_flat_steps: usize,
+    /// Each position that has been tried, with its validation loss.
+    losses: Vec<(f64, f64)>,
+    best_position: f64,
+    best: Validated,
+}
+
+impl Path {
+    fn setting_at(&self, position: f64) -> Hyperparameters {
+        Hyperparameters { strength: self.first.setting.strength * 10f64.powf(position), ..self.first.setting }
+    }
+
+    fn loss_at(&self, position: f64) -> Option<f64> {
+        self.losses.iter().find(|point| point.0 == position).map(|point| point.1)
     }
 }
 
@@ -175,9 +221,14 @@ fn parabola_minimum(left: f64, middle: f64, right: f64) -> (f64, f64) {
 }
 
 /// Calls `inspect` with the problem of all examples and no penalty, on the first fold's features.
-fn with_problem<T>(fitter: Fitter, candidate: &Candidate, setting: Setting, inspect: impl FnOnce(Problem) -> T) -> T {
-    let loss = fitter.loss(setting.loss);
-    let examples = fitter.for_solver(&fitter.plan.target.examples, loss.outputs());
+fn with_problem<T>(
+    context: TrainingContext,
+    candidate: &Candidate,
+    setting: Hyperparameters,
+    inspect: impl FnOnce(Problem) -> T,
+) -> T {
+    let loss = context.loss(setting.loss);
+    let examples = context.for_solver(&context.plan.target.examples, loss.outputs());
     inspect(Problem {
         design: &candidate.sets[0].design,
         examples: &examples,
@@ -187,27 +238,38 @@ fn with_problem<T>(fitter: Fitter, candidate: &Candidate, setting: Setting, insp
 }
 
 /// Where a path starts: at a penalty that is strong, but not so strong that every weight is zero.
-pub fn first_strength(fitter: Fitter, candidate: &Candidate, setting: Setting) -> Result<f64> {
-    /// Data with fewer rows than this for each feature, such as text, does best with penalties ten times as weak.
+pub fn first_strength(context: TrainingContext, candidate: &Candidate, setting: Hyperparameters) -> Result<f64> {
+    /// Data with fewer rows than this for each feature, such as text, is wide. Other data does best with penalties
+    /// this many times as strong.
     const WIDE_ROWS_A_FEATURE: usize = 30;
-    /// The penalty grows with the rows' squared norm, but no further than this.
-    const LARGEST_NORM: f64 = 3.0;
-    /// With L1, the path starts at this share of the strength at which every weight is zero.
+    const TALL_FACTOR: f64 = 10.0;
+    /// The rows' mean squared norm is estimated from this many, and counts for at most this much.
+    const NORM_ROWS: usize = 256;
+    const MAX_SCALE: f64 = 3.0;
+    /// With L1, the path starts at this share of the strength at which every weight is zero, unless its L2 part would
+    /// then be more than this many times what L2 alone starts from.
     const L1_START: f64 = 0.03;
-    with_problem(fitter, candidate, setting, |problem| {
+    const MAX_L2_FACTOR: f64 = 10.0;
+    /// Features or gradients that are all zero must not give a strength of zero.
+    const TINY: f64 = 1e-12;
+    with_problem(context, candidate, setting, |problem| {
         let Problem { design, examples, .. } = problem;
-        let norms: Vec<f32> = examples.spread(256).map(|index| design.squared_norm(examples.rows[index])).collect();
-        let norm = f64::from(norms.iter().sum::<f32>() / norms.len() as f32).clamp(1e-12, 1e12);
+        let norms: Vec<f32> =
+            examples.sample_evenly(NORM_ROWS).map(|index| design.squared_norm(examples.rows[index])).collect();
+        let squared_norm = f64::from(norms.iter().sum::<f32>() / norms.len() as f32).max(TINY);
+        // A norm below 1 comes from small units, which the penalty must follow. One above 1 mostly comes from having more
+        // features, which calls for less.
+        let scale = squared_norm.min(squared_norm.sqrt()).min(MAX_SCALE);
         let is_wide = design.features() > examples.len() / WIDE_ROWS_A_FEATURE;
-        let ridge = if is_wide { 1.0 } else { 10.0 } * norm.min(norm.sqrt()).min(LARGEST_NORM) / examples.len() as f64;
+        let ridge = if is_wide { 1.0 } else { TALL_FACTOR } * scale / examples.len() as f64;
         if setting.l1_ratio == 0.0 {
             return Ok(ridge);
         }
         let mut origin = Point::at(vec![0.0; problem.parameters()]);
-        Objective::new(problem, fitter.control).evaluate(&mut origin)?;
+        Objective::new(problem, context.control).evaluate(&mut origin)?;
         let steepest =
             origin.gradient[..problem.penalised()].iter().fold(0.0, |largest: f32, slope| largest.max(slope.abs()));
         let lasso = L1_START * f64::from(steepest) / setting.l1_ratio;
-        Ok(lasso.min(10.0 * ridge / (1.0 - setting.l1_ratio)).max(1e-12))
+        Ok(lasso.min(MAX_L2_FACTOR * ridge / (1.0 - setting.l1_ratio)).max(TINY))
     })
 }

@@ -1,10 +1,10 @@
 //! Chooses the features and the setting that will be fitted on all rows.
 
 use super::candidate::{Candidate, FeatureGroup};
-use super::fit::{Fitter, Setting};
+use super::fit::{Hyperparameters, TrainingContext};
 use super::folds::Folds;
 use super::plan::{Extra, HOLDOUT_FRACTION, is_time_like};
-use super::search::{Search, SearchResult, default_strength};
+use super::search::{Search, SearchResult, default_strength, listed_strengths};
 use super::split;
 use super::validate::{SEARCH_TOLERANCE, Validated, validate};
 use crate::control::Stage;
@@ -21,7 +21,7 @@ const WORSE_STANDARD_ERRORS: f64 = 1.645;
 
 pub struct Selection<'a> {
     pub groups: Vec<FeatureGroup<'a>>,
-    pub setting: Setting,
+    pub setting: Hyperparameters,
     /// What validation found for these, unless nothing was held out.
     pub evidence: Option<Evidence>,
 }
@@ -36,26 +36,27 @@ pub struct Evidence {
 
 /// `base` are the features that the model has whatever validation says.
 pub fn select<'a>(
-    fitter: Fitter<'a>,
+    context: TrainingContext<'a>,
     base: Vec<FeatureGroup<'a>>,
     warnings: &mut Vec<Warning>,
 ) -> Result<Selection<'a>> {
-    let plan = fitter.plan;
-    let Some(folds) = Folds::of_plan(plan, fitter.prepared.copies.originals.as_deref()) else {
+    let plan = context.plan;
+    let Some(folds) = Folds::of_plan(plan, &context.prepared.copies) else {
         let search = &plan.search;
-        let strength = search.strengths.as_ref().map_or_else(|| default_strength(fitter), |strengths| strengths[0]);
-        let setting = Setting { loss: search.losses[0], l1_ratio: search.l1_ratios[0], strength };
+        let strength = search.strengths.as_ref().map_or_else(|| default_strength(context), |strengths| strengths[0]);
+        let setting = Hyperparameters { loss: search.losses[0], l1_ratio: search.l1_ratios[0], strength };
         return Ok(Selection { groups: base, setting, evidence: None });
     };
-    // Each candidate is the best one so far with the next of these added.
-    let mut additions = vec![fitter.extra_features(Extra::IfItHelps)?];
+    // Each candidate is the best one so far with the next of these added. Today there is one addition, so all the
+    // optional bins and character n-grams are kept or dropped together.
+    let mut additions = vec![context.extra_features(Extra::IfItHelps)?];
     additions.retain(|groups| !groups.is_empty());
 
-    fitter.control.enter(Stage::Validating)?;
+    context.control.enter(Stage::Validating)?;
     let (mut groups, mut evidence) =
-        search_candidates(fitter, &base, &additions, folds, plan.validation.description.clone())?;
-    if let Some(latest) = worse_latest_rows(fitter, &groups, &evidence)? {
-        let name = &fitter.prepared.inputs[latest.input].name;
+        search_candidates(context, &base, &additions, folds, plan.validation.description.clone())?;
+    if let Some(latest) = worse_latest_rows(context, &groups, &evidence)? {
+        let name = &context.prepared.inputs[latest.input].name;
         let detail = format!(
             "the latest rows by {} have a log loss of {:.3}, against {:.3} for rows held out at random. New rows will be \
              later still, so the validation figures are those of the latest rows",
@@ -71,29 +72,29 @@ pub fn select<'a>(
             ..Validation::default()
         };
         drop(evidence);
-        fitter.control.report(|progress| progress.trials = 0);
-        (groups, evidence) = search_candidates(fitter, &base, &additions, latest.folds, description)?;
+        context.control.report(|progress| progress.trials = 0);
+        (groups, evidence) = search_candidates(context, &base, &additions, latest.folds, description)?;
     }
     Ok(Selection { groups, setting: evidence.best.setting, evidence: Some(evidence) })
 }
 
 /// Searches the base features in full. Each addition then gets one trial, and is searched further only if that clearly wins.
 fn search_candidates<'a>(
-    fitter: Fitter<'a>,
+    context: TrainingContext<'a>,
     base: &[FeatureGroup<'a>],
     additions: &[Vec<FeatureGroup<'a>>],
     folds: Folds,
     description: Validation,
 ) -> Result<(Vec<FeatureGroup<'a>>, Evidence)> {
-    let follows_path = fitter.plan.search.strengths.is_none();
-    let mut candidate = Candidate::new(base, &folds, fitter)?;
-    let mut search = Search::new(fitter, &candidate);
+    let follows_path = listed_strengths(context, &folds).is_none();
+    let mut candidate = Candidate::new(base, &folds, context)?;
+    let mut search = Search::new(context, &candidate);
     search.try_all()?;
-    let SearchResult { mut best, mut early_best, mut trials } = search.finish();
+    let SearchResult { mut best, mut extension_start, mut trials } = search.finish();
     for addition in additions {
-        let extended = candidate.extended(addition, fitter)?;
-        let from = if follows_path { &early_best } else { &best };
-        let mut search = Search::new(fitter, &extended);
+        let extended = candidate.extended(addition, context)?;
+        let from = if follows_path { &extension_start } else { &best };
+        let mut search = Search::new(context, &extended);
         let first = search.try_setting(from.setting, Some(&extended.pad(&from.weights)))?;
         let is_better = first.clearly_beats(&best);
         if is_better && follows_path {
@@ -107,7 +108,7 @@ fn search_candidates<'a>(
             ..trial
         }));
         if is_better {
-            (candidate, best, early_best) = (extended, result.best, result.early_best);
+            (candidate, best, extension_start) = (extended, result.best, result.extension_start);
         }
     }
     let groups = candidate.groups;
@@ -124,20 +125,20 @@ struct LatestRows {
 /// A random split flatters a model whose rows drift with time. This finds out by predicting the latest rows from the
 /// earlier ones, and returns the time by which they do worst if that is clearly worse.
 fn worse_latest_rows<'a>(
-    fitter: Fitter<'a>,
+    context: TrainingContext<'a>,
     groups: &[FeatureGroup<'a>],
     evidence: &Evidence,
 ) -> Result<Option<LatestRows>> {
-    let plan = fitter.plan;
+    let plan = context.plan;
     let inputs = plan.features.inputs.iter().enumerate();
     let times = inputs.filter(|(_, input)| {
         plan.validation.may_follow_time && is_time_like(&plan.table.columns[input.column], input.kind)
     });
     let mut worst: Option<LatestRows> = None;
     for (input, _) in times.take(MAX_COMPARED_TIMES) {
-        let Some(folds) = latest_rows(fitter, input) else { continue };
-        let candidate = Candidate::new(groups, &folds, fitter)?;
-        let found = validate(fitter, &candidate, evidence.best.setting, None, SEARCH_TOLERANCE)?;
+        let Some(folds) = latest_rows(context, input) else { continue };
+        let candidate = Candidate::new(groups, &folds, context)?;
+        let found = validate(context, &candidate, evidence.best.setting, None, SEARCH_TOLERANCE)?;
         let log_loss = estimate(&folds.outcomes(&found.head, &found.scores), Metric::LogLoss);
         let margin = WORSE_STANDARD_ERRORS * log_loss.map_or(0.0, |log_loss| log_loss.standard_error());
         if found.log_loss > (evidence.best.log_loss + margin).max(worst.as_ref().map_or(0.0, |worst| worst.log_loss)) {
@@ -148,9 +149,9 @@ fn worse_latest_rows<'a>(
 }
 
 /// Returns nothing if they are too few to judge by, or if some class would be left with no row to train on.
-fn latest_rows(fitter: Fitter, input: usize) -> Option<Folds> {
-    let target = &fitter.plan.target;
-    let times = fitter.prepared.numbers_of(input, &target.examples.rows);
+fn latest_rows(context: TrainingContext, input: usize) -> Option<Folds> {
+    let target = &context.plan.target;
+    let times = context.prepared.numbers_of(input, &target.examples.rows);
     let folds = Folds::assigned(&target.examples, &split::latest(&times, HOLDOUT_FRACTION)?)?;
     let trains_every_class = split::unvalidated_warning(&target.classes, &folds.folds[0].training.labels).is_none();
     (folds.held_out.len() >= MIN_LATEST_ROWS && trains_every_class).then_some(folds)

@@ -85,11 +85,11 @@ pub fn grouped(labels: &[u32], groups: &[u32], classes: usize, shares: &[f64], s
 pub fn cutoffs(times: &[f64], shares: &[f64]) -> Option<Vec<f64>> {
     let mut sorted: Vec<f64> = times.iter().copied().filter(|time| !time.is_nan()).collect();
     sorted.sort_unstable_by(f64::total_cmp);
-    let second_moment = sorted.partition_point(|&time| time == sorted[0]);
+    let first_later = sorted.partition_point(|&time| time == sorted[0]);
     let cutoff = |share: &f64| {
-        sorted[((sorted.len() as f64 * (1.0 - share)).round() as usize).clamp(second_moment, sorted.len() - 1)]
+        sorted[((sorted.len() as f64 * (1.0 - share)).round() as usize).clamp(first_later, sorted.len() - 1)]
     };
-    (second_moment < sorted.len()).then(|| shares.iter().map(cutoff).collect())
+    (first_later < sorted.len()).then(|| shares.iter().map(cutoff).collect())
 }
 
 /// Holds out the latest rows. Rows of the same moment stay together, and one with no time is trained on.

@@ -5,7 +5,7 @@
 //! rows before it.
 
 use super::candidate::{Candidate, FeatureGroup};
-use super::fit::{Fitter, Setting};
+use super::fit::{Hyperparameters, TrainingContext};
 use super::folds::{Fold, Folds};
 use super::plan::{TimePart, TimePlan};
 use super::search::first_strength;
@@ -23,12 +23,14 @@ const MIN_ROWS: usize = 60;
 const MAX_ROWS: usize = 40_000;
 /// The span between two times is tried only among the first few times.
 const MAX_SPANNED_TIMES: usize = 4;
+/// A gain or a loss is more than chance from this many standard errors. The bar is low, since both errors are costly.
+const CLEAR_Z_SCORE: f64 = 1.0;
 /// A month can only come round again in data that spans more than a year.
 const YEAR_SECONDS: f64 = 366.0 * 86_400.0;
 
 /// Returns the parts that the model gets, each with its input. `base` are the features that it has anyway.
-pub fn choose_parts<'a>(fitter: Fitter<'a>, base: &[FeatureGroup<'a>]) -> Result<Vec<(usize, TimePart)>> {
-    let inputs = &fitter.plan.features.inputs;
+pub fn choose_parts<'a>(context: TrainingContext<'a>, base: &[FeatureGroup<'a>]) -> Result<Vec<(usize, TimePart)>> {
+    let inputs = &context.plan.features.inputs;
     let mut chosen = Vec::new();
     for (input, plan) in inputs.iter().enumerate() {
         if let Some(TimePlan::Given(parts)) = &plan.time {
@@ -37,8 +39,8 @@ pub fn choose_parts<'a>(fitter: Fitter<'a>, base: &[FeatureGroup<'a>]) -> Result
     }
     let open = || (0..inputs.len()).filter(|&input| inputs[input].time == Some(TimePlan::WhatHelps));
     for input in open() {
-        let groups = [base, &fitter.time_features(&chosen)?].concat();
-        chosen.extend(helpful_parts(fitter, input, &groups)?.into_iter().map(|part| (input, part)));
+        let groups = [base, &context.time_features(&chosen)?].concat();
+        chosen.extend(helpful_parts(context, input, &groups)?.into_iter().map(|part| (input, part)));
     }
     // A model needs something to go by, however little it helps.
     if base.is_empty() && chosen.is_empty() {
@@ -48,21 +50,21 @@ pub fn choose_parts<'a>(fitter: Fitter<'a>, base: &[FeatureGroup<'a>]) -> Result
 }
 
 /// Adds a time's parts to `groups` one at a time, and keeps those that help.
-fn helpful_parts<'a>(fitter: Fitter<'a>, input: usize, groups: &[FeatureGroup<'a>]) -> Result<Vec<TimePart>> {
-    let Some(periods) = periods(fitter, input) else { return Ok(vec![TimePart::Trend]) };
-    let mut candidate = Candidate::new(groups, &periods, fitter)?;
-    let mut setting = Setting { loss: LossKind::Logistic, l1_ratio: 0.0, strength: 0.0 };
+fn helpful_parts<'a>(context: TrainingContext<'a>, input: usize, groups: &[FeatureGroup<'a>]) -> Result<Vec<TimePart>> {
+    let Some(periods) = periods(context, input) else { return Ok(vec![TimePart::Trend]) };
+    let mut candidate = Candidate::new(groups, &periods, context)?;
+    let mut setting = Hyperparameters { loss: LossKind::Logistic, l1_ratio: 0.0, strength: 0.0 };
     // The strength must suit the time's features too, which may be all that there are.
-    setting.strength = first_strength(fitter, &candidate, setting)?.max(1.0 / periods.held_out.len() as f64);
-    let mut current = validate(fitter, &candidate, setting, None, SEARCH_TOLERANCE)?;
+    setting.strength = first_strength(context, &candidate, setting)?.max(1.0 / periods.held_out.len() as f64);
+    let mut current = validate(context, &candidate, setting, None, SEARCH_TOLERANCE)?;
     let mut helpful = Vec::new();
-    for part in possible_parts(fitter, input) {
-        let more = fitter.time_features(&[(input, part)])?;
+    for part in possible_parts(context, input) {
+        let more = context.time_features(&[(input, part)])?;
         if more.is_empty() {
             continue;
         }
-        let extended = candidate.extended(&more, fitter)?;
-        let found = validate(fitter, &extended, setting, Some(&extended.pad(&current.weights)), SEARCH_TOLERANCE)?;
+        let extended = candidate.extended(&more, context)?;
+        let found = validate(context, &extended, setting, Some(&extended.pad(&current.weights)), SEARCH_TOLERANCE)?;
         if helps(part, &periods, &current, &found) {
             helpful.push(part);
             (candidate, current) = (extended, found);
@@ -72,10 +74,10 @@ fn helpful_parts<'a>(fitter: Fitter<'a>, input: usize, groups: &[FeatureGroup<'a
 }
 
 /// Folds that each hold out one period, and train on the rows before it and on those with no time.
-fn periods(fitter: Fitter, input: usize) -> Option<Folds> {
-    let all = &fitter.plan.target.examples;
-    let examples = Some(all.select(all.spread(MAX_ROWS))).filter(|examples| examples.len() >= MIN_ROWS)?;
-    let times = fitter.prepared.numbers_of(input, &examples.rows);
+fn periods(context: TrainingContext, input: usize) -> Option<Folds> {
+    let all = &context.plan.target.examples;
+    let examples = Some(all.select(all.sample_evenly(MAX_ROWS))).filter(|examples| examples.len() >= MIN_ROWS)?;
+    let times = context.prepared.numbers_of(input, &examples.rows);
     let mut cutoffs = split::cutoffs(&times, &PERIOD_STARTS)?;
     cutoffs.push(f64::INFINITY);
     let select =
@@ -87,13 +89,13 @@ fn periods(fitter: Fitter, input: usize) -> Option<Folds> {
     Folds::new(cutoffs.windows(2).map(fold).collect())
 }
 
-fn possible_parts(fitter: Fitter, input: usize) -> Vec<TimePart> {
-    let inputs = &fitter.prepared.inputs;
+fn possible_parts(context: TrainingContext, input: usize) -> Vec<TimePart> {
+    let inputs = &context.prepared.inputs;
     let is_alike =
-        |&other: &usize| fitter.plan.features.inputs[other].time.is_some() && inputs[other].kind == inputs[input].kind;
-    let earlier: Vec<usize> = (0..input).filter(is_alike).collect();
-    let mut parts: Vec<TimePart> = match earlier.len() < MAX_SPANNED_TIMES {
-        true => earlier.into_iter().map(TimePart::Since).collect(),
+        |&other: &usize| context.plan.features.inputs[other].time.is_some() && inputs[other].kind == inputs[input].kind;
+    let preceding_columns: Vec<usize> = (0..input).filter(is_alike).collect();
+    let mut parts: Vec<TimePart> = match preceding_columns.len() < MAX_SPANNED_TIMES {
+        true => preceding_columns.into_iter().map(TimePart::Since).collect(),
         false => Vec::new(),
     };
     if inputs[input].kind == Kind::Datetime {
@@ -120,5 +122,5 @@ fn helps(part: TimePart, periods: &Folds, without: &Validated, with: &Validated)
     }
     let mut rest = &gains[..];
     let mut by_period = periods.folds.iter().filter_map(|fold| rest.split_off(..fold.held_out.len()));
-    z_score(&gains) > 1.0 && !by_period.any(|gains| z_score(gains) < -1.0)
+    z_score(&gains) > CLEAR_Z_SCORE && !by_period.any(|gains| z_score(gains) < -CLEAR_Z_SCORE)
 }

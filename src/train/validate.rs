@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::calibrate::calibrate;
 use super::candidate::Candidate;
-use super::fit::{FitOptions, Fitter, Setting};
+use super::fit::{FitOptions, Hyperparameters, TrainingContext};
 use crate::error::Result;
 use crate::metrics::{Estimate, estimate};
 use crate::model::Head;
@@ -23,7 +23,7 @@ const CLEAR_SHARE: f64 = 0.003;
 /// A setting, with what validation found.
 #[derive(Clone)]
 pub struct Validated {
-    pub setting: Setting,
+    pub setting: Hyperparameters,
     /// The weights of each fold.
     pub weights: Vec<Array2<f32>>,
     pub mean_iterations: f64,
@@ -38,19 +38,19 @@ pub struct Validated {
 }
 
 impl Validated {
-    /// The metric, turned so that lower is better.
-    pub fn cost(&self) -> f64 {
+    /// The metric, with its sign changed if need be so that lower is better.
+    pub fn validation_loss(&self) -> f64 {
         self.metric.as_cost(self.estimate.value)
     }
 
     /// Log loss settles ties, which metrics that count rows often have.
     pub fn beats(&self, other: &Self) -> bool {
-        (self.cost(), self.log_loss) < (other.cost(), other.log_loss)
+        (self.validation_loss(), self.log_loss) < (other.validation_loss(), other.log_loss)
     }
 
     /// Whether it wins by more than chance would, and by enough to be worth a more complicated model.
     pub fn clearly_beats(&self, other: &Self) -> bool {
-        let gain = other.cost() - self.cost();
+        let gain = other.validation_loss() - self.validation_loss();
         let standard_error = self.estimate.minus(&other.estimate).standard_error();
         gain > CLEAR_STANDARD_ERRORS * standard_error && gain > CLEAR_SHARE * other.estimate.value.abs()
     }
@@ -69,14 +69,14 @@ struct FoldResult {
 
 /// Each fold starts from its own entry in `starts`, so that no held-out row reaches it through the weights.
 pub fn validate(
-    fitter: Fitter,
+    context: TrainingContext,
     candidate: &Candidate,
-    setting: Setting,
+    setting: Hyperparameters,
     starts: Option<&[Array2<f32>]>,
     tolerance: f64,
 ) -> Result<Validated> {
-    let plan = fitter.plan;
-    let loss = fitter.loss(setting.loss);
+    let plan = context.plan;
+    let loss = context.loss(setting.loss);
     // The textbook solvers always start from zero.
     let starts = starts.filter(|_| plan.solver.kind == SolverKind::Auto);
     let tolerance = if loss.kinked().is_some() { (HINGE_SLACK * tolerance).max(SEARCH_TOLERANCE) } else { tolerance };
@@ -88,19 +88,19 @@ pub fn validate(
             rough_tolerance: Some(tolerance),
             early_stopping_rows: Some(&fold.held_out),
             last_epoch: None,
-            cutout: fitter.cutout(set.encoders(), &set.design),
+            cutout: context.cutout(set.encoders(), &set.design),
         };
-        let solution = fitter.fit(&set.design, setting, &fold.training, options)?;
+        let solution = context.fit(&set.design, setting, &fold.training, options)?;
         let held_out =
             Problem { design: &set.design, examples: &fold.held_out, loss: &*loss, penalty: Penalty::default() };
         let held_out_scores =
-            Objective::new(held_out, fitter.control).scores(&set.design.flatten(solution.weights.view()))?;
+            Objective::new(held_out, context.control).scores(&set.design.flatten(solution.weights.view()))?;
         Ok(FoldResult { weights: solution.weights, iterations: solution.fit.iterations, held_out_scores })
     };
     let results: Vec<FoldResult> = (0..candidate.sets.len()).into_par_iter().map(fit_fold).collect::<Result<_>>()?;
 
     let scores: Vec<f32> = results.iter().flat_map(|result| &result.held_out_scores).copied().collect();
-    let mut head = fitter.head(setting.loss);
+    let mut head = context.head(setting.loss);
     let is_calibrated = !head.has_probabilities() || plan.target.has_class_weights();
     if is_calibrated {
         head.calibration = Some(calibrate(&head, &scores, &candidate.folds.held_out, &plan.target.class_weights));

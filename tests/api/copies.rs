@@ -143,3 +143,14 @@ fn judging_a_model_on_its_training_rows_is_warned_of() {
     let card = server.train(&file, json!({"validation": {"id": overlapping}})).card;
     assert!(warning(&card, "trained_on_this").is_some() && number(&card["rows"]) == 2000.0);
 }
+
+#[test]
+fn copies_in_different_groups_validate_at_chance() {
+    let mut random = Random::new(1);
+    let texts: Vec<String> = (0..600).map(|_| random_text(&mut random)).collect();
+    // Each text comes twice, under different ids, and its label has nothing to do with its words.
+    let file = csv("id,text,y", 1200, 2, |_, row| format!("r{row},{},{}", texts[row % 600], row % 2));
+    let server = Server::start();
+    let auc = server.train(file, json!({"validation": {"method": "cv", "group": "id"}})).validated("roc_auc");
+    assert!(auc < 0.6, "{auc}");
+}

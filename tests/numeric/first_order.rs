@@ -4,7 +4,7 @@ use linclass::Code;
 use linclass::control::Control;
 use linclass::linalg::Design;
 use linclass::solve::{
-    Augment, Cutout, Examples, Gd, LossKind, Penalty, Problem, Settings, Sgd, Solution, Solver, Stop, solve,
+    Augment, Cutout, Examples, Gd, LossKind, Penalty, Problem, Sgd, Solution, Solver, SolverOptions, Stop, solve,
 };
 use ndarray::{Array1, Array2, Axis, s};
 
@@ -12,11 +12,11 @@ use crate::assert_close;
 use crate::data::{Data, Draws, Shape};
 use crate::optima::{Case, check_all};
 
-fn gd(learning_rate: Option<f64>, epochs: usize) -> Settings<'static> {
-    Settings {
+fn gd(learning_rate: Option<f64>, epochs: usize) -> SolverOptions<'static> {
+    SolverOptions {
         solver: Solver::Gd(Gd { learning_rate, exhaustive: learning_rate.is_some() }),
         max_iterations: epochs,
-        ..Settings::default()
+        ..SolverOptions::default()
     }
 }
 
@@ -33,8 +33,8 @@ fn sgd<'a>() -> Sgd<'a> {
     }
 }
 
-fn with(sgd: Sgd) -> Settings {
-    Settings { solver: Solver::Sgd(sgd), ..Settings::default() }
+fn with(sgd: Sgd) -> SolverOptions {
+    SolverOptions { solver: Solver::Sgd(sgd), ..SolverOptions::default() }
 }
 
 #[test]
@@ -82,7 +82,8 @@ fn gd_finds_its_own_step() {
 #[test]
 fn one_epoch_does_not_claim_to_converge() {
     check_all(Case::all().filter(|case| case.name.starts_with("mixed")), |case| {
-        let fits = [gd(None, 1), Settings { max_iterations: 1, ..with(sgd()) }].map(|settings| case.solve(&settings));
+        let fits =
+            [gd(None, 1), SolverOptions { max_iterations: 1, ..with(sgd()) }].map(|settings| case.solve(&settings));
         let is_honest =
             |solution: &Solution| !solution.fit.converged && solution.fit.gap >= 1.0 - case.minimum / solution.fit.cost;
         (!fits.iter().all(is_honest))

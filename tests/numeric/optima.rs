@@ -1,7 +1,7 @@
 //! The `auto` solver against the minima that scripts/reference_optima.py found with cvxpy.
 
 use linclass::control::Control;
-use linclass::solve::{GapKind, LossKind, Method, Penalty, Problem, Settings, Solution, Stop, solve};
+use linclass::solve::{GapKind, LossKind, Method, Penalty, Problem, Solution, SolverOptions, Stop, solve};
 use ndarray::{Array2, s};
 
 use crate::assert_close;
@@ -45,13 +45,13 @@ impl Case {
         }
     }
 
-    pub fn try_solve(&self, settings: &Settings, start: Option<&Array2<f32>>) -> linclass::Result<Solution> {
+    pub fn try_solve(&self, settings: &SolverOptions, start: Option<&Array2<f32>>) -> linclass::Result<Solution> {
         let (design, loss) = (self.data.design(self.bias), self.loss.build(self.classes, 1.0));
         let problem = Problem { design: &design, examples: &self.data.examples, loss: &*loss, penalty: self.penalty };
         solve(problem, settings, start.map(|start| start.view()), &Control::default())
     }
 
-    pub fn solve(&self, settings: &Settings) -> Solution {
+    pub fn solve(&self, settings: &SolverOptions) -> Solution {
         self.try_solve(settings, None).unwrap_or_else(|error| panic!("{}: {error}", self.name))
     }
 
@@ -95,7 +95,7 @@ pub fn dishonesty(case: &Case, solution: &Solution, tolerance: f64) -> Option<St
 #[test]
 fn every_loss_and_penalty_reaches_the_minimum() {
     check_all(Case::all(), |case| {
-        let solution = case.solve(&Settings::default());
+        let solution = case.solve(&SolverOptions::default());
         let short = || {
             format!(
                 "{:?} after {} iterations, {:.2e} from the minimum",
@@ -113,7 +113,7 @@ fn every_loss_and_penalty_reaches_the_minimum() {
 fn the_gap_bounds_the_distance_at_any_tolerance_or_limit() {
     for (tolerance, max_iterations) in [(1e-2, 10_000), (1e-3, 10_000), (1e-5, 1), (1e-5, 3)] {
         check_all(Case::all(), |case| {
-            let solution = case.solve(&Settings { tolerance, max_iterations, ..Settings::default() });
+            let solution = case.solve(&SolverOptions { tolerance, max_iterations, ..SolverOptions::default() });
             assert!(
                 solution.fit.iterations <= max_iterations && solution.fit.history.len() == solution.fit.iterations,
                 "{}",
@@ -127,7 +127,8 @@ fn the_gap_bounds_the_distance_at_any_tolerance_or_limit() {
 #[test]
 fn a_tighter_tolerance_comes_closer_or_blames_precision() {
     check_all(Case::all().filter(|case| case.name.starts_with("mixed") && case.bias), |case| {
-        let [loose, tight] = [1e-4, 1e-8].map(|tolerance| case.solve(&Settings { tolerance, ..Settings::default() }));
+        let [loose, tight] =
+            [1e-4, 1e-8].map(|tolerance| case.solve(&SolverOptions { tolerance, ..SolverOptions::default() }));
         let is_closer = case.cost(&tight) <= case.cost(&loose) * (1.0 + 1e-7)
             && (tight.fit.converged || tight.fit.stop == Stop::Precision);
         dishonesty(case, &tight, 1e-8).or_else(|| (!is_closer).then(|| format!("{:?}", tight.fit.stop)))
@@ -138,14 +139,14 @@ fn a_tighter_tolerance_comes_closer_or_blames_precision() {
 fn smooth_ridge_problems_end_with_a_duality_gap() {
     let is_smooth_ridge = |case: &Case| case.penalty.l2 > 0.0 && case.loss != LossKind::Hinge;
     check_all(Case::all().filter(is_smooth_ridge), |case| {
-        (case.solve(&Settings::default()).fit.gap_kind != GapKind::Duality).then(|| "an estimate".to_owned())
+        (case.solve(&SolverOptions::default()).fit.gap_kind != GapKind::Duality).then(|| "an estimate".to_owned())
     });
 }
 
 #[test]
 fn l1_gives_exact_zeros() {
     check_all(Case::all().filter(|case| case.name.starts_with("wide") && case.penalty.l1 > 0.0), |case| {
-        let weights = case.solve(&Settings::default()).weights.slice_move(s![..1500, ..]);
+        let weights = case.solve(&SolverOptions::default()).weights.slice_move(s![..1500, ..]);
         let (zeros, dust) = (
             weights.iter().filter(|&&w| w == 0.0).count(),
             weights.iter().filter(|&&w| w != 0.0 && w.abs() < 1e-7).count(),
@@ -158,7 +159,8 @@ fn l1_gives_exact_zeros() {
 #[test]
 fn a_warm_start_at_the_minimum_has_nothing_to_do() {
     check_all(Case::all().filter(|case| case.name.starts_with("mixed") && case.loss != LossKind::Hinge), |case| {
-        let again = case.try_solve(&Settings::default(), Some(&case.solve(&Settings::default()).weights)).unwrap();
+        let again =
+            case.try_solve(&SolverOptions::default(), Some(&case.solve(&SolverOptions::default()).weights)).unwrap();
         (again.fit.iterations > 1 || !again.fit.converged).then(|| format!("{} iterations", again.fit.iterations))
     });
 }
@@ -176,7 +178,7 @@ fn large_problems_converge_and_repeat() {
     });
     check_all(problems.filter(|case| case.loss != LossKind::Softmax), |case| {
         let [first, again, tight] =
-            [1e-3, 1e-3, 1e-5].map(|tolerance| case.solve(&Settings { tolerance, ..Settings::default() }));
+            [1e-3, 1e-3, 1e-5].map(|tolerance| case.solve(&SolverOptions { tolerance, ..SolverOptions::default() }));
         assert_eq!(first.weights, again.weights, "{}", case.name);
         assert_close(tight.fit.cost, case.cost(&tight), 1e-6);
         let is_sound = first.fit.converged
@@ -197,7 +199,7 @@ fn large_problems_converge_and_repeat() {
 #[test]
 fn the_method_follows_the_shape() {
     let method = |shape, loss, l1_ratio| {
-        Case::of(Shape::named(shape), 2, loss, Penalty::new(0.01, l1_ratio)).solve(&Settings::default()).fit.method
+        Case::of(Shape::named(shape), 2, loss, Penalty::new(0.01, l1_ratio)).solve(&SolverOptions::default()).fit.method
     };
     assert_eq!(method("dense", LossKind::Logistic, 0.0), Method::QuasiNewton);
     assert_eq!(method("dense", LossKind::Logistic, 1.0), Method::ProximalNewton);
@@ -210,7 +212,7 @@ fn the_method_follows_the_shape() {
 #[test]
 fn separable_classes_get_finite_weights_and_are_reported() {
     for loss in [LossKind::Logistic, LossKind::Softmax, LossKind::Hinge, LossKind::SquaredHinge] {
-        let solution = Case::of(Shape::named("wide"), 2, loss, Penalty::default()).solve(&Settings::default());
+        let solution = Case::of(Shape::named("wide"), 2, loss, Penalty::default()).solve(&SolverOptions::default());
         assert!(
             solution.separable && solution.fit.cost < 1e-6 && solution.weights.iter().all(|weight| weight.is_finite()),
             "{loss:?}"

@@ -3,7 +3,7 @@
 //! scripts/reference_optima.py found with cvxpy.
 
 use linclass::linalg::InstructionSet;
-use linclass::solve::{GapKind, LossKind, Penalty, Settings, Solution};
+use linclass::solve::{GapKind, LossKind, Penalty, Solution, SolverOptions};
 
 use crate::data::{Data, Draws, Shape};
 use crate::optima::{Case, check_all, dishonesty};
@@ -46,7 +46,7 @@ impl SummingOrder {
         sets.zip(others).map(|(instructions, (threads, rows))| Self { instructions, threads, rows })
     }
 
-    fn solve(&self, case: &Case, settings: &Settings) -> Solution {
+    fn solve(&self, case: &Case, settings: &SolverOptions) -> Solution {
         let examples = &case.data.examples;
         let mut indices: Vec<usize> = (0..examples.len()).collect();
         let mut draws = Draws(1);
@@ -72,7 +72,7 @@ fn shortfall(case: &Case, solution: &Solution) -> Option<String> {
 
 #[test]
 fn it_reaches_the_minimum_in_every_order_of_summing() {
-    let settings = Settings::default();
+    let settings = SolverOptions::default();
     check_all(cases(), |case| {
         SummingOrder::all().find_map(|order| {
             let solution = order.solve(case, &settings);
@@ -85,7 +85,7 @@ fn it_reaches_the_minimum_in_every_order_of_summing() {
 #[test]
 fn the_gap_bounds_the_distance_when_it_stops_early() {
     for (tolerance, max_iterations) in [(1e-2, 10_000), (1e-3, 10_000), (1e-5, 5)] {
-        let settings = Settings { tolerance, max_iterations, ..Settings::default() };
+        let settings = SolverOptions { tolerance, max_iterations, ..SolverOptions::default() };
         check_all(cases(), |case| dishonesty(case, &case.solve(&settings), tolerance));
     }
 }
@@ -96,7 +96,7 @@ fn the_gap_bounds_the_distance_when_it_stops_early() {
 fn a_large_problem_converges_in_every_order_of_summing() {
     let shape = Shape { rows: 30_000, dense: 24, levels: &[6, 300], sparse_width: 0, sparse_values: 0 };
     let case = Case::of(shape, 3, LossKind::Hinge, Penalty::new(1e-3, 0.0));
-    let solutions: Vec<_> = SummingOrder::all().map(|order| order.solve(&case, &Settings::default())).collect();
+    let solutions: Vec<_> = SummingOrder::all().map(|order| order.solve(&case, &SolverOptions::default())).collect();
     let lowest = solutions.iter().map(|solution| case.cost(solution)).fold(f64::INFINITY, f64::min);
     let case = Case { minimum: lowest, ..case };
     for solution in &solutions {

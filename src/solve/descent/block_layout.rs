@@ -77,25 +77,27 @@ impl BlockLayout {
 
     /// One block for all weights, if the loss couples the outputs and the block is affordable.
     fn coupled(problem: &Problem, budget: HessianBudget) -> Option<Self> {
-        let pass = problem.pass_price();
+        let pass = problem.pass_flops();
         let columns = problem.design.columns();
         let size = problem.parameters() as f64;
         let rows = problem.examples.len() as f64;
         let sample_size = sample_size(problem, budget, size, 1.0).max(ACCURATE_ROWS_PER_WEIGHT * size).min(rows);
         let flops = COUPLED_PRODUCTS * build_flops(size, 1.0, sample_size);
-        (problem.loss.is_relative() && flops <= (COUPLED_PASSES * pass).max(CHEAP_COUPLED_FLOPS)).then_some(Self {
-            factored_columns: columns,
-            group_size: columns,
-            couples_outputs: true,
-            sample_size: sample_size as usize,
-            rebuild_passes: if flops <= CHEAP_COUPLED_FLOPS { 0.0 } else { 1.0 + flops / pass },
-            accuracy: Accuracy::NearNewton,
-        })
+        (problem.loss.is_shift_invariant() && flops <= (COUPLED_PASSES * pass).max(CHEAP_COUPLED_FLOPS)).then_some(
+            Self {
+                factored_columns: columns,
+                group_size: columns,
+                couples_outputs: true,
+                sample_size: sample_size as usize,
+                rebuild_passes: if flops <= CHEAP_COUPLED_FLOPS { 0.0 } else { 1.0 + flops / pass },
+                accuracy: Accuracy::NearNewton,
+            },
+        )
     }
 
     /// A block for each output and group of columns, with as few groups as time and memory allow.
     fn per_output(problem: &Problem, budget: HessianBudget) -> Self {
-        let pass = problem.pass_price();
+        let pass = problem.pass_flops();
         let factored_columns = factored_columns(problem, budget);
         let mut groups = 1;
         loop {
@@ -110,7 +112,7 @@ impl BlockLayout {
                 groups += groups.div_ceil(2);
                 continue;
             }
-            let is_whole_hessian = group_size == problem.design.columns() && !problem.loss.is_relative();
+            let is_whole_hessian = group_size == problem.design.columns() && !problem.loss.is_shift_invariant();
             let is_well_sampled = sample_size >= (ACCURATE_ROWS_PER_WEIGHT * size).min(problem.examples.len() as f64);
             // Without a penalty the gap is estimated from the Hessian, so a fresh one is worth more.
             let negligible = if problem.penalty.is_none() { NEGLIGIBLE_FLOPS } else { NEGLIGIBLE_STEP_FLOPS };
@@ -148,7 +150,7 @@ impl BlockLayout {
 fn factored_columns(problem: &Problem, budget: HessianBudget) -> usize {
     let design = problem.design;
     let dense = design.dense_columns().count() + usize::from(design.has_bias());
-    let flops = (SPARSE_COLUMN_PASSES * budget.factor() * problem.pass_price()).max(NEGLIGIBLE_FLOPS);
+    let flops = (SPARSE_COLUMN_PASSES * budget.factor() * problem.pass_flops()).max(NEGLIGIBLE_FLOPS);
     let affordable = (flops / (FLOPS_PER_CUBE * problem.outputs() as f64)).cbrt() as usize;
     dense.max(affordable.min(design.columns()))
 }
@@ -163,7 +165,7 @@ fn sample_size(problem: &Problem, budget: HessianBudget, size: f64, blocks: f64)
     } else {
         SAMPLE_PASSES_DENSE
     };
-    let affordable = (passes * problem.pass_price()).max(NEGLIGIBLE_STEP_FLOPS) / (blocks * size * size);
+    let affordable = (passes * problem.pass_flops()).max(NEGLIGIBLE_STEP_FLOPS) / (blocks * size * size);
     let fewest = size * if blocks > 1.0 { MIN_ROWS_PER_WEIGHT_MANY_BLOCKS } else { MIN_ROWS_PER_WEIGHT };
     let most = (MAX_ROWS_PER_WEIGHT * size).max(ALWAYS_USEFUL_ROWS);
     affordable.clamp(fewest, most).min(problem.examples.len() as f64)

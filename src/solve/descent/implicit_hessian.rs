@@ -145,15 +145,15 @@ impl<'a> ImplicitHessian<'a> {
     ) -> Self {
         let outputs = problem.outputs();
         let rows = cache.sample.len();
-        let is_relative = problem.loss.is_relative();
+        let is_shift_invariant = problem.loss.is_shift_invariant();
         let mut scores = vec![ScoreState::default(); rows * outputs];
         let mut couplings = Vec::new();
-        let mut centers = vec![0.0; if is_relative { rows * outputs } else { 0 }];
+        let mut centers = vec![0.0; if is_shift_invariant { rows * outputs } else { 0 }];
         let mut second_derivatives = vec![0.0; rows * outputs];
         let mut row_diagonal = vec![0.0; outputs];
         for (row, (curvatures, center)) in RowHessians::new(problem, &point.scores, &cache.sample).rows().enumerate() {
             row_diagonal.copy_from_slice(curvatures);
-            if is_relative {
+            if is_shift_invariant {
                 to_diagonal(&mut row_diagonal, center);
                 couplings.push(Coupling { total_curvature: total(curvatures), ..Coupling::default() });
                 (0..outputs).for_each(|output| centers[output * rows + row] = center[output]);

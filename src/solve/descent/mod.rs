@@ -43,7 +43,7 @@ const SAFETY_FACTOR: f64 = 4.0;
 pub const SMALLEST_PROVABLE_GAP: f64 = 1e-9;
 /// A predicted decrease below this share of the cost is lost in the rounding of `f64` sums.
 const NEGLIGIBLE_DECREASE: f64 = 1e-14;
-/// Under a rough model, the gap is estimated from the gains of one step in this many, the latest ones.
+/// Under an approximate model, the gap is estimated from the gains of one step in this many, the latest ones.
 const RECENT_STEPS_DIVISOR: usize = 4;
 /// Fewer steps than this say too little about the rate of progress.
 const MIN_RECENT_STEPS: usize = 6;
@@ -92,15 +92,15 @@ impl Descent {
         ensure_length(&mut self.step, point.weights.len());
         let accuracy = self.model.propose(objective, point, &mut self.damping, self.budget, &mut self.step)?;
         self.predicted_decrease = predicted_decrease(&objective.problem, point, &self.step);
-        // A rough model can miss flat directions, which show as progress that keeps coming.
-        let recent_gain = if accuracy == Accuracy::Rough { self.recent_gain(point) } else { 0.0 };
+        // An approximate model can miss flat directions, which show as progress that keeps coming.
+        let recent_gain = if accuracy == Accuracy::Approximate { self.recent_gain(point) } else { 0.0 };
         Ok(SAFETY_FACTOR * self.predicted_decrease.abs().max(recent_gain) * self.damping.shrinkage_bound())
     }
 
-    /// Another estimate of the gap, for a `point` that is known to be near the minimum. It is
-    /// the tighter one under lasting damping, which a smoothed hinge needs. A damped step is a proximal step, and that
-    /// gains about `gap² / distance²`, where the distance to the minimum is measured in the damping's own norm.
-    pub fn proximal_estimate(&self, point: &Point) -> f64 {
+    /// Another estimate of the gap, for a `point` that is known to be near the minimum. It is the tighter one under
+    /// lasting damping, which a smoothed hinge needs. A damped step gains about `gap² / distance²`, where the distance to
+    /// the minimum is measured in the damping's norm. So the gap is about `distance · √decrease`.
+    pub fn gap_near_minimum(&self, point: &Point) -> f64 {
         let hidden_by_damping =
             NEAR_DISTANCE * (self.predicted_decrease.abs() * self.damping.quadratic_form(&point.weights)).sqrt();
         SAFETY_FACTOR * self.predicted_decrease.abs().max(self.recent_gain(point)).max(hidden_by_damping)

@@ -17,8 +17,8 @@ use crate::solve::problem::{NEGLIGIBLE_FLOPS, Problem};
 /// This many zeros may always join the working set at once, times the root of the number of outputs.
 /// A working set that is larger than that may double.
 const MIN_ADDITIONS: usize = 200;
-/// One violator in this many may always join, so that a dense solution is reached in a few steps. That is held to one
-/// for this many rows, since an L1 solution has fewer weights than rows.
+/// `min(violators, rows)` divided by this may always join, so that a dense solution is reached in a few steps.
+/// The rows are a cap because an L1 solution has fewer weights than rows.
 const ADDITIONS_DIVISOR: usize = 4;
 /// A zero whose gradient is above this share of `l1` is likely to join the working set soon.
 const NEARLY_VIOLATING: f64 = 0.85;
@@ -78,7 +78,8 @@ impl StepModel for ProximalNewton {
             let is_solved = subproblem.solve(&mut Gram::new(hessian, &working_set.gather(&ridge)))?;
             Accuracy::near_newton_if(is_solved && *has_all_violators)
         } else {
-            let likely = nearly_violating_columns(&problem, point).take_while(|_| *has_all_violators);
+            // While some violators must still wait, there is no point in loading columns that only nearly violate.
+            let likely = has_all_violators.then(|| nearly_violating_columns(&problem, point)).into_iter().flatten();
             self.columns.load(&problem, &curvature, coordinates, likely);
             subproblem.solve(&mut ImplicitHessian::new(
                 &problem,
@@ -88,7 +89,7 @@ impl StepModel for ProximalNewton {
                 coordinates,
                 &ridge,
             ))?;
-            Accuracy::Rough
+            Accuracy::Approximate
         };
         for (&position, &weight) in positions.iter().zip(&subproblem.weights) {
             step[position] = (weight - f64::from(point.weights[position])) as f32;
@@ -156,7 +157,7 @@ fn nearly_violating_columns(problem: &Problem, point: &Point) -> impl Iterator<I
 /// How many rows to form the Gram matrix of `size` weights from, or nothing if an implicit Hessian is cheaper.
 fn gram_sample_size(problem: &Problem, budget: HessianBudget, size: usize) -> Option<usize> {
     let size = size as f64;
-    let pass = problem.pass_price().max(NEGLIGIBLE_FLOPS);
+    let pass = problem.pass_flops().max(NEGLIGIBLE_FLOPS);
     let sample_size = (GRAM_SAMPLE_PASSES * pass / (size * size))
         .clamp(MIN_ROWS_PER_WEIGHT * size, MAX_ROWS_PER_WEIGHT * size + EXTRA_ROWS)
         .min(problem.examples.len() as f64);

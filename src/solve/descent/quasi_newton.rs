@@ -21,7 +21,7 @@ use crate::solve::problem::Problem;
 const NOTABLE_DRIFT: f64 = 0.15;
 /// This many rows measure the drift to within a few hundredths.
 const DRIFT_ROWS: usize = 1024;
-/// What one correction pair costs a step for each weight, in the units of [`Problem::pass_price`].
+/// What one correction pair costs a step for each weight, in the units of [`Problem::pass_flops`].
 const PAIR_FLOPS_PER_WEIGHT: f64 = 150.0;
 /// L-BFGS with fewer pairs than this is little better than gradient descent.
 const MIN_PAIRS: usize = 3;
@@ -74,7 +74,7 @@ impl StepModel for QuasiNewton {
         let problem = objective.problem;
         let layout = BlockLayout::new(&problem, budget);
         // The pairs may take about as long to read as the data does.
-        let affordable_pairs = problem.pass_price() / (PAIR_FLOPS_PER_WEIGHT * step.len() as f64);
+        let affordable_pairs = problem.pass_flops() / (PAIR_FLOPS_PER_WEIGHT * step.len() as f64);
         self.max_pairs = (affordable_pairs as usize).clamp(MIN_PAIRS, MAX_PAIRS);
 
         let curvatures = sample_curvatures(&problem, point);
@@ -87,7 +87,7 @@ impl StepModel for QuasiNewton {
             }
         };
         two_loop_recursion(&self.pairs, &self.cached.insert(cached).preconditioner, &point.gradient, step);
-        if problem.loss.is_relative() {
+        if problem.loss.is_shift_invariant() {
             // Moving all of a feature's weights together changes nothing but the penalty.
             problem.design.center_outputs(step, problem.outputs());
         }
@@ -146,7 +146,7 @@ fn subtract(after: &[f32], before: &[f32], difference: &mut Vec<f32>) {
 /// The loss's second derivatives at a few rows, which are the same rows every time.
 fn sample_curvatures(problem: &Problem, point: &Point) -> Vec<f32> {
     let outputs = problem.outputs();
-    let indices = || problem.examples.spread(DRIFT_ROWS);
+    let indices = || problem.examples.sample_evenly(DRIFT_ROWS);
     let sample = problem.examples.select(indices());
     let scores: Vec<f32> = indices().flat_map(|index| &point.scores[index * outputs..][..outputs]).copied().collect();
     let mut curvatures = vec![0.0; scores.len()];

@@ -10,12 +10,12 @@ pub enum Accuracy {
     /// The step is close to the true Newton step.
     NearNewton,
     /// The model leaves out part of the Hessian or of the weights, or was not fully minimised.
-    Rough,
+    Approximate,
 }
 
 impl Accuracy {
     pub fn near_newton_if(condition: bool) -> Self {
-        if condition { Self::NearNewton } else { Self::Rough }
+        if condition { Self::NearNewton } else { Self::Approximate }
     }
 }
 

@@ -68,7 +68,7 @@ fn is_wide(problem: &Problem) -> bool {
 /// How far a change of 1 in a typical row's dual moves its own score: `‖x‖² / (n · l2)`. See [`Dual::ascend`].
 fn mean_q(problem: &Problem) -> f64 {
     let Problem { design, examples, penalty, .. } = problem;
-    let norms = examples.spread(Q_SAMPLE_ROWS).map(|index| f64::from(design.squared_norm(examples.rows[index])));
+    let norms = examples.sample_evenly(Q_SAMPLE_ROWS).map(|index| f64::from(design.squared_norm(examples.rows[index])));
     norms.sum::<f64>() / Q_SAMPLE_ROWS.min(examples.len()) as f64 / (examples.len() as f64 * penalty.l2)
 }
 

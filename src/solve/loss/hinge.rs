@@ -25,7 +25,7 @@ impl Loss for Hinge {
         (self.0.outputs as f64).sqrt() / f64::from(self.0.margin)
     }
 
-    fn is_relative(&self) -> bool {
+    fn is_shift_invariant(&self) -> bool {
         self.0.outputs > 1
     }
 
@@ -99,7 +99,7 @@ impl Loss for SmoothedHinge<'_> {
         f64::from(self.inverse_width) * self.margins.outputs as f64
     }
 
-    fn is_relative(&self) -> bool {
+    fn is_shift_invariant(&self) -> bool {
         self.margins.outputs > 1
     }
 }

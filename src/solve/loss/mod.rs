@@ -75,7 +75,7 @@ pub trait Loss: Sync {
     fn curvature_bound(&self) -> f64;
 
     /// Whether only the differences between a row's scores matter.
-    fn is_relative(&self) -> bool {
+    fn is_shift_invariant(&self) -> bool {
         false
     }
 

@@ -68,7 +68,7 @@ impl Loss for Softmax {
         0.5
     }
 
-    fn is_relative(&self) -> bool {
+    fn is_shift_invariant(&self) -> bool {
         true
     }
 

@@ -28,7 +28,7 @@ impl Loss for SquaredHinge {
         2.0 * self.0.outputs as f64
     }
 
-    fn is_relative(&self) -> bool {
+    fn is_shift_invariant(&self) -> bool {
         self.0.outputs > 1
     }
 

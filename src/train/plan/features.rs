@@ -18,7 +18,17 @@ const SHORT_TEXT_BYTES: usize = 250;
 const MAX_CHARACTER_WORK: usize = 10_000_000;
 /// The length and the script of a text column are judged from this many rows.
 const SAMPLED_TEXTS: usize = 500;
+/// A column lacks spaces if one in so many of the first characters of those texts is from such a script.
+const SAMPLED_CHARACTERS: usize = 200;
+const UNSPACED_DIVISOR: usize = 20;
+/// A sparse pass with fewer outputs than this is no faster, since it waits on memory.
+const MIN_COSTED_OUTPUTS: usize = 8;
+/// One vocabulary may have this many terms, and may take the limit on weights divided by this.
 const MAX_TERMS: usize = 1 << 21;
+const TERMS_DIVISOR: usize = 8;
+/// Fewer bins than this draw no curve, and more are seldom worth their time.
+const MIN_BINS: usize = 4;
+const MAX_BINS: usize = 32;
 
 /// Whether an input gets features beyond its plain ones: bins for a number, and character n-grams for a text.
 #[derive(Clone, Copy, PartialEq)]
@@ -106,10 +116,10 @@ impl FeaturePlan {
             scaling: Scaling { has_bias, centers: has_bias && (scales || is_exact), scales },
             pooling: Pooling { min_count: spec.min_level_count, drops_base: has_bias && spec.is_unpenalised() },
             // The best number of bins for a histogram grows as the cube root of the rows.
-            bins: given_bins.unwrap_or(((rows as f64).cbrt() as usize).clamp(4, 32)),
-            clips: spec.clip.unwrap_or(spec.leaves_form_open()),
-            punctuation: spec.punctuation.unwrap_or(spec.leaves_form_open()),
-            max_terms: (limits.max_weights / 8 / target.classes.len()).min(MAX_TERMS),
+            bins: given_bins.unwrap_or(((rows as f64).cbrt() as usize).clamp(MIN_BINS, MAX_BINS)),
+            clips: spec.clip.unwrap_or(spec.is_default_job()),
+            punctuation: spec.punctuation.unwrap_or(spec.is_default_job()),
+            max_terms: (limits.max_weights / TERMS_DIVISOR / target.classes.len()).min(MAX_TERMS),
             inputs,
             columns,
         })
@@ -136,23 +146,23 @@ impl<'a> Defaults<'a> {
         let rows = target.examples.len();
         Self {
             spec,
-            tries_extras: spec.leaves_form_open() && spec.image_shape.is_none() && rows >= MIN_ROWS_FOR_EXTRAS,
+            tries_extras: spec.is_default_job() && spec.image_shape.is_none() && rows >= MIN_ROWS_FOR_EXTRAS,
             numbers: columns.iter().filter(|column| column.kind == Kind::Number).count(),
-            work_per_byte: rows * target.outputs().max(8),
+            work_per_byte: rows * target.outputs().max(MIN_COSTED_OUTPUTS),
         }
     }
 
     fn input(&self, table: &Table, &ChosenColumn { column, kind, is_required }: &ChosenColumn) -> InputPlan {
         let mut input = InputPlan { column, kind, is_required, extra: Extra::No, time: None, mean_length: 0 };
         match kind {
-            Kind::Datetime if self.spec.leaves_form_open() => input.time = Some(TimePlan::WhatHelps),
+            Kind::Datetime if self.spec.is_default_job() => input.time = Some(TimePlan::WhatHelps),
             Kind::Datetime => {
                 let parts = [TimePart::Trend, TimePart::Month, TimePart::Weekday, TimePart::Hour];
                 input.time = Some(TimePlan::Given(parts.into()));
             }
             Kind::Number => {
                 input.extra = self.bins();
-                let is_free = self.spec.leaves_form_open() && input.extra != Extra::Yes;
+                let is_free = self.spec.is_default_job() && input.extra != Extra::Yes;
                 if is_free && is_timestamp(&table.columns[column], kind) {
                     (input.extra, input.time) = (Extra::No, Some(TimePlan::WhatHelps));
                 }
@@ -178,9 +188,10 @@ impl<'a> Defaults<'a> {
     }
 
     fn character_ngrams(&self, texts: &[impl AsRef<str>], mean_length: usize) -> Extra {
-        let characters = || texts.iter().flat_map(|text| text.as_ref().chars().take(200));
+        let characters = || texts.iter().flat_map(|text| text.as_ref().chars().take(SAMPLED_CHARACTERS));
         // Words cannot be told apart in a script without spaces, even if only some of the texts are in one.
-        let lacks_spaces = || characters().filter(|&c| is_unspaced(c)).count() * 20 > characters().count();
+        let lacks_spaces =
+            || characters().filter(|&c| is_unspaced(c)).count() * UNSPACED_DIVISOR > characters().count();
         let is_affordable = mean_length <= SHORT_TEXT_BYTES && mean_length * self.work_per_byte <= MAX_CHARACTER_WORK;
         match &self.spec.char_ngrams {
             Some(Auto::Given(WhichColumns::All(true))) => Extra::Yes,

@@ -1,6 +1,6 @@
 //! How each fit is solved, and which settings are searched.
 
-use crate::solve::{LossKind, Settings};
+use crate::solve::{LossKind, SolverOptions};
 use crate::spec::{Metric, SolverKind, Spec};
 
 const DEFAULT_MARGIN: f64 = 1.0;
@@ -22,8 +22,8 @@ pub struct SolverPlan {
     pub batch_norm: bool,
     /// The side of the square that is cut out of each image.
     pub cutout: Option<usize>,
-    /// Whether any of the last four is turned on.
-    pub is_regularised: bool,
+    /// Whether dropout, mixup, batch normalisation or cutout is turned on.
+    pub has_batch_regulariser: bool,
 }
 
 impl SolverPlan {
@@ -31,7 +31,7 @@ impl SolverPlan {
         Self {
             kind: spec.solver(),
             margin: spec.margin.unwrap_or(DEFAULT_MARGIN),
-            tolerance: spec.tolerance.unwrap_or(Settings::default().tolerance),
+            tolerance: spec.tolerance.unwrap_or(SolverOptions::default().tolerance),
             max_iterations: spec.max_iterations,
             learning_rate: spec.learning_rate,
             epochs: spec.epochs,
@@ -42,7 +42,7 @@ impl SolverPlan {
             mixup: spec.mixup.unwrap_or(0.0),
             batch_norm: spec.batch_norm == Some(true),
             cutout: spec.cutout.filter(|&side| side > 0),
-            is_regularised: spec.regulariser().is_some(),
+            has_batch_regulariser: spec.regulariser().is_some(),
         }
     }
 }

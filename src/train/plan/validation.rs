@@ -25,8 +25,9 @@ pub enum Scheme<'a> {
     Random {
         shares: Vec<f64>,
     },
-    /// The fold of each example, which its group or its time has settled.
-    Assigned(Vec<u8>),
+    /// These two hold the fold of each example, which its group or its time has settled.
+    Grouped(Vec<u8>),
+    Latest(Vec<u8>),
     /// Another table is held out. `columns` are the inputs' positions in it.
     Table {
         table: &'a Table,
@@ -85,11 +86,11 @@ impl<'a> ValidationPlan<'a> {
                     InvalidSpec,
                     "`validation.column` needs at least two different numbers or times"
                 );
-                Scheme::Assigned(folds.unwrap_or_default())
+                Scheme::Latest(folds.unwrap_or_default())
             }
             (_, Some(column), _) => {
                 let groups = of_rows(rows, &read_groups(table, column)?);
-                Scheme::Assigned(split::grouped(labels, &groups, target.classes.len(), &shares, seed)?)
+                Scheme::Grouped(split::grouped(labels, &groups, target.classes.len(), &shares, seed)?)
             }
             // Every class keeps a row to train on.
             _ if target.rows_by_class().iter().all(|&rows| rows < 2) => {

@@ -9,42 +9,42 @@ use crate::features::{Affine, Encoder};
 use crate::model::Coefficient;
 use crate::model::evaluate::Z_95;
 use crate::solve::{Likelihood, Penalty, Problem};
-use crate::train::fit::Fitter;
+use crate::train::fit::TrainingContext;
 use crate::train::refit::Fitted;
 
 /// Returns Wald statistics, with row weights counted as frequencies. A fit of this kind that has none gets a warning.
-pub fn wald(fitter: Fitter, fitted: &Fitted, warnings: &mut Vec<Warning>) -> Option<Vec<Coefficient>> {
+pub fn wald(context: TrainingContext, fitted: &Fitted, warnings: &mut Vec<Warning>) -> Option<Vec<Coefficient>> {
     if fitted.setting.strength > 0.0 || !fitted.setting.loss.is_likelihood() {
         return None;
     }
     let warn = |reason| {
         warnings.push(Warning::new("no_coefficients", format!("there are no `coefficients`, because {reason}")))
     };
-    try_wald(fitter, fitted).map_err(warn).ok()
+    try_wald(context, fitted).map_err(warn).ok()
 }
 
 /// The error is the reason why there are none.
-fn try_wald(fitter: Fitter, fitted: &Fitted) -> Result<Vec<Coefficient>, String> {
-    let target = &fitter.plan.target;
+fn try_wald(context: TrainingContext, fitted: &Fitted) -> Result<Vec<Coefficient>, String> {
+    let target = &context.plan.target;
     if target.has_class_weights() {
         return Err("class weights leave standard errors with no meaning".to_owned());
     }
-    let loss = fitter.loss(fitted.setting.loss);
-    let examples = fitter.for_solver(&target.examples, loss.outputs());
+    let loss = context.loss(fitted.setting.loss);
+    let examples = context.for_solver(&target.examples, loss.outputs());
     let problem = Problem { design: &fitted.design, examples: &examples, loss: &*loss, penalty: Penalty::default() };
     let likelihood = Likelihood::of(problem).ok_or("there are too many features and rows to work them out")?;
     let is_settled = fitted.solution.fit.converged && !fitted.is_separable();
     let covariance = is_settled.then(|| likelihood.covariance(&fitted.solution.weights)).flatten();
     let table = covariance.map(|covariance| {
         let estimates = likelihood.free_weights(&fitted.solution.weights);
-        tabulate(fitter, fitted, &estimates, &(covariance / target.examples.total_weight()))
+        tabulate(context, fitted, &estimates, &(covariance / target.examples.total_weight()))
     });
     let is_finite = |row: &Coefficient| row.z.is_finite() && row.confidence_interval.iter().all(|end| end.is_finite());
-    table.filter(|table| table.iter().all(is_finite)).ok_or_else(|| explain_absence(fitter, fitted))
+    table.filter(|table| table.iter().all(is_finite)).ok_or_else(|| explain_absence(context, fitted))
 }
 
-fn explain_absence(fitter: Fitter, fitted: &Fitted) -> String {
-    let collinear = diagnosis::collinear_columns(fitter, fitted);
+fn explain_absence(context: TrainingContext, fitted: &Fitted) -> String {
+    let collinear = diagnosis::collinear_columns(context, fitted);
     let has_bins = fitted.features.encoders.iter().any(|encoder| matches!(encoder, Encoder::Bins(_)));
     let advice = if has_bins {
         "a number's bins add up to the number itself, so set `bins` to 0"
@@ -62,8 +62,13 @@ fn explain_absence(fitter: Fitter, fitted: &Fitted) -> String {
 }
 
 /// `estimates` has a row for each class after the first, and `covariance` covers those rows laid end to end.
-fn tabulate(fitter: Fitter, fitted: &Fitted, estimates: &Array2<f64>, covariance: &Array2<f64>) -> Vec<Coefficient> {
-    let target = &fitter.plan.target;
+fn tabulate(
+    context: TrainingContext,
+    fitted: &Fitted,
+    estimates: &Array2<f64>,
+    covariance: &Array2<f64>,
+) -> Vec<Coefficient> {
+    let target = &context.plan.target;
     let columns = estimates.ncols();
     let affines: Vec<Affine> = fitted.features.each().map(|(encoder, feature)| encoder.affine(feature)).collect();
     // The bias of the raw columns is this combination of the fitted weights.

@@ -5,7 +5,7 @@ use ndarray::Array2;
 
 use crate::error::listed;
 use crate::features::{Encoder, Interval};
-use crate::train::fit::Fitter;
+use crate::train::fit::TrainingContext;
 use crate::train::refit::Fitted;
 
 /// A feature depends on those before it if they leave less than this share of its squared length unexplained.
@@ -16,9 +16,9 @@ const TAKES_PART: f64 = 1e-3;
 const MAX_RANGES: usize = 1 << 22;
 
 /// Describes the levels that lack a class, and the numbers that part one class from all others, if there are any.
-pub fn separating_features(fitter: Fitter, fitted: &Fitted) -> Option<String> {
-    let examples = &fitter.plan.target.examples;
-    let classes = fitter.plan.target.classes.len();
+pub fn separating_features(context: TrainingContext, fitted: &Fitted) -> Option<String> {
+    let examples = &context.plan.target.examples;
+    let classes = context.plan.target.classes.len();
     let features = &fitted.features;
     if features.width() * classes > MAX_RANGES {
         return None;
@@ -32,7 +32,7 @@ pub fn separating_features(fitter: Fitter, fitted: &Fitted) -> Option<String> {
             counts[cell] += usize::from(value != 0.0);
         });
     }
-    let class_rows = fitter.plan.target.rows_by_class();
+    let class_rows = context.plan.target.rows_by_class();
     let mut levels = Vec::new();
     let mut numbers = Vec::new();
     for (encoder, start) in features.spans() {
@@ -72,8 +72,8 @@ pub fn separating_features(fitter: Fitter, fitted: &Fitted) -> Option<String> {
 }
 
 /// The columns whose features are linear combinations of one another, or of the bias.
-pub fn collinear_columns(fitter: Fitter, fitted: &Fitted) -> Vec<String> {
-    let gram = unit_gram(fitter, fitted);
+pub fn collinear_columns(context: TrainingContext, fitted: &Fitted) -> Vec<String> {
+    let gram = unit_gram(context, fitted);
     let size = gram.nrows();
     // This is Gram-Schmidt on the Gram matrix. Row i of `combinations` says what is left of feature i, once it has been
     // made orthogonal to the features before it, as a combination of all features.
@@ -101,11 +101,11 @@ pub fn collinear_columns(fitter: Fitter, fitted: &Fitted) -> Vec<String> {
 }
 
 /// The products of the design's columns with one another, each column scaled to length 1.
-fn unit_gram(fitter: Fitter, fitted: &Fitted) -> Array2<f64> {
+fn unit_gram(context: TrainingContext, fitted: &Fitted) -> Array2<f64> {
     let size = fitted.design.columns();
     let mut gram = Array2::<f64>::zeros((size, size));
     let mut entries = Vec::new();
-    for &row in &fitter.plan.target.examples.rows {
+    for &row in &context.plan.target.examples.rows {
         entries.clear();
         fitted.design.visit(row, |feature, value| entries.push((feature, f64::from(value))));
         for &(first, a) in &entries {

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use crate::error::{Warning, quoted};
 use crate::features::Value;
 use crate::table::Kind;
-use crate::train::fit::Fitter;
+use crate::train::fit::TrainingContext;
 
 /// A glance at this many rows clears any column whose neighbours differ at over this share of the rate of chance.
 const GLANCE: (usize, f64) = (200, 0.4);
@@ -15,10 +15,10 @@ const CLOSE_LOOK: (usize, f64) = (10_000, 0.08);
 const MIN_EXPECTED_CHANGES: f64 = 10.0;
 const MAX_WARNINGS: usize = 20;
 
-pub fn find(fitter: Fitter, inputs: &[usize]) -> Vec<Warning> {
+pub fn find(context: TrainingContext, inputs: &[usize]) -> Vec<Warning> {
     let warn = |&input: &usize| {
-        let described = &fitter.prepared.inputs[input];
-        let is_under = |(rows, share): (usize, f64)| change_rate(fitter, input, rows).map(|rate| rate <= share);
+        let described = &context.prepared.inputs[input];
+        let is_under = |(rows, share): (usize, f64)| change_rate(context, input, rows).map(|rate| rate <= share);
         let is_sortable = described.kind.is_scalar() && described.kind != Kind::Text;
         let detail = || {
             format!(
@@ -36,11 +36,11 @@ pub fn find(fitter: Fitter, inputs: &[usize]) -> Vec<Warning> {
 
 /// Sorts a sample by an input, and returns how often the class changes between neighbours, as a share of how often it
 /// would by chance. Of a category, only neighbours of the same level count. Returns nothing if too few do.
-fn change_rate(fitter: Fitter, input: usize, rows: usize) -> Option<f64> {
-    let target = &fitter.plan.target;
-    let sample = target.examples.select(target.examples.spread(rows));
+fn change_rate(context: TrainingContext, input: usize, rows: usize) -> Option<f64> {
+    let target = &context.plan.target;
+    let sample = target.examples.select(target.examples.sample_evenly(rows));
     let entry = |(index, (&row, &label)): (usize, (&u32, &u32))| {
-        let value = match fitter.prepared.frame.value(input, row as usize) {
+        let value = match context.prepared.frame.value(input, row as usize) {
             Value::Number(number) => number,
             Value::Level(level) => level.into(),
             _ => f64::INFINITY,
@@ -50,7 +50,7 @@ fn change_rate(fitter: Fitter, input: usize, rows: usize) -> Option<f64> {
     };
     let mut entries: Vec<_> = sample.rows.iter().zip(&sample.labels).enumerate().map(entry).collect();
     entries.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    let is_ordered = !fitter.prepared.inputs[input].kind.has_levels();
+    let is_ordered = !context.prepared.inputs[input].kind.has_levels();
     let neighbours: Vec<_> = entries.windows(2).filter(|pair| is_ordered || pair[0].0 == pair[1].0).collect();
 
     let mut class_shares = vec![0.0; target.classes.len()];

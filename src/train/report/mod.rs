@@ -1,4 +1,4 @@
-//! Turns the final fit into a model, with the card that says how it was made and how good it is.
+//! Writes a model's card, which says how it was made and how good it is.
 
 mod coefficients;
 mod diagnosis;
@@ -7,96 +7,58 @@ mod leaks;
 mod resolved_spec;
 mod warnings;
 
-use ndarray::{Array2, Axis};
-
-use super::decide::decide;
-use super::fit::Fitter;
+use super::decide::Decided;
+use super::fit::TrainingContext;
 use super::plan::TimePart;
 use super::refit::Fitted;
-use crate::error::{Result, Warning};
-use crate::features::{Encoder, Features, Input, row_fingerprint};
+use crate::error::Warning;
+use crate::features::{Encoder, Features, Input};
 use crate::metrics::Metrics;
-use crate::model::overlap::{SAMPLED_ROWS, TrainingSample};
-use crate::model::{Card, Definition, Head, InputInfo, Model, ModelMetrics};
+use crate::model::overlap::TrainingSample;
+use crate::model::{Card, InputInfo, ModelMetrics};
 
 /// A card lists the levels of a category that has at most this many.
 const MAX_LISTED_LEVELS: usize = 100;
-/// If more than this share of the rows recur by nature, meeting a training row again says nothing.
-const MAX_RECURRING_SHARE: f64 = 0.03;
 
-pub fn finish(
-    fitter: Fitter,
-    fitted: Fitted,
+/// `warnings` are those of the earlier steps.
+pub fn card(
+    context: TrainingContext,
+    fitted: &Fitted,
+    Decided { head, report }: &Decided,
     time_parts: &[(usize, TimePart)],
+    training_sample: &TrainingSample,
     mut warnings: Vec<Warning>,
-) -> Result<Model> {
-    let plan = fitter.plan;
-    let target = &plan.target;
-    let evidence = fitted.evidence.as_ref();
-    let judge_held_out = |head: &Head| evidence.map(|evidence| evidence.folds.outcomes(head, &evidence.best.scores));
-    let mut head = evidence.map_or_else(|| fitter.head(fitted.setting.loss), |evidence| evidence.best.head.clone());
-    let training_sample = training_sample(fitter, &fitted)?;
-
-    warnings.extend(warnings::of_inputs(fitter, &fitted, time_parts));
-    warnings.extend(leaks::find(fitter, &fitted.input_indices));
-    warnings.extend(warnings::of_validation(fitter, &fitted, &training_sample));
-    let decision = plan.decision.as_ref().map(|decision| decide(decision, &mut head, judge_held_out, &mut warnings));
-    let importance = importance::of_columns(fitter, &fitted);
-    warnings.extend(warnings::of_fit(fitter, &fitted, &head, &importance));
-    let coefficients = coefficients::wald(fitter, &fitted, &mut warnings);
+) -> Card {
+    let target = &context.plan.target;
+    let importance = importance::of_columns(context, fitted);
+    warnings.extend(warnings::of_inputs(context, fitted, time_parts));
+    warnings.extend(leaks::find(context, &fitted.input_indices));
+    warnings.extend(warnings::of_validation(context, fitted, training_sample));
+    warnings.extend(warnings::of_fit(context, fitted, head, &importance));
+    let coefficients = coefficients::wald(context, fitted, &mut warnings);
 
     let examples = &target.examples;
     let trained_on =
         head.outcomes(&fitted.solution.scores, examples.len(), |row| (examples.labels[row], examples.weights[row]));
     let measure = |outcomes| Metrics::new(&outcomes, &target.classes.labels);
-    let (training, validation) = rayon::join(|| measure(trained_on), || judge_held_out(&head).map(measure));
-    let spec = (&resolved_spec::resolve(fitter, &fitted, time_parts)).into();
-
-    let Fitted { features, design, solution, evidence, .. } = fitted;
-    let card = Card {
+    let (training, validation) = rayon::join(|| measure(trained_on), || fitted.held_out_outcomes(head).map(measure));
+    let evidence = fitted.evidence.as_ref();
+    Card {
         classes: target.classes.labels.clone(),
-        inputs: describe_inputs(&features),
+        inputs: describe_inputs(&fitted.features),
         rows: examples.len(),
-        features: features.width(),
-        spec,
-        fit: solution.fit,
+        features: fitted.features.width(),
+        spec: (&resolved_spec::resolve(context, fitted, time_parts)).into(),
+        fit: fitted.solution.fit.clone(),
         metrics: ModelMetrics { training, validation },
         probabilities: head.has_probabilities(),
-        calibrated: evidence.as_ref().is_some_and(|evidence| evidence.best.is_calibrated),
-        search: evidence.map(|evidence| evidence.trials).unwrap_or_default(),
-        decision,
+        calibrated: evidence.is_some_and(|evidence| evidence.best.is_calibrated),
+        search: evidence.map(|evidence| evidence.trials.clone()).unwrap_or_default(),
+        decision: report.clone(),
         importance,
         coefficients,
         warnings,
-    };
-    let mut weights = solution.weights;
-    if !design.has_bias() {
-        weights.append(Axis(0), Array2::zeros((1, weights.ncols())).view()).expect("the outputs are the same");
     }
-    let pixels =
-        plan.features.image.as_ref().and_then(|image| image.pixels(features.encoders.iter(), &features.inputs));
-    let weight_options = target.weight_column.map(|column| plan.table.columns[column].parse_options.clone());
-    let definition = Definition { card, classes: target.classes.clone(), features, head, pixels, weight_options };
-    Ok(Model::new(definition, weights)?.with_training_sample(training_sample))
-}
-
-/// The fingerprint of a row of the frame, as the model will compute it.
-fn fingerprint(fitter: Fitter, fitted: &Fitted, row: u32) -> u64 {
-    row_fingerprint(fitted.input_indices.iter().map(|&input| fitter.prepared.frame.value(input, row as usize)))
-}
-
-fn training_sample(fitter: Fitter, fitted: &Fitted) -> Result<TrainingSample> {
-    let Fitter { plan, prepared, control } = fitter;
-    let mut recurring_share = prepared.copies.recurring_share;
-    // Rows that only an unused time told apart are alike to the model.
-    let is_unused_time =
-        |input: usize| plan.features.inputs[input].time.is_some() && !fitted.input_indices.contains(&input);
-    if recurring_share.is_some() && (0..prepared.inputs.len()).any(is_unused_time) {
-        recurring_share = prepared.copies_by(&fitted.input_indices, plan, control)?.recurring_share;
-    }
-    let count = if recurring_share.is_some_and(|share| share <= MAX_RECURRING_SHARE) { SAMPLED_ROWS } else { 0 };
-    let examples = &plan.target.examples;
-    Ok(TrainingSample(examples.spread(count).map(|index| fingerprint(fitter, fitted, examples.rows[index])).collect()))
 }
 
 fn describe_inputs(features: &Features) -> Vec<InputInfo> {

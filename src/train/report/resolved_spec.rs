@@ -4,13 +4,13 @@ use crate::features::{Encoder, Unit};
 use crate::solve::Solver;
 use crate::spec::{Auto, Choices, Spec, TimeFeature, WhichColumns};
 use crate::table::Kind;
-use crate::train::fit::Fitter;
+use crate::train::fit::TrainingContext;
 use crate::train::plan::{Extra, TimePart};
 use crate::train::refit::Fitted;
 
-pub fn resolve(fitter: Fitter, fitted: &Fitted, time_parts: &[(usize, TimePart)]) -> Spec {
-    let plan = fitter.plan;
-    let settings = fitter.settings(&fitted.design);
+pub fn resolve(context: TrainingContext, fitted: &Fitted, time_parts: &[(usize, TimePart)]) -> Spec {
+    let plan = context.plan;
+    let settings = context.solver_options(&fitted.design);
     let setting = fitted.setting;
     let has_bins = fitted.features.encoders.iter().any(|encoder| matches!(encoder, Encoder::Bins(_)))
         || plan.features.inputs.iter().any(|input| input.kind == Kind::Number && input.extra == Extra::Yes);
@@ -30,7 +30,7 @@ pub fn resolve(fitter: Fitter, fitted: &Fitted, time_parts: &[(usize, TimePart)]
         char_ngrams: Some(Auto::Given(character_ngrams(fitted))),
         punctuation: Some(plan.features.punctuation),
         clip: Some(plan.features.clips),
-        time_features: Some(time_features(fitter, time_parts)).filter(|times| !times.is_empty()),
+        time_features: Some(time_features(context, time_parts)).filter(|times| !times.is_empty()),
         solver: Some(plan.solver.kind),
         tolerance: Some(settings.tolerance),
         max_iterations: Some(settings.max_iterations),
@@ -59,8 +59,11 @@ fn character_ngrams(fitted: &Fitted) -> WhichColumns {
     }
 }
 
-fn time_features(fitter: Fitter, parts: &[(usize, TimePart)]) -> std::collections::BTreeMap<String, Vec<TimeFeature>> {
-    let name = |input: usize| fitter.prepared.inputs[input].name.clone();
+fn time_features(
+    context: TrainingContext,
+    parts: &[(usize, TimePart)],
+) -> std::collections::BTreeMap<String, Vec<TimeFeature>> {
+    let name = |input: usize| context.prepared.inputs[input].name.clone();
     let feature = |&(_, part): &(usize, TimePart)| match part {
         TimePart::Trend => TimeFeature::Trend,
         TimePart::Month => TimeFeature::Month,
@@ -68,7 +71,7 @@ fn time_features(fitter: Fitter, parts: &[(usize, TimePart)]) -> std::collection
         TimePart::Hour => TimeFeature::Hour,
         TimePart::Since(start) => TimeFeature::Since(name(start)),
     };
-    let inputs = &fitter.plan.features.inputs;
+    let inputs = &context.plan.features.inputs;
     let times = (0..inputs.len()).filter(|&input| inputs[input].time.is_some());
     times.map(|input| (name(input), parts.iter().filter(|part| part.0 == input).map(feature).collect())).collect()
 }

@@ -1,21 +1,22 @@
 //! What a user should know about the inputs, the validation and the final fit.
 
-use super::{diagnosis, fingerprint};
+use super::diagnosis;
 use crate::error::{Warning, listed, quoted};
 use crate::model::overlap::{Overlap, TrainingSample};
 use crate::model::{Head, Importance};
 use crate::solve::Stop;
 use crate::spec::SolverKind;
-use crate::train::fit::Fitter;
+use crate::train::fit::TrainingContext;
 use crate::train::plan::{Scheme, TimePart, TimePlan, constants_warning};
 use crate::train::refit::Fitted;
 use crate::train::split::unvalidated_warning;
+use crate::train::training_sample::fingerprint;
 
 /// Names the inputs that turned out to be of no use.
-pub fn of_inputs(fitter: Fitter, fitted: &Fitted, time_parts: &[(usize, TimePart)]) -> Vec<Warning> {
+pub fn of_inputs(context: TrainingContext, fitted: &Fitted, time_parts: &[(usize, TimePart)]) -> Vec<Warning> {
     let mut constants = Vec::new();
     let mut idle_times = Vec::new();
-    for (input, (plan, described)) in fitter.plan.features.inputs.iter().zip(&fitter.prepared.inputs).enumerate() {
+    for (input, (plan, described)) in context.plan.features.inputs.iter().zip(&context.prepared.inputs).enumerate() {
         let has_parts = time_parts.iter().any(|&(own, part)| own == input || part == TimePart::Since(input));
         if plan.time == Some(TimePlan::WhatHelps) && !has_parts {
             idle_times.push(&described.name);
@@ -33,15 +34,15 @@ pub fn of_inputs(fitter: Fitter, fitted: &Fitted, time_parts: &[(usize, TimePart
     constants_warning(&constants).into_iter().chain(of_times).collect()
 }
 
-pub fn of_validation(fitter: Fitter, fitted: &Fitted, sample: &TrainingSample) -> Vec<Warning> {
+pub fn of_validation(context: TrainingContext, fitted: &Fitted, sample: &TrainingSample) -> Vec<Warning> {
     /// Copies are worth a word if they are this share of the rows.
     const NOTABLE_COPIES: f64 = 0.01;
     let Some(evidence) = &fitted.evidence else { return Vec::new() };
-    let target = &fitter.plan.target;
+    let target = &context.plan.target;
     let held_out = &evidence.folds.held_out;
-    if let Scheme::Table { .. } = fitter.plan.validation.scheme {
+    if let Scheme::Table { .. } = context.plan.validation.scheme {
         let mut overlap = Overlap::new(sample);
-        overlap.observe(&held_out.rows.iter().map(|&row| fingerprint(fitter, fitted, row)).collect::<Vec<_>>());
+        overlap.observe(&held_out.rows.iter().map(|&row| fingerprint(context, fitted, row)).collect::<Vec<_>>());
         let warn = |share: f64| {
             let detail = format!(
                 "about {:.0}% of the validation rows are training rows too, so their figures flatter the model",
@@ -51,10 +52,10 @@ pub fn of_validation(fitter: Fitter, fitted: &Fitted, sample: &TrainingSample) -
         };
         return Vec::from_iter(overlap.notable_share(target.examples.len()).map(warn));
     }
-    let originals = fitter.prepared.copies.originals.iter().flatten();
+    let originals = context.prepared.copies.originals.iter().flatten();
     let copies = originals.zip(0..).filter(|&(&original, index)| original != index).count();
     let is_random =
-        matches!(fitter.plan.validation.scheme, Scheme::Random { .. }) && evidence.description.column.is_none();
+        matches!(context.plan.validation.scheme, Scheme::Random { .. }) && evidence.description.column.is_none();
     let of_copies = (is_random && copies as f64 >= NOTABLE_COPIES * target.examples.len() as f64).then(|| {
         Warning::new(
             "copied_rows",
@@ -64,7 +65,7 @@ pub fn of_validation(fitter: Fitter, fitted: &Fitted, sample: &TrainingSample) -
     unvalidated_warning(&target.classes, &held_out.labels).into_iter().chain(of_copies).collect()
 }
 
-pub fn of_fit(fitter: Fitter, fitted: &Fitted, head: &Head, importance: &[Importance]) -> Vec<Warning> {
+pub fn of_fit(context: TrainingContext, fitted: &Fitted, head: &Head, importance: &[Importance]) -> Vec<Warning> {
     let fit = &fitted.solution.fit;
     let mut warnings = Vec::new();
     if fitted.is_separable() {
@@ -74,15 +75,15 @@ pub fn of_fit(fitter: Fitter, fitted: &Fitted, head: &Head, importance: &[Import
         };
         let detail = format!(
             "{}, and there is no penalty, so the size of the weights is arbitrary; give `strength` a positive value",
-            diagnosis::separating_features(fitter, fitted).unwrap_or_else(together)
+            diagnosis::separating_features(context, fitted).unwrap_or_else(together)
         );
         warnings.push(Warning::new("separable", detail));
     }
     let distance = format!("the cost may be {:.1e} of itself above the minimum", fit.gap);
     let steps = fit.iterations;
-    let solver = &fitter.plan.solver;
+    let solver = &context.plan.solver;
     let detail = match fit.stop {
-        Stop::IterationLimit if solver.is_regularised => {
+        Stop::IterationLimit if solver.has_batch_regulariser => {
             Some(format!("{distance}, as is to be expected when mini-batches are regularised"))
         }
         Stop::IterationLimit if solver.kind == SolverKind::Auto => {
