@@ -18,6 +18,8 @@ const MIN_HELD_OUT_ROWS: usize = 20;
 const MAX_DECADES: f64 = 9.0;
 /// Where a pass over the data costs less than this, the path takes short steps and is slow to give up.
 const CHEAP_PASS: f64 = 3e6;
+/// Such a path ends after this many steps in a row that gain next to nothing.
+const MAX_FLAT_STEPS: usize = 3;
 /// A trial is all but as good as the best if its log loss is at most this many times the best's.
 const NEARLY_BEST: f64 = 1.006;
 
@@ -28,6 +30,13 @@ const TYPICAL_LOG_LOSS: (f64, f64) = (0.1, 0.5);
 
 fn worthwhile_gain(log_loss: f64) -> f64 {
     WORTHWHILE_SHARE * log_loss.clamp(TYPICAL_LOG_LOSS.0, TYPICAL_LOG_LOSS.1)
+}
+
+/// Whether a gain is small, and the next would not be worthwhile if gains kept shrinking at the same rate.
+fn is_levelling_off(last_gain: f64, gain: f64, log_loss: f64) -> bool {
+    const SMALL_GAIN_FACTOR: f64 = 4.0;
+    let worthwhile = worthwhile_gain(log_loss);
+    gain < SMALL_GAIN_FACTOR * worthwhile && gain * gain < worthwhile * last_gain
 }
 
 /// The strength that `"auto"` stands for when there is nothing to validate on. It is scikit-learn's default.
@@ -140,8 +149,7 @@ impl<'s, 'a> Search<'s, 'a> {
             with_problem(self.context, self.candidate, first.setting, |problem| problem.pass_flops()) < CHEAP_PASS;
         let mut path = Path {
             step: if is_cheap || first.setting.l1_ratio > 0.0 { 0.5 } else { 1.0 },
-            // Weak penalties are the slowest to fit, so on large data a single flat step ends the path.
-            max_flat_steps: if is_cheap { 3 } else { 1 },
+            is_cheap,
             losses: vec![(0.0, first.validation_loss())],
             best_position: 0.0,
             best: first.clone(),
@@ -158,8 +166,9 @@ impl<'s, 'a> Search<'s, 'a> {
     fn walk(&mut self, path: &mut Path, direction: f64) -> Result<()> {
         let mut position = 0.0;
         let mut last = path.first.clone();
+        let mut last_gain = 0.0;
         let mut flat_steps = 0;
-        while f64::abs(position) < MAX_DECADES && flat_steps < path.max_flat_steps {
+        while f64::abs(position) < MAX_DECADES && flat_steps < MAX_FLAT_STEPS {
             position += direction * path.step;
             let next = self.try_setting(path.setting_at(position), Some(&last.weights))?;
             path.losses.push((position, next.validation_loss()));
@@ -172,7 +181,12 @@ impl<'s, 'a> Search<'s, 'a> {
             } else if !helps {
                 break;
             }
+            // Weak penalties are the slowest to fit, so on large data the path ends as soon as it levels off.
+            if !path.is_cheap && (!helps || is_levelling_off(last_gain, gain, last.log_loss)) {
+                break;
+            }
             flat_steps = if helps { 0 } else { flat_steps + 1 };
+            last_gain = gain;
             last = next;
         }
         Ok(())
@@ -196,7 +210,7 @@ impl<'s, 'a> Search<'s, 'a> {
 struct Path {
     first: Validated,
     step: f64,
-    max_flat_steps: usize,
+    is_cheap: bool,
     /// Each position that has been tried, with its validation loss.
     losses: Vec<(f64, f64)>,
     best_position: f64,
