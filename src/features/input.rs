@@ -60,7 +60,7 @@ impl Input {
         let mut warning = None;
         match kind {
             Kind::Boolean | Kind::Category => {
-                input.levels = Levels::of(&Tally::of(table, column, Some(weights), control)?, &input.parse_options);
+                input.levels = Levels::of(table, column, Some(weights), &input.parse_options, control)?;
             }
             Kind::Number | Kind::Datetime if kind != info.kind => {
                 warning = input.find_strays(&Tally::of(table, column, None, control)?)?;

@@ -85,38 +85,54 @@ impl Tally {
 
     /// The levels in order: by value if all are numbers, and otherwise by name.
     pub fn groups(&self, parse_options: &ParseOptions) -> Vec<Group> {
-        let mut spellings: Vec<(&str, f64)> =
-            self.0.iter().map(|(spelling, &weight)| (spelling.as_str(), weight)).collect();
-        spellings.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.trim().cmp(b.0.trim())).then(a.0.cmp(b.0)));
+        let trimmed = || self.0.keys().map(|spelling| spelling.trim());
         // Single letters alone may be codes that merely look like booleans.
         let is_boolean = !parse_options.case_sensitive
-            && spellings.iter().all(|(spelling, _)| parse_boolean(spelling.trim()).is_some())
-            && spellings.iter().any(|(spelling, _)| spelling.trim().len() > 1);
-        let mut groups: indexmap::IndexMap<Cow<str>, Group, foldhash::fast::RandomState> = Default::default();
-        for (spelling, weight) in spellings {
+            && trimmed().all(|spelling| parse_boolean(spelling).is_some())
+            && trimmed().any(|spelling| spelling.len() > 1);
+        let mut by_key = HashMap::<Cow<str>, Vec<(&str, f64)>>::with_capacity(self.0.len());
+        for (spelling, &weight) in &self.0 {
             let key = match parse_boolean(spelling.trim()).filter(|_| is_boolean) {
-                Some(truth) => if truth { "true" } else { "false" }.into(),
+                Some(truth) => truth.to_string().into(),
                 None => key(spelling.trim(), parse_options.case_sensitive),
             };
-            let group = groups.entry(key).or_insert(Group { spellings: Vec::new(), weight: 0.0 });
-            group.spellings.push(spelling.to_owned());
-            group.weight += weight;
+            by_key.entry(key).or_default().push((spelling, weight));
         }
-        let values: Option<Vec<f64>> =
-            groups.values().map(|group| number::interpret(group.name()).under(parse_options.decimal)).collect();
-        let mut groups: Vec<_> = groups
-            .into_iter()
-            .enumerate()
-            .map(|(at, (key, group))| (values.as_ref().map_or(0.0, |values| values[at]), key, group))
-            .collect();
-        groups.sort_unstable_by(|a, b| {
-            a.0.total_cmp(&b.0).then_with(|| if is_boolean { a.1.cmp(&b.1) } else { a.2.name().cmp(b.2.name()) })
-        });
-        groups.into_iter().map(|(_, _, group)| group).collect()
+        let mut groups: Vec<Group> = by_key.into_values().map(Group::of).collect();
+        let value = |group: &Group| match is_boolean {
+            true => parse_boolean(group.name()).map(f64::from),
+            false => number::interpret(group.name()).under(parse_options.decimal),
+        };
+        match groups.iter().map(value).collect::<Option<Vec<f64>>>() {
+            Some(values) => {
+                let mut valued: Vec<(f64, Group)> = values.into_iter().zip(groups).collect();
+                valued.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.name().cmp(b.1.name())));
+                valued.into_iter().map(|(_, group)| group).collect()
+            }
+            None => {
+                groups.sort_by_cached_key(|group| (leading_bytes(group.name()), group.name().to_owned()));
+                groups
+            }
+        }
     }
 }
 
+/// A number that sorts as the start of the name does, so that most comparisons follow no pointer.
+fn leading_bytes(name: &str) -> u128 {
+    let mut bytes = [0; size_of::<u128>()];
+    bytes.iter_mut().zip(name.bytes()).for_each(|(slot, byte)| *slot = byte);
+    u128::from_be_bytes(bytes)
+}
+
 impl Group {
+    fn of(mut spellings: Vec<(&str, f64)>) -> Self {
+        spellings.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then_with(|| (a.0.trim(), a.0).cmp(&(b.0.trim(), b.0))));
+        Self {
+            weight: spellings.iter().map(|&(_, weight)| weight).sum(),
+            spellings: spellings.iter().map(|&(spelling, _)| spelling.to_owned()).collect(),
+        }
+    }
+
     pub fn name(&self) -> &str {
         self.spellings[0].trim()
     }
@@ -179,11 +195,19 @@ impl Levels {
         Stored { names, case_sensitive }.into()
     }
 
-    pub fn of(tally: &Tally, parse_options: &ParseOptions) -> Self {
-        Self::new(
-            tally.groups(parse_options).iter().map(|group| group.name().to_owned()).collect(),
-            parse_options.case_sensitive,
-        )
+    /// The levels of a table's column. Only rows whose weight is above zero count, if there are `weights`.
+    pub fn of(
+        table: &Table,
+        column: usize,
+        weights: Option<&[f32]>,
+        parse_options: &ParseOptions,
+        control: &Control,
+    ) -> Result<Self> {
+        let groups = Tally::of(table, column, weights, control)?.groups(parse_options);
+        control.proceed()?;
+        let names = groups.into_iter().map(|group| group.name().to_owned()).collect();
+        control.proceed()?;
+        Ok(Self::new(names, parse_options.case_sensitive))
     }
 
     pub fn names(&self) -> &[String] {

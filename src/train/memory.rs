@@ -14,7 +14,7 @@ const LEVEL_CELL_BYTES: f64 = 8.0;
 const NUMBER_CELL_BYTES: f64 = 6.0;
 const BINNED_CELL_BYTES: f64 = 30.0;
 /// A byte of text, as words and with its character n-grams too.
-const WORDS_BYTES: f64 = 8.0;
+const WORDS_BYTES: f64 = 9.0;
 const CHARACTERS_BYTES: f64 = 40.0;
 /// The name of a level or a term.
 const NAME_BYTES: f64 = 100.0;

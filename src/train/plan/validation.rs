@@ -7,7 +7,7 @@ use crate::control::Control;
 use crate::error::{Result, Warning, bail, ensure, quoted};
 use crate::solve::Examples;
 use crate::spec::{Validation, ValidationMethod};
-use crate::table::{Cell, ColumnIndex, Kind, Levels, Table, Tally};
+use crate::table::{Cell, ColumnIndex, Kind, Levels, Table};
 use crate::train::split;
 
 pub const HOLDOUT_FRACTION: f64 = 0.2;
@@ -115,6 +115,8 @@ impl<'a> ValidationPlan<'a> {
 fn is_large(table: &Table, target: &Target, features: &FeaturePlan) -> bool {
     /// A dense value costs this much of what a sparse one does.
     const DENSE_COST: f64 = 0.2;
+    /// The length of sparse rows is judged from this many.
+    const SAMPLED_ROWS: usize = 200;
     let rows = target.examples.len();
     let cost = |input: &InputPlan| match input.kind {
         Kind::Number => DENSE_COST,
@@ -123,7 +125,7 @@ fn is_large(table: &Table, target: &Target, features: &FeaturePlan) -> bool {
         Kind::Text => input.mean_length as f64 / 3.0,
         Kind::Sparse => {
             let entries = |cell| if let Cell::Sparse(indices, _) = cell { indices.len() } else { 0 };
-            table.cells(input.column).take(200).map(entries).sum::<usize>() as f64 / 200.0
+            table.cells(input.column).take(SAMPLED_ROWS).map(entries).sum::<usize>() as f64 / SAMPLED_ROWS as f64
         }
         _ => 1.0,
     };
@@ -176,6 +178,6 @@ fn read_times(table: &Table, column: usize) -> Result<Vec<f64>> {
 fn read_groups(table: &Table, column: usize) -> Result<Vec<u32>> {
     let info = &table.columns[column];
     ensure!(info.kind.is_scalar(), InvalidSpec, "`validation.group`: {} is a {}", quoted(&info.name), info.kind.name());
-    let levels = Levels::of(&Tally::of(table, column, None, &Control::default())?, &info.parse_options);
+    let levels = Levels::of(table, column, None, &info.parse_options, &Control::default())?;
     Ok(table.map_spellings(column, |spelling| levels.find(spelling).unwrap_or(levels.len() as u32)))
 }
