@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::frame::WeightedNumbers;
-use super::outliers::Interval;
+use super::interval::Interval;
 use super::value::Value;
 
 /// Quantiles are taken from a sample of this many rows.

@@ -7,15 +7,12 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::encoder::{Encoder, spans};
-use super::frame::{Frame, FrameColumn, Part};
+use super::frame::{CHUNK_ROWS, Frame, FrameColumn, Part};
 use super::vector::norm_clipping;
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Block, Codes, Csr, Dense, Sparse};
 use crate::table::Column;
-
-/// The number of rows that one task encodes.
-pub(super) const CHUNK_ROWS: usize = 2048;
 
 /// How an encoder's features are held. Blocks stand in this order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -12,6 +12,9 @@ use crate::control::Control;
 use crate::error::{Result, quoted};
 use crate::table::{Batch, Cell, Column, Moments, Table};
 
+/// The number of rows that one task encodes.
+pub(super) const CHUNK_ROWS: usize = 2048;
+
 /// The codes of a missing and of an unseen level. A known level's code is its index plus `FIRST_LEVEL`.
 const MISSING: u32 = 0;
 const UNSEEN: u32 = 1;

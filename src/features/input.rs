@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::outliers::Interval;
+use super::interval::Interval;
 use super::value::{OwnedValue, Value};
 use crate::control::Control;
 use crate::error::{Code, Result, Warning, ensure, listed, quoted};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::frame::WeightedNumbers;
-use super::outliers::Interval;
+use super::interval::Interval;
 use super::value::Value;
 use crate::error::{Result, ensure};
 use crate::table::Moments;

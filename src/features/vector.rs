@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::frame::{FrameColumn, TrainingRows};
+use super::interval::Interval;
 use super::number::{Affine, Scaling};
-use super::outliers::Interval;
 use super::value::Value;
 use crate::error::{Result, ensure};
 use crate::linalg::vector::dot;

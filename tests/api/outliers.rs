@@ -54,7 +54,8 @@ fn a_job_that_fixes_its_form_keeps_the_raw_values_and_is_told_of_the_slip() {
 fn a_sentinel_counts_as_missing() {
     let server = Server::start();
     let as_date = |a: f64| spell(1.7e9 + (a * 100.0).round() * 86_400.0)[..10].to_owned();
-    let cases: [(&str, usize, fn(f64) -> String); 3] =
+    type Spelling = fn(f64) -> String;
+    let cases: [(&str, usize, Spelling); 3] =
         [("9999-12-31", 50, as_date), ("1900-01-01", 50, as_date), ("-999", 5, |a| a.to_string())];
     for (sentinel, every, write) in cases {
         let model = server

@@ -6,7 +6,7 @@ use hashbrown::hash_table::Entry;
 use super::tokens::{Tokenizer, term_hash};
 use crate::control::Control;
 use crate::error::Result;
-use crate::features::block::CHUNK_ROWS;
+use crate::features::frame::CHUNK_ROWS;
 use crate::linalg::Csr;
 
 pub struct Term {
