@@ -9,7 +9,9 @@ fn extend_fingerprint(fingerprint: u64, value: Value) -> u64 {
         Value::Missing => u64::MAX,
         Value::Unseen => u64::MAX - 1,
         // Adding zero turns −0 into 0.
-        Value::Number(number) => (number + 0.0).to_bits(),
+        Value::Number(number) if number as i64 as f64 == number => (number + 0.0).to_bits(),
+        // A fraction is the same after a copy of it has been through a 32-bit float.
+        Value::Number(number) => f64::from(number as f32).to_bits(),
         Value::Level(level) => level.into(),
         Value::Text(text) => text_checksum(text),
         Value::Vector(values) => checksum(bytemuck::cast_slice(values)),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::frame::TrainingRows;
 use super::input::Input;
+use super::outliers::Tails;
 use super::value::Value;
 use crate::table::number::spell;
 
@@ -144,6 +145,14 @@ impl OneHot {
             encoder.base = Some(encoder.states.remove(0));
         }
         encoder
+    }
+
+    /// An indicator for each range of a number's outliers, and none for its ordinary values. It needs at least one range.
+    pub fn of_tails(input: usize, Tails { below, above }: &Tails) -> Option<Self> {
+        let edges: Vec<f64> = below.iter().rev().chain(above).copied().collect();
+        let states: Vec<u64> = (0..=edges.len() as u64).filter(|&state| state != below.len() as u64).collect();
+        let factors = vec![Factor { input, aspect: Aspect::Range(edges) }];
+        (!states.is_empty()).then(|| Self { factors, states, base: None, pools: false, lookup: OnceLock::new() })
     }
 
     /// Returns each state that occurs, in ascending order, with its count of rows.

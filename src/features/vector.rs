@@ -15,7 +15,7 @@ const SAMPLED_VALUES: usize = 1 << 22;
 const MIN_SAMPLED_ROWS: usize = 64;
 /// Where only a rough picture is needed, this many rows give it.
 const GLANCED_ROWS: usize = 256;
-/// A vector is an outlier if it is this many times longer than nine in ten, or shorter than 99 in 100.
+/// A vector is an outlier if it is this many times longer than three in four, or shorter than 99 in 100.
 const OUTLIER_RATIO: f64 = 10.0;
 /// A position is centred if its squared mean is this many times its variance, since `f32` would lose digits there.
 const FAR_FROM_ZERO: f64 = 1e3;
@@ -46,7 +46,7 @@ impl VectorNorms {
         norms.retain(|&norm| norm > 0.0);
         let last = norms.len().checked_sub(1)?;
         let mut quantile = |share: f64| *norms.select_nth_unstable_by((share * last as f64) as usize, f64::total_cmp).1;
-        let fences = Interval { low: quantile(0.01) / OUTLIER_RATIO, high: quantile(0.9) * OUTLIER_RATIO };
+        let fences = Interval { low: quantile(0.01) / OUTLIER_RATIO, high: quantile(0.75) * OUTLIER_RATIO };
         let mut range =
             norms.iter().copied().filter(|&norm| fences.contains(norm)).fold(Interval::EMPTY, Interval::including);
         // Any sparse row may be short, and a sample misses the shortest vectors.

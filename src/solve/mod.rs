@@ -6,7 +6,7 @@
 //!
 //! ```
 //! use linclass::linalg::Design;
-//! use linclass::solve::{Examples, LossKind, Penalty, Problem, Settings, solve};
+//! use linclass::solve::{Examples, LossKind, Penalty, Problem, SolverOptions, solve};
 //! use ndarray::array;
 //!
 //! let x = array![[0.0, 1.0], [1.0, 1.0], [2.0, 0.0], [3.0, 1.0]];
@@ -16,7 +16,7 @@
 //!     loss: &*LossKind::Logistic.build(2, 1.0),
 //!     penalty: Penalty::new(0.1, 0.0),
 //! };
-//! let solution = solve(problem, &Settings::default(), None, &Default::default())?;
+//! let solution = solve(problem, &SolverOptions::default(), None, &Default::default())?;
 //! assert!(solution.fit.converged && solution.weights[(0, 0)] > 0.0);
 //! # Ok::<(), linclass::Error>(())
 //! ```

@@ -104,10 +104,13 @@ pub const PLACEHOLDER_WORDS: [&str; 25] = [
 ];
 /// A cell of nothing but these marks is a placeholder too.
 pub const PLACEHOLDER_MARKS: &str = "-–—?.*_";
+/// So is one that starts with what .NET and MySQL write for no date.
+pub const PLACEHOLDER_DATES: [&str; 4] = ["0001-01-01", "0000-00-00", "01/01/0001", "1/1/0001"];
 
 pub fn is_placeholder(word: &str) -> bool {
     word.chars().all(|c| PLACEHOLDER_MARKS.contains(c))
         || PLACEHOLDER_WORDS.iter().any(|known| word.eq_ignore_ascii_case(known))
+        || PLACEHOLDER_DATES.iter().any(|date| word.starts_with(date))
 }
 
 /// Whether a character's script is written without spaces: Thai, Lao, Tibetan, Burmese, Khmer, kana and Han.

@@ -234,9 +234,10 @@ impl Levels {
     }
 
     fn find_respelt(&self, spelling: &str) -> Option<u32> {
-        let by_key = self.by_spelling.get(&key(spelling, self.stored.case_sensitive));
+        let key = key(spelling, self.stored.case_sensitive);
+        let by_key = self.by_spelling.get(&key);
         let by_value = || self.find_value(fraction(spelling).or_else(|| spelling.parse().ok())?);
-        let by_truth = || self.booleans?[usize::from(parse_boolean(spelling)?)];
+        let by_truth = || self.booleans?[usize::from(parse_boolean(&key)?)];
         by_key.or_else(by_value).or_else(by_truth)
     }
 

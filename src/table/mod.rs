@@ -22,7 +22,9 @@ use arrow_array::StringArray;
 use arrow_buffer::ScalarBuffer;
 use rayon::prelude::*;
 
-pub use self::cell::{Cell, Kind, PLACEHOLDER_MARKS, PLACEHOLDER_WORDS, is_placeholder, is_unspaced};
+pub use self::cell::{
+    Cell, Kind, PLACEHOLDER_DATES, PLACEHOLDER_MARKS, PLACEHOLDER_WORDS, is_placeholder, is_unspaced,
+};
 pub use self::column::{Column, ColumnBuilder, Numbers, Strings};
 pub use self::entries::{parse_entries, sort_entries};
 pub use self::evidence::Votes;

@@ -102,11 +102,12 @@ impl<'a> TrainingContext<'a> {
                 let is_kept = keeps_constant || !summary.is_constant() || summary.is_partly_missing();
                 let is_time = self.features().inputs[input].time.is_some();
                 let number = (is_kept && !is_time).then(|| Number::fit(input, &summary, self.features().scaling));
-                number
-                    .transpose()?
-                    .map(Encoder::Number)
+                let has_tails = self.features().has_tails && !is_time;
+                let tails = has_tails.then(|| OneHot::of_tails(input, &self.prepared.tails[input])).flatten();
+                let number = number.transpose()?.map(Encoder::Number);
+                [number, indicator(summary.is_partly_missing()), tails.map(Encoder::OneHot)]
                     .into_iter()
-                    .chain(indicator(summary.is_partly_missing()))
+                    .flatten()
                     .collect()
             }
             Kind::Boolean | Kind::Category => {

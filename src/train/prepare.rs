@@ -7,7 +7,7 @@ use super::copies::{Comparison, Copies};
 use super::plan::{Plan, Scheme};
 use crate::control::Control;
 use crate::error::{Result, Warning, quoted};
-use crate::features::{Frame, Input, Interval, Outliers, TrainingRows, VectorNorms};
+use crate::features::{Frame, Input, Interval, Outliers, Tails, TrainingRows, VectorNorms};
 use crate::model::options_for_stored;
 use crate::table::Kind;
 
@@ -15,6 +15,10 @@ use crate::table::Kind;
 const MAX_OUTLIER_WARNINGS: usize = 20;
 /// The weight that counts as one row is this quantile of the weights, so that a few tiny ones do not set it.
 const UNIT_WEIGHT_QUANTILE: f64 = 0.1;
+/// An input may be a serial number if this share of its values in so many rows are different. Only a few are taken so.
+const SERIAL_DISTINCT_SHARE: f64 = 0.4;
+const SERIAL_SAMPLE_ROWS: usize = 1024;
+const MAX_SERIAL_INPUTS: usize = 3;
 
 pub struct Prepared<'a> {
     /// These follow the plan's inputs. Those that no encoder comes to read are dropped from the model at the end.
@@ -22,6 +26,8 @@ pub struct Prepared<'a> {
     pub frame: Frame<'a>,
     /// What each input's numbers, or its vectors' norms, are clipped to.
     pub bounds: Vec<Option<Interval>>,
+    /// For each number, the ranges in which enough outliers lie to have an effect of their own.
+    pub tails: Vec<Tails>,
     pub copies: Copies,
     /// These two have an entry for each row of the training table. See [`TrainingRows`].
     weights: Vec<f32>,
@@ -41,8 +47,15 @@ impl<'a> Prepared<'a> {
         let mut frame = Frame::default();
         frame.append(plan.table, &inputs, &plan.features.columns, control)?;
 
-        let mut prepared =
-            Self { inputs, frame, bounds: Vec::new(), copies: Copies::default(), weights, counts: Vec::new() };
+        let mut prepared = Self {
+            inputs,
+            frame,
+            bounds: Vec::new(),
+            tails: Vec::new(),
+            copies: Copies::default(),
+            weights,
+            counts: Vec::new(),
+        };
         prepared.find_outliers(plan.features.clips, control, warnings)?;
         prepared.find_copies(plan, control)?;
         if let Scheme::Table { table, columns, .. } = &plan.validation.scheme {
@@ -78,8 +91,9 @@ impl<'a> Prepared<'a> {
         let extents: Vec<Option<Extent>> = self.inputs.par_iter().enumerate().map(survey).collect::<Result<_>>()?;
         let mut notes = Vec::new();
         self.bounds = vec![None; self.inputs.len()];
+        self.tails = vec![Tails::default(); self.inputs.len()];
         for (index, extent) in extents.into_iter().enumerate() {
-            let Some(Extent { range, bounds, sentinels, warnings }) = extent else { continue };
+            let Some(Extent { range, bounds, tails, sentinels, warnings }) = extent else { continue };
             let input = &mut self.inputs[index];
             input.range = Some(range).filter(|range| range.width() > 0.0 || !input.kind.is_scalar());
             input.sentinels = sentinels;
@@ -87,6 +101,7 @@ impl<'a> Prepared<'a> {
                 self.frame.reread(index, input, control)?;
             }
             self.bounds[index] = clips.then_some(bounds);
+            self.tails[index] = tails;
             notes.extend(warnings);
         }
         warnings.extend(notes.into_iter().take(MAX_OUTLIER_WARNINGS));
@@ -109,7 +124,28 @@ impl<'a> Prepared<'a> {
     pub fn copies_by(&self, compared: &[usize], plan: &Plan, control: &Control) -> Result<Copies> {
         let examples = &plan.target.examples;
         let frequencies = &frequencies(&examples.weights);
-        Comparison { frame: &self.frame, inputs: &self.inputs, compared, examples, frequencies }.find_copies(control)
+        let comparison = Comparison { frame: &self.frame, inputs: &self.inputs, compared, examples, frequencies };
+        comparison.find_copies(&self.serial_inputs(examples.len()), control)
+    }
+
+    /// The few inputs that look most like serial numbers: whole numbers, times or levels that seldom repeat.
+    fn serial_inputs(&self, rows: usize) -> Vec<usize> {
+        let distinct_share = |index: usize| match &self.inputs[index] {
+            Input { kind: Kind::Category, levels, .. } => levels.len() as f64 / rows as f64,
+            Input { kind: kind @ (Kind::Number | Kind::Datetime), .. } => {
+                let numbers = self.training_rows().numbers(index);
+                let has_fractions = numbers.values().take(SERIAL_SAMPLE_ROWS).any(|number| number.fract().abs() > 0.0);
+                if has_fractions && *kind == Kind::Number {
+                    return 0.0;
+                }
+                numbers.distinct_sample(SERIAL_SAMPLE_ROWS).len() as f64 / rows.min(SERIAL_SAMPLE_ROWS) as f64
+            }
+            _ => 0.0,
+        };
+        let shares = (0..self.inputs.len()).into_par_iter().map(|index| (distinct_share(index), index));
+        let mut serial: Vec<(f64, usize)> = shares.filter(|&(share, _)| share >= SERIAL_DISTINCT_SHARE).collect();
+        serial.sort_by(|a, b| b.0.total_cmp(&a.0));
+        serial.into_iter().map(|(_, index)| index).take(MAX_SERIAL_INPUTS.min(self.inputs.len() - 1)).collect()
     }
 }
 
@@ -133,6 +169,7 @@ struct Extent {
     range: Interval,
     /// Values are clipped to this, which leaves out every outlier.
     bounds: Interval,
+    tails: Tails,
     sentinels: Vec<f64>,
     warnings: Vec<Warning>,
 }
@@ -140,7 +177,7 @@ struct Extent {
 fn survey_numbers(training: TrainingRows, index: usize, input: &Input, clips: bool) -> Option<Extent> {
     let mut outliers = Outliers::find(&training.numbers(index))?;
     let column = quoted(&input.name);
-    let sentinels = if clips { outliers.take_sentinels() } else { Vec::new() };
+    let sentinels = if clips { outliers.take_sentinels(input.kind == Kind::Datetime) } else { Vec::new() };
     let of_sentinel = |&(value, rows): &(f64, usize)| {
         let value = input.spell(value);
         let detail = format!(
@@ -161,7 +198,7 @@ fn survey_numbers(training: TrainingRows, index: usize, input: &Input, clips: bo
         warnings.push(Warning::new("outliers", detail));
     }
     let sentinels = sentinels.into_iter().map(|(value, _)| value).collect();
-    Some(Extent { range: outliers.range, bounds: outliers.inliers, sentinels, warnings })
+    Some(Extent { range: outliers.range, bounds: outliers.inliers, tails: outliers.tails(), sentinels, warnings })
 }
 
 fn survey_norms(training: TrainingRows, index: usize, input: &Input, clips: bool) -> Option<Extent> {
@@ -176,7 +213,13 @@ fn survey_norms(training: TrainingRows, index: usize, input: &Input, clips: bool
         );
         Warning::new("outliers", detail)
     });
-    Some(Extent { range, bounds: range, sentinels: Vec::new(), warnings: warning.into_iter().collect() })
+    Some(Extent {
+        range,
+        bounds: range,
+        tails: Tails::default(),
+        sentinels: Vec::new(),
+        warnings: warning.into_iter().collect(),
+    })
 }
 
 fn treatment(clips: bool) -> &'static str {

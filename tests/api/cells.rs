@@ -169,3 +169,11 @@ fn dates_that_fit_no_order_are_counted() {
     assert!(warning(&dataset, "cells_missing").unwrap().contains("72 cells are not a datetime"));
     assert_eq!(server.upload(&file)["columns"][0]["min"], "2040-03-28T00:00:00Z");
 }
+
+#[test]
+fn a_boolean_that_was_saved_as_a_float_is_read() {
+    let server = Server::start();
+    let file = csv("flag,y", 100, 1, |random, row| format!("{},{}", row % 2 == 0, random.label((row % 2) as f64)));
+    let model = server.train(file, json!({}));
+    assert_eq!(model.chances("flag\n1.0\n0.0"), model.chances("flag\ntrue\nfalse"));
+}

@@ -154,3 +154,52 @@ fn copies_in_different_groups_validate_at_chance() {
     let auc = server.train(file, json!({"validation": {"method": "cv", "group": "id"}})).validated("roc_auc");
     assert!(auc < 0.6, "{auc}");
 }
+
+#[test]
+fn a_serial_number_or_a_time_of_loading_does_not_hide_copies() {
+    let server = Server::start();
+    let mut random = Random::new(1);
+    let originals: Vec<Vec<f64>> = (0..300).map(|_| (0..60).map(|_| random.normal()).collect()).collect();
+    let header = (0..60).map(|column| format!("x{column},")).collect::<String>() + "extra,y";
+    type Extra = fn(usize) -> String;
+    let extras: [Extra; 2] = [
+        |row| (100_000 + row * 7919 % 50_021).to_string(),
+        |row| format!("2024-03-01T{:02}:{:02}:00", row * 7 % 1200 / 60, row * 7 % 60),
+    ];
+    for extra in extras {
+        // Each row comes four times, and every other copy has been through 32-bit floats.
+        let file = csv(&header, 1200, 2, |_, row| {
+            let narrowed = |value: f64| if row / 300 % 2 == 0 { value } else { f64::from(value as f32) };
+            let cells: String = originals[row % 300].iter().map(|&value| format!("{},", narrowed(value))).collect();
+            format!("{cells}{},{}", extra(row), row % 300 % 7 % 2)
+        });
+        let model = server.train(file, json!({"validation": {"method": "cv"}}));
+        assert!(
+            model.validated("roc_auc") < 0.6 && warning(&model.card, "copied_rows").unwrap().starts_with("900 rows")
+        );
+    }
+}
+
+#[test]
+fn a_text_is_still_a_copy_with_other_spacing_or_a_tag() {
+    let server = Server::start();
+    let mut random = Random::new(1);
+    let texts: Vec<String> = (0..400).map(|_| random_text(&mut random)).collect();
+    let file = csv("text,y", 1600, 2, |_, row| {
+        let text = &texts[row % 400];
+        let copy = [format!("RE: {text}"), text.clone(), text.replace(' ', "  ") + "!", format!("{text} #{row}")];
+        format!("{},{}", copy[row / 400], row % 2)
+    });
+    let model = server.train(file, json!({}));
+    assert!(model.validated("roc_auc") < 0.6 && warning(&model.card, "copied_rows").is_some());
+
+    // Texts from a template differ only in a tag too, and new rows will come from the same templates.
+    let templated = csv("text,y", 600, 1, |_, row| {
+        format!(
+            "{} and the number of your case is {row},{}",
+            ["your parcel is late", "your card was refused"][row % 2],
+            row % 2
+        )
+    });
+    assert!(warning(&server.train(templated, json!({})).card, "copied_rows").is_none());
+}

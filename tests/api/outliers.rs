@@ -161,3 +161,65 @@ fn times_of_day_and_durations_are_quantities() {
     let read = rows("t,n\n14:05:09,1\n12:30 AM,2\n1:23.5,3\nPT1H30M,4\n\"2 days, 0:00:01\",5\n1500 milliseconds,6\n");
     assert_eq!(crate::server::each(&read["items"], "t"), json!([50_709, 1800, 83.5, 5400, 172_801, 1.5]));
 }
+
+#[test]
+fn a_frequent_code_among_few_values_is_a_sentinel() {
+    let server = Server::start();
+    for (levels, code) in [(2, "-999"), (5, "99")] {
+        let table = |seed, every: usize| {
+            csv("a,y", 300, seed, |random, row| {
+                let a = random.below(levels);
+                let cell = if row % every == 1 { code.to_owned() } else { a.to_string() };
+                format!("{cell},{}", random.label(4.0 * a as f64 / (levels - 1) as f64 - 2.0))
+            })
+        };
+        let model = server.train(table(1, 8), json!({}));
+        assert!(warning(&model.card, "sentinel_value").unwrap().contains(code));
+        assert!(log_loss(&model, &table(2, 1)) < 0.58, "{code}");
+    }
+}
+
+#[test]
+fn outliers_that_are_many_keep_an_effect_of_their_own() {
+    let server = Server::start();
+    // Two rare prices, far above the others, have opposite effects.
+    let file = csv("price,y", 450, 1, |random, row| match row % 20 {
+        0 => format!("500,{}", random.label(4.0)),
+        1 => format!("2000,{}", random.label(-4.0)),
+        _ => format!("{},{}", random.below(5000) as f64 / 100.0, random.label(0.0)),
+    });
+    let model = server.train(file, json!({}));
+    let yes: Vec<f64> = model.chances("price\n49\n500\n2000\n1e9").into_iter().skip(1).step_by(2).collect();
+    assert!((yes[0] - 0.5).abs() < 0.15 && yes[1] > 0.8 && yes[2] < 0.2 && yes[3] == yes[2], "{yes:?}");
+    assert!(warning(&model.card, "sentinel_value").is_none());
+}
+
+#[test]
+fn the_first_day_of_the_calendar_is_a_missing_date() {
+    let server = Server::start();
+    let as_date = |a: f64| spell(1.7e9 + (a * 100.0).round() * 86_400.0)[..10].to_owned();
+    for none in ["0001-01-01", "0000-00-00 00:00:00"] {
+        let model =
+            server.train(with_a(2000, 1, |row, a| if row % 4 == 0 { none.to_owned() } else { as_date(a) }), json!({}));
+        assert!(log_loss(&model, &with_a(3000, 2, |_, a| as_date(a))) < SOUND, "{none}");
+        assert_eq!(model.chances("a,b\n0001-01-01T00:00:00,1"), model.chances("a,b\n,1"));
+    }
+}
+
+#[test]
+fn a_code_inside_many_vectors_spoils_only_those_rows() {
+    let vectors = |seed, every: usize| {
+        rewritten(&two_classes(1500, seed, 0.0), "", |row, cells| {
+            format!(
+                r#"{{"v": [{}, {}], "y": "{}"}}"#,
+                if row % every == 1 { "-999" } else { cells[0] },
+                cells[1],
+                cells[2]
+            )
+        })
+    };
+    let server = Server::start();
+    let model = server.train(vectors(1, 8), json!({}));
+    let auc = number(&model.post("evaluate", vectors(2, 1)).expect(200)["metrics"]["roc_auc"]);
+    assert!(auc > 0.75 && warning(&model.card, "outliers").is_some(), "{auc}");
+}

@@ -127,3 +127,22 @@ fn a_year_stays_an_ordinary_number() {
     let model = server.train(file, json!({"validation": {"method": "cv"}}));
     assert_eq!(each(&model.predict(json!([{"year": 1965}, {"year": 1985}])).into(), "label"), json!(["no", "yes"]));
 }
+
+#[test]
+fn drift_is_found_by_a_numbered_period_too() {
+    let server = Server::start();
+    type Period = fn(usize) -> usize;
+    let periods: [(&str, Period); 3] = [
+        ("fiscal_year", |month| 2020 + month / 12),
+        ("month", |month| 202_001 + month / 12 * 100 + month % 12),
+        ("date", |month| 43_831 + 30 * month),
+    ];
+    for (name, period) in periods {
+        // The effect of `a` fades away over five years.
+        let file = csv(&format!("{name},a,y"), 3000, 1, |random, row| {
+            let a = random.normal();
+            format!("{},{a},{}", period(row / 50), random.label(a * (3000 - row) as f64 / 750.0))
+        });
+        assert!(warning(&server.train(file, json!({})).card, "validated_by_time").is_some(), "{name}");
+    }
+}

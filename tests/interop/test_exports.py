@@ -40,7 +40,7 @@ def test_onnx(service, case):
 
 @pytest.fixture(scope="module")
 def bounded(service):
-    """A model with an outlier, a sentinel and a span between two times, and rows beyond all that it saw."""
+    """A model with outliers, a sentinel and a span between two times, and rows beyond all that it saw."""
 
     def table(rows, seed, spread):
         rng = np.random.default_rng(seed)
@@ -51,6 +51,7 @@ def bounded(service):
         made["y"] = np.where(made.a - made.b + 5 + (days - 20) / 15 + rng.logistic(size=rows) > 0, "yes", "no")
         made.loc[::20, "b"] = -999
         made.loc[7, "a"] = 123456.7
+        made.loc[10::40, ["a", "y"]] = [-80.5, "yes"]
         return made
 
     parts = {"opened": ["trend"], "seen": ["trend", {"since": "opened"}]}
@@ -121,6 +122,7 @@ def test_sql_reads_words_in_a_number_column_as_the_service_does(service, run_sql
     model, rows = bounded[0], bounded[1].head(10)
     cells = ["unknown", "NULL", "nan", "None", "#N/A", " n/a ", "", "-", " 1.5", "-2e-1"]
     assert_sql_agrees(service, run_sql, model, rows.assign(a=cells))
+    assert_sql_agrees(service, run_sql, model, rows.head(2).assign(seen=["0001-01-01", "0000-00-00 00:00:00"]))
     # The service refuses this row. A query cannot, so it gives no answer for it.
     labels, probabilities = run_sql(model, rows.head(2).assign(a=["twelve", "1"]))
     assert (labels[0], *probabilities[0]) == (None, None, None) and labels[1] is not None

@@ -9,7 +9,7 @@ use crate::export::spellings::level_spellings;
 use crate::features::Input;
 use crate::table::duration::ClockUnits;
 use crate::table::time::SPREADSHEET_DAYS;
-use crate::table::{Kind, MAX_STRAYS, PLACEHOLDER_MARKS, PLACEHOLDER_WORDS};
+use crate::table::{Kind, MAX_STRAYS, PLACEHOLDER_DATES, PLACEHOLDER_MARKS, PLACEHOLDER_WORDS};
 
 #[derive(Clone, Copy, PartialEq, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -46,7 +46,11 @@ pub fn read(input: &Input, dialect: Option<SqlDialect>) -> Result<ReadCell> {
         }
     };
     let options = &input.parse_options;
-    let is_listed = is_in(&text, options.strays.iter().chain(&options.missing));
+    let mut is_listed = is_in(&text, options.strays.iter().chain(&options.missing));
+    if input.kind == Kind::Datetime {
+        // A database would parse some of these.
+        is_listed += &PLACEHOLDER_DATES.map(|date| format!(" OR {text} LIKE '{date}%'")).concat();
+    }
     let is_placeholder = format!(
         "LTRIM({text}, {}) = '' OR {}",
         string(PLACEHOLDER_MARKS),

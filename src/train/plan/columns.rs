@@ -180,12 +180,19 @@ pub(super) fn is_timestamp(info: &ColumnInfo, kind: Kind) -> bool {
         && words(&info.name).iter().any(|word| TIME_WORDS.contains(&word.as_str()))
 }
 
-/// Whether a column may say when a row happened. A year may as well describe a car or a film, so it stays an ordinary number.
+/// Whether a column may say when a row happened. A year or a month may as well describe a car or a film, so it stays an
+/// ordinary number, and only serves to look for drift.
 pub fn is_time_like(info: &ColumnInfo, kind: Kind) -> bool {
-    let is_year = kind == Kind::Number
-        && matches!(&words(&info.name)[..], [word] if word == "year" || word == "yr")
-        && range(info).is_some_and(|(min, max)| min >= 1800.0 && max <= 2200.0);
-    is_year || is_timestamp(info, kind)
+    // These are years, months such as 202504, and a spreadsheet's days.
+    const PERIODS: [(&[&str], f64, f64); 3] = [
+        (&["year", "yr", "fy"], 1800.0, 2200.0),
+        (&["month", "period", "week", "yearmonth", "yyyymm", "ym", "date"], 190_001.0, 220_053.0),
+        (&["date", "day"], 25_000.0, 60_000.0),
+    ];
+    const ORIGIN_WORDS: [&str; 8] = ["birth", "born", "built", "build", "model", "release", "founded", "make"];
+    let has_word = |wanted: &[&str]| words(&info.name).iter().any(|word| wanted.contains(&word.as_str()));
+    let is_period = |(min, max)| PERIODS.iter().any(|&(names, low, high)| low <= min && max <= high && has_word(names));
+    is_timestamp(info, kind) || (kind == Kind::Number && range(info).is_some_and(is_period) && !has_word(&ORIGIN_WORDS))
 }
 
 fn is_id(table: &Table, column: usize, has_others: bool) -> bool {

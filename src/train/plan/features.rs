@@ -82,6 +82,8 @@ pub struct FeaturePlan {
     /// The number of bins of each number that gets any.
     pub bins: usize,
     pub clips: bool,
+    /// Whether outliers that are too many to be slips get indicators, so that clipping them loses nothing.
+    pub has_tails: bool,
     pub punctuation: bool,
     pub max_terms: usize,
 }
@@ -110,6 +112,7 @@ impl FeaturePlan {
         // To the `auto` solver, centring changes only the bias, and with no penalty scaling changes nothing.
         let is_exact = spec.solver() == SolverKind::Auto;
         let scales = spec.standardizes() || (is_exact && spec.is_unpenalised());
+        let clips = spec.clip.unwrap_or(spec.is_default_job());
         Ok(Self {
             image: spec.image_shape.as_ref().map(|shape| Image::find(shape, table, &chosen.eligible)).transpose()?,
             crosses: chosen.crosses.into_iter().map(of_cross).collect(),
@@ -117,7 +120,8 @@ impl FeaturePlan {
             pooling: Pooling { min_count: spec.min_level_count, drops_base: has_bias && spec.is_unpenalised() },
             // The best number of bins for a histogram grows as the cube root of the rows.
             bins: given_bins.unwrap_or(((rows as f64).cbrt() as usize).clamp(MIN_BINS, MAX_BINS)),
-            clips: spec.clip.unwrap_or(spec.is_default_job()),
+            clips,
+            has_tails: clips && inputs.iter().filter(|input| input.kind == Kind::Number).count() <= MAX_BINNED_COLUMNS,
             punctuation: spec.punctuation.unwrap_or(spec.is_default_job()),
             max_terms: (limits.max_weights / TERMS_DIVISOR / target.classes.len()).min(MAX_TERMS),
             inputs,

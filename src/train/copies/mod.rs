@@ -4,9 +4,13 @@
 //! original's rare levels and terms look common. Only a split by time ignores copies, since later rows will have them too.
 //! Rows that are merely alike by chance are no copies: new rows will repeat them too.
 
+mod groups;
+mod near_texts;
+
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
+use self::groups::Groups;
 use crate::control::Control;
 use crate::error::Result;
 use crate::features::{Frame, Input, Value, combine_fingerprints, row_fingerprint};
@@ -52,35 +56,46 @@ pub struct Comparison<'a> {
     pub frequencies: &'a [f32],
 }
 
-/// The examples that have the same fingerprint.
-struct Groups {
-    /// For each example, the index of the first one in its group.
-    firsts: Vec<u32>,
-    /// At the index of a group's first example, the sum of its frequencies.
-    sizes: Vec<f64>,
-    count: usize,
-}
-
-impl Groups {
-    fn new(fingerprints: impl ExactSizeIterator<Item = u64>, frequencies: &[f32]) -> Self {
-        let mut first_with = HashMap::with_capacity(fingerprints.len());
-        let first_of = |(fingerprint, index)| *first_with.entry(fingerprint).or_insert(index);
-        let firsts: Vec<u32> = fingerprints.zip(0..).map(first_of).collect();
-        let mut sizes = vec![0.0; firsts.len()];
-        firsts.iter().zip(frequencies).for_each(|(&first, &frequency)| sizes[first as usize] += f64::from(frequency));
-        Self { firsts, sizes, count: first_with.len() }
-    }
-
-    fn size_of(&self, example: usize) -> f64 {
-        self.sizes[self.firsts[example] as usize]
-    }
-}
-
 impl Comparison<'_> {
-    pub fn find_copies(self, control: &Control) -> Result<Copies> {
+    /// `serial` are the inputs that may differ between copies, such as an order's number or the time of loading.
+    /// They are left out of the comparison, unless the rows then recur by nature.
+    pub fn find_copies(self, serial: &[usize], control: &Control) -> Result<Copies> {
+        let others: Vec<usize> = self.compared.iter().copied().filter(|input| !serial.contains(input)).collect();
+        if !others.is_empty() && others.len() < self.compared.len() {
+            let comparison = Comparison { compared: &others, ..self };
+            let groups = comparison.groups(control)?;
+            // Labels that disagree are the quicker sign that rows recur.
+            if self.is_negligible(groups.disagreements(&self.examples.labels)) {
+                let copies = comparison.copies_among(&groups, control)?;
+                if copies.rows_are_distinct {
+                    return Ok(copies);
+                }
+            }
+        }
+        self.copies_among(&self.groups(control)?, control)
+    }
+
+    fn is_negligible(self, recurring: usize) -> bool {
+        recurring as f64 <= MAX_RECURRING_SHARE * self.examples.len() as f64
+    }
+
+    fn groups(self, control: &Control) -> Result<Groups> {
         let groups = Groups::new(self.identities(control)?.into_iter(), self.frequencies);
         control.proceed()?;
-        let is_copied = self.copied_groups(&groups, control)?;
+        let text_inputs = self.compared.iter().filter(|&&input| self.inputs[input].kind == Kind::Text);
+        let texts_of = |&input: &usize| {
+            let text =
+                |&row: &u32| if let Value::Text(text) = self.frame.value(input, row as usize) { text } else { "" };
+            self.examples.rows.iter().map(text).collect::<Vec<&str>>()
+        };
+        let longest = text_inputs.map(texts_of).max_by_key(|texts| texts.iter().map(|text| text.len()).sum::<usize>());
+        let pairs = near_texts::pairs(&longest.unwrap_or_default(), MAX_ROWS_OF_A_DOCUMENT, MIN_DISTINCT_DOCUMENTS);
+        control.proceed().map(|()| groups.merged(&pairs, self.frequencies))
+    }
+
+    /// Decides which groups are one row and its copies.
+    fn copies_among(self, groups: &Groups, control: &Control) -> Result<Copies> {
+        let is_copied = self.copied_groups(groups, control)?;
         let mut counts = self.frequencies.to_vec();
         let mut originals: Vec<u32> = (0..self.examples.len() as u32).collect();
         let labels = &self.examples.labels;
@@ -94,7 +109,7 @@ impl Comparison<'_> {
             recurring += usize::from(first as usize != index && (!is_copy || labels[index] != labels[first as usize]));
         }
         let has_copies = originals.iter().zip(0..).any(|(&original, index)| original != index);
-        let rows_are_distinct = recurring as f64 <= MAX_RECURRING_SHARE * self.examples.len() as f64;
+        let rows_are_distinct = self.is_negligible(recurring);
         Ok(Copies { originals: has_copies.then_some(originals), counts, rows_are_distinct })
     }
 
@@ -167,10 +182,9 @@ impl Comparison<'_> {
             .any(|&input| self.inputs[input].levels.len() as f64 >= KEY_SHARE * groups.count as f64);
         let labels = &self.examples.labels;
         let repeats = (labels.len() - groups.count) as f64;
-        let disagreements =
-            labels.iter().zip(&groups.firsts).filter(|&(&label, &first)| label != labels[first as usize]);
         let mean_size = groups.sizes.iter().sum::<f64>() / groups.count as f64;
-        has_key && (mean_size >= RECURRING_ROWS || disagreements.count() as f64 > RECURRING_DISAGREEMENT * repeats)
+        has_key
+            && (mean_size >= RECURRING_ROWS || groups.disagreements(labels) as f64 > RECURRING_DISAGREEMENT * repeats)
     }
 
     /// How many rows would be like each of the given examples, if the inputs were independent of each other.
