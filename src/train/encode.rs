@@ -134,7 +134,8 @@ impl<'a> TrainingContext<'a> {
     /// Returns nothing if no term is common enough.
     fn text(self, input: usize, unit: Unit) -> Result<Option<FeatureGroup<'a>>> {
         let FeaturePlan { punctuation, max_terms, .. } = *self.features();
-        let options = TextOptions { unit, punctuation, max_terms };
+        // Among runs of characters, marks would only split the evidence for `card` from that for `card?`.
+        let options = TextOptions { unit, punctuation: punctuation && unit == Unit::Words, max_terms };
         let (text, matrix) = Text::fit(self.prepared.training_rows(), input, options, self.control)?;
         let block = FeatureBlock { encoders: vec![Encoder::Text(text)], matrix: Arc::new(Block::Sparse(matrix)) };
         Ok((block.width() > 0).then(|| FeatureGroup::Shared(Arc::new(block))))

@@ -8,6 +8,7 @@
 //!    `times` chooses what each time becomes.
 //! 4. `select` splits the rows into `folds`, and compares each `candidate` set of features. For a candidate, `search`
 //!    walks over the strengths. At each, `validate` has `fit` solve every fold, and `calibrate`s the held-out scores.
+//!    `drift` then checks the winner on the latest rows.
 //! 5. `refit` fits the winner on all rows, from the folds' weights or from a `warm_start`.
 //! 6. `decide` turns the held-out scores into a threshold, and `report` writes the model's card.
 //!
@@ -17,6 +18,7 @@ mod calibrate;
 mod candidate;
 mod copies;
 mod decide;
+mod drift;
 mod encode;
 mod fit;
 mod folds;

@@ -29,7 +29,7 @@ enum Role {
 #[derive(Clone, Copy)]
 pub struct Tokenizer {
     pub unit: Unit,
-    /// Whether punctuation marks count. They are words by themselves, but stay with their word among characters.
+    /// Whether punctuation marks count. Each is a word by itself.
     pub punctuation: bool,
 }
 
@@ -79,11 +79,7 @@ impl Tokenizer {
 
     #[inline(always)]
     fn mark_role(self) -> Role {
-        match (self.punctuation, self.unit) {
-            (false, _) => Role::Separator,
-            (true, Unit::Words) => Role::Symbol,
-            (true, Unit::Characters) => Role::Letter,
-        }
+        if self.punctuation { Role::Symbol } else { Role::Separator }
     }
 
     #[inline(always)]
