@@ -36,4 +36,5 @@ pub use self::load::read_table;
 pub use self::options::{Dialect, Format, ReadOptions};
 pub use self::reader::Reader;
 pub use self::source::Source;
+#[cfg(feature = "server")]
 pub(crate) use self::source::map_file;
