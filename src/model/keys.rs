@@ -3,11 +3,11 @@
 use hashbrown::HashMap;
 
 use crate::formats::json::Wanted;
-use crate::table::{NameMap, loose_name, unique_loose_names};
+use crate::table::{loose_name, unique_loose_names};
 
 #[derive(Default)]
 pub(super) struct Keys {
-    exact: NameMap<Box<str>, Wanted>,
+    exact: HashMap<Box<str>, Wanted>,
     /// Each loose name that just one slot has, with that slot.
     loose: HashMap<String, Option<usize>>,
 }
@@ -15,13 +15,13 @@ pub(super) struct Keys {
 impl Keys {
     /// Takes each name with its slot, and whether that holds a sparse row.
     pub fn new<'a>(slots: impl Iterator<Item = (&'a str, usize, bool)> + Clone) -> Self {
-        let mut exact = NameMap::default();
+        let mut exact = HashMap::new();
         for (name, slot, is_sparse) in slots.clone() {
-            exact.get_or_insert(name.into(), || if is_sparse { Wanted::Sparse(slot) } else { Wanted::Cell(slot) });
+            exact.entry(name.into()).or_insert(if is_sparse { Wanted::Sparse(slot) } else { Wanted::Cell(slot) });
         }
         // `a.b.c` may come as `{"a": {"b": {"c": …}}}`, so its parents are wanted too.
         for (name, ..) in slots.clone() {
-            name.match_indices('.').for_each(|(dot, _)| _ = exact.get_or_insert(name[..dot].into(), || Wanted::Within));
+            name.match_indices('.').for_each(|(dot, _)| _ = exact.entry(name[..dot].into()).or_insert(Wanted::Within));
         }
         let distinct: HashMap<&str, usize> = slots.map(|(name, slot, _)| (name, slot)).collect();
         Self { exact, loose: unique_loose_names(distinct.into_iter()) }
@@ -29,7 +29,7 @@ impl Keys {
 
     #[inline(always)]
     pub fn get(&self, key: &str) -> Option<Wanted> {
-        self.exact.get(key)
+        self.exact.get(key).copied()
     }
 
     /// The one slot whose name differs from `key` only in case, spacing and punctuation.

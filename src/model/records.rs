@@ -2,13 +2,15 @@
 
 use serde_json::Value as Json;
 
+use hashbrown::HashMap;
+
 use super::keys::Keys;
 use super::row::{RowScorer, Scored, cell_value};
 use super::warnings::Warnings;
 use crate::error::{Result, quoted};
 use crate::features::OwnedValue;
 use crate::formats::json::{Fields, Wanted};
-use crate::table::{Cell, NameMap, loose_match_warning};
+use crate::table::{Cell, loose_match_warning};
 
 /// This many scores are gathered before they are passed on.
 const CHUNK_SCORES: usize = 8192;
@@ -31,7 +33,7 @@ pub(super) struct RecordScorer<'a> {
     extra_keys: Keys,
     /// The keys that name no slot exactly, each with the slot that it resembles. They take the numbers after the slots.
     other_keys: Vec<(String, Option<usize>)>,
-    other_key_indices: NameMap<Box<str>, usize>,
+    other_key_indices: HashMap<Box<str>, usize>,
     values: Vec<OwnedValue<'static>>,
     kept: Vec<Json>,
     is_set: Vec<bool>,
@@ -48,7 +50,7 @@ impl<'a> RecordScorer<'a> {
             pass_on,
             extra_keys: Keys::new(extra_slots.map(|slot| (scorer.name(slot), slot, false))),
             other_keys: Vec::new(),
-            other_key_indices: NameMap::default(),
+            other_key_indices: HashMap::default(),
             values: vec![OwnedValue::Missing; scorer.parsed_slots()],
             kept: vec![Json::Null; scorer.options.keep.len()],
             is_set: vec![false; scorer.slots()],
@@ -63,13 +65,13 @@ impl<'a> RecordScorer<'a> {
     }
 
     fn want_other(&mut self, key: &str) -> Wanted {
-        let index = match self.other_key_indices.get(key) {
+        let index = match self.other_key_indices.get(key).copied() {
             Some(index) => index,
             None if self.other_keys.len() == MAX_OTHER_KEYS => return Wanted::No,
             None => {
                 let slot = self.scorer.model.keys.get_loosely(key).or_else(|| self.extra_keys.get_loosely(key));
                 self.other_keys.push((key.to_owned(), slot));
-                self.other_key_indices.get_or_insert(key.into(), || self.other_keys.len() - 1)
+                *self.other_key_indices.entry(key.into()).or_insert(self.other_keys.len() - 1)
             }
         };
         self.other_keys[index].1.map_or(Wanted::No, |_| Wanted::Cell(self.is_set.len() + index))

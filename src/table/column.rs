@@ -6,7 +6,6 @@ use arrow_buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use hashbrown::HashMap;
 
 use super::cell::Cell;
-use super::names::NameMap;
 use crate::error::{Result, bail, ensure};
 use crate::linalg::Csr;
 
@@ -109,8 +108,11 @@ impl Column {
                 numbers.values.iter().enumerate().map(code).collect()
             }
             Self::Text(cells) if cells.null_count() == 0 => {
-                let mut known = NameMap::default();
-                (0..rows).map(|row| cells.value(row)).map(|text| known.get_or_insert(text, || add(text))).collect()
+                let mut known = HashMap::new();
+                (0..rows)
+                    .map(|row| cells.value(row))
+                    .map(|text| *known.entry(text).or_insert_with(|| add(text)))
+                    .collect()
             }
             _ => {
                 let mut known = HashMap::new();

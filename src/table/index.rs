@@ -4,7 +4,6 @@ use std::cell::RefCell;
 
 use hashbrown::HashMap;
 
-use super::names::loose_name;
 use crate::error::{Code, Result, Warning, quoted, suggestion};
 
 pub struct ColumnIndex<'a> {
@@ -77,4 +76,10 @@ pub fn unique_loose_names<'a>(names: impl Iterator<Item = (&'a str, usize)>) -> 
 
 pub fn loose_match_warning(found: &str, wanted: &str) -> Warning {
     Warning::new("column_matched", format!("column {} is taken for {}", quoted(found), quoted(wanted)))
+}
+
+/// A column's name without its case, spaces and punctuation, so that `Monthly Charge` equals `monthly_charge`.
+pub fn loose_name(name: &str) -> String {
+    let is_kept = |c: &char| !c.is_whitespace() && !matches!(c, '_' | '-' | '.');
+    name.chars().filter(is_kept).flat_map(char::to_lowercase).collect()
 }

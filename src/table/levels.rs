@@ -9,7 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::cell::Cell;
 use super::parse::ParseOptions;
-use super::{NameMap, Table, number};
+use super::{Table, number};
 use crate::control::Control;
 use crate::error::Result;
 
@@ -143,7 +143,7 @@ impl Group {
 #[serde(from = "Stored", into = "Stored")]
 pub struct Levels {
     stored: Stored,
-    by_spelling: NameMap<Box<str>, u32>,
+    by_spelling: HashMap<Box<str>, u32>,
     /// With this, the number 1.5 finds the level `1.50`.
     by_value: HashMap<u64, u32>,
     /// With this, a fraction finds its level when only one of the two has been through a 32-bit float.
@@ -160,12 +160,12 @@ struct Stored {
 
 impl From<Stored> for Levels {
     fn from(stored: Stored) -> Self {
-        let mut by_spelling = NameMap::<Box<str>, u32>::default();
+        let mut by_spelling = HashMap::<Box<str>, u32>::with_capacity(stored.names.len());
         let mut by_value = HashMap::new();
         let mut by_narrowed_value = HashMap::new();
         for (level, name) in (0..).zip(&stored.names) {
-            by_spelling.get_or_insert(name.as_str().into(), || level);
-            by_spelling.get_or_insert(key(name, stored.case_sensitive).into(), || level);
+            by_spelling.entry(name.as_str().into()).or_insert(level);
+            by_spelling.entry(key(name, stored.case_sensitive).into()).or_insert(level);
             if let Some(value) = fraction(name) {
                 by_value.entry(value.to_bits()).or_insert(level);
                 by_narrowed_value.entry((value as f32).to_bits()).or_insert(level);
@@ -230,12 +230,12 @@ impl Levels {
 
     #[inline(always)]
     pub fn find_exactly(&self, spelling: &str) -> Option<u32> {
-        self.by_spelling.get(spelling)
+        self.by_spelling.get(spelling).copied()
     }
 
     fn find_respelt(&self, spelling: &str) -> Option<u32> {
         let key = key(spelling, self.stored.case_sensitive);
-        let by_key = self.by_spelling.get(&key);
+        let by_key = self.find_exactly(&key);
         let by_value = || self.find_value(fraction(spelling).or_else(|| spelling.parse().ok())?);
         let by_truth = || self.booleans?[usize::from(parse_boolean(&key)?)];
         by_key.or_else(by_value).or_else(by_truth)
