@@ -67,8 +67,10 @@ impl RequestBody {
 
     /// Reads the body into memory, up to `limit` bytes.
     pub async fn bytes(mut self, service: &Service, limit: usize, budget: &MemoryBudget) -> Result<Bytes> {
-        ensure_within(self.declared_length(), limit)?;
-        collect_in_memory(self.take_chunks(service, budget)?, budget, |length| ensure_within(length, limit)).await
+        let declared_length = self.declared_length();
+        ensure_within(declared_length, limit)?;
+        let chunks = self.take_chunks(service, budget)?;
+        collect_in_memory(chunks, declared_length as usize, budget, |length| ensure_within(length, limit)).await
     }
 
     /// Reads a small JSON document. It is parsed on one of the few async threads, so it is enough that there is
@@ -124,7 +126,7 @@ impl RequestBody {
             match name.as_str() {
                 "data" if data.is_none() => data = Some((service.spool.receive(content, permit).await?, file_name)),
                 "spec" if spec.is_none() => {
-                    let json = collect_in_memory(content, &budget, |length| ensure_within(length, MAX_JSON_BYTES));
+                    let json = collect_in_memory(content, 0, &budget, |length| ensure_within(length, MAX_JSON_BYTES));
                     budget.reserve(parsed_size(spec.insert(json.await?)))?;
                 }
                 name => bail!(

@@ -12,7 +12,7 @@ use tempfile::{NamedTempFile, SpooledData, SpooledTempFile};
 
 use super::admission::{MAX_IN_MEMORY_BYTES, Permit};
 use super::lifecycle::blocking;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::formats::Source;
 use crate::memory::MemoryBudget;
 
@@ -99,8 +99,10 @@ impl Spool {
 }
 
 /// Takes in a body that never goes to disk. `check_length` may refuse it as it grows.
+/// `declared_length` is 0 if the client did not give one.
 pub async fn collect_in_memory(
     chunks: impl Stream<Item = Result<Bytes>>,
+    declared_length: usize,
     budget: &MemoryBudget,
     check_length: impl Fn(u64) -> Result<()>,
 ) -> Result<Bytes> {
@@ -109,6 +111,7 @@ pub async fn collect_in_memory(
     while let Some(chunk) = chunks.try_next().await? {
         check_length((buffer.len() + chunk.len()) as u64)?;
         budget.reserve(MEMORY_PER_BODY_BYTE * chunk.len() as u64)?;
+        buffer.make_room(chunk.len(), declared_length)?;
         buffer.push(chunk);
     }
     Ok(buffer.take())
@@ -124,6 +127,19 @@ struct ChunkBuffer {
 impl ChunkBuffer {
     fn len(&self) -> usize {
         self.only.len() + self.joined.len()
+    }
+
+    /// Doubling all the way would leave freed buffers as large as the body itself, which the allocator may keep.
+    /// So a client is believed about its length once it has sent a fair share of it.
+    fn make_room(&mut self, more: usize, declared_length: usize) -> Result<()> {
+        const BELIEVED_FACTOR: usize = 16;
+        if self.len() == 0 {
+            return Ok(());
+        }
+        let needed = self.len() + more;
+        let capacity = if BELIEVED_FACTOR * needed >= declared_length { needed.max(declared_length) } else { needed };
+        let no_room = |_| Code::LimitExceeded.because("there is not enough memory for this body; send less at a time");
+        self.joined.try_reserve(capacity - self.joined.len()).map_err(no_room)
     }
 
     fn push(&mut self, chunk: Bytes) {
