@@ -102,6 +102,8 @@ impl ParseOptions {
 
     /// Returns seconds since 1970, NaN if the cell is missing, and nothing if it is not a time.
     pub fn time(&self, cell: Cell) -> Option<f64> {
+        /// This is about three years, in seconds.
+        const LONGEST_DURATION: f64 = 1e8;
         let of_number = |value: f64| if self.is_sentinel(value) { f64::NAN } else { time::from_number(value) };
         let of_stored = |value: f64, spelling: &str| match self.date_order {
             _ if spelling.is_empty() || spelling.parse::<f64>().is_ok() => of_number(value),
@@ -113,7 +115,13 @@ impl ParseOptions {
             let as_number = || number::interpret(text).under(self.decimal).map(of_number);
             time::interpret(text).under(self.date_order).or_else(as_number)
         };
-        self.scalar(cell, of_stored, of_text)
+        match cell {
+            // A stored duration is no time. Only a small value can be one, so few spellings are parsed again.
+            Cell::Number(value, spelling) if value.abs() < LONGEST_DURATION && Duration::parse(spelling).is_some() => {
+                self.scalar(Cell::Text(spelling), of_stored, of_text)
+            }
+            _ => self.scalar(cell, of_stored, of_text),
+        }
     }
 
     /// Applies the rules for missing cells, which numbers and times share.

@@ -177,3 +177,14 @@ fn a_boolean_that_was_saved_as_a_float_is_read() {
     let model = server.train(file, json!({}));
     assert_eq!(model.chances("flag\n1.0\n0.0"), model.chances("flag\ntrue\nfalse"));
 }
+
+#[test]
+fn a_time_of_day_is_no_datetime_in_a_stored_dataset_either() {
+    let server = Server::start();
+    let file = csv("day,y", 100, 1, |_, row| format!("2024-03-{:02},{}", 1 + row % 28, row % 28 > 14));
+    let model = server.train(file, json!({"time_features": {"day": ["trend"]}}));
+    let clocks = "day\n15:00\n16:30\n";
+    for body in [clocks.to_owned(), json!({"dataset": server.upload(clocks)["id"]}).to_string()] {
+        model.post("predict", body).problem(422, &["`15:00` is not a datetime"]);
+    }
+}

@@ -140,3 +140,9 @@ def test_sql_reads_durations_as_the_service_does(service, run_sql):
     rows = pd.DataFrame({"wait": [f"{s // 3600}:{s // 60 % 60:02}:{s % 60:02}" for s in seconds]})
     model = service.train(rows.assign(y=np.where(seconds + seconds % 7 * 5000 > 60_000, "yes", "no")))
     assert_sql_agrees(service, run_sql, model, pd.concat([rows, pd.DataFrame({"wait": ["14:05", "90"]})]))
+
+
+@pytest.mark.parametrize("run_sql", ["sqlite"], indirect=True)
+def test_sqlite_gives_no_answer_for_a_day_that_does_not_exist(run_sql, bounded):
+    labels, _ = run_sql(bounded[0], bounded[1].head(2).assign(seen=["2024-02-30", "2024-02-29"]))
+    assert labels[0] is None and labels[1] is not None

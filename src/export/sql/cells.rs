@@ -108,7 +108,10 @@ fn time_forms(input: &Input, column: &str, text: &str, dialect: SqlDialect) -> V
     };
     let mut forms = vec![(is_plain_number(text), time_of_number(input, text, |iso| seconds_of(iso, "TIMESTAMP")))];
     if dialect == SqlDialect::Sqlite {
-        forms.push((format!("{text} LIKE '____-__-__%' AND JULIANDAY({text}) IS NOT NULL"), seconds_of(text, "")));
+        // SQLite takes 30 February for a day in March, which shows when the day is written out again.
+        let day = format!("SUBSTR({text}, 1, 10)");
+        let is_time = format!("COALESCE(DATE(JULIANDAY({day})), '') = {day} AND JULIANDAY({text}) IS NOT NULL");
+        forms.push((format!("{text} LIKE '____-__-__%' AND {is_time}"), seconds_of(text, "")));
         return forms;
     }
     // JSON gives a time in ISO 8601 whatever the session's style is, and with its offset if it has one.
