@@ -56,6 +56,8 @@ def test_from_upload_to_prediction(page, start):
     service = start()
     page.goto(f"{service.url}/#/models")
     link(page, "Choose a dataset").click()
+    # The page of models has a file input too, which must be gone first.
+    expect(page.get_by_role("heading", name="Datasets", exact=True)).to_be_visible()
     upload(page, "ragged.csv", b"a,b\n1,2\n1,2\n1,2\n3,4,5,6\n")
     expect(page.get_by_role("alert")).to_contain_text("ine 5")
     upload(page, "churn.csv", CHURN)
