@@ -4,7 +4,7 @@ info:
   description: Trains and serves linear classifiers.
   license:
     name: MIT OR Apache-2.0
-  version: 0.3.0
+  version: 0.4.0
 paths:
   /api/v1/datasets:
     get:
@@ -830,6 +830,44 @@ paths:
             image/svg+xml:
               schema:
                 type: string
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /api/v1/models/{ref}/effects:
+    get:
+      tags:
+      - viewpoints
+      summary: Read each column's curve or levels, and each interaction's table
+      operationId: effects
+      parameters:
+      - name: ref
+        in: path
+        description: '`churn@3`, `churn@latest` or `churn@ALIAS`. A bare `churn` is its `production` alias if there is one, else its newest version.'
+        required: true
+        schema:
+          type: string
+      - name: class
+        in: query
+        description: The class whose score is shown. By default the positive one, or else the first.
+        required: false
+        schema:
+          type: string
+      - name: column
+        in: query
+        description: Only the effects that depend on this input.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The effects
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Effects'
         default:
           description: What went wrong, and what to change
           content:
@@ -1984,7 +2022,14 @@ components:
           type: string
         feature:
           type: string
-          description: The column itself for a number; otherwise the level, word or position.
+          description: The column itself for a number; otherwise the level, word or position, or an interaction's cell.
+        interaction:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: For an interaction, its columns.
         contribution:
           type: number
           format: double
@@ -2244,6 +2289,227 @@ components:
           $ref: '#/components/schemas/Headline'
         high:
           $ref: '#/components/schemas/Headline'
+    Effect:
+      allOf:
+      - $ref: '#/components/schemas/EffectShape'
+      - type: object
+        required:
+        - name
+        - columns
+        - importance
+        properties:
+          name:
+            type: string
+            description: Such as `tenure`, `seen:hour`, `shipped − ordered` or `tenure × plan`.
+          columns:
+            type: array
+            items:
+              type: string
+          importance:
+            type: number
+            format: double
+            description: The standard deviation of its part of the score, as a share of that of all effects.
+    EffectAxis:
+      type: object
+      required:
+      - column
+      - values
+      properties:
+        column:
+          type: string
+        values:
+          type: array
+          items:
+            oneOf:
+            - $ref: '#/components/schemas/EffectAxisValue'
+            - type: 'null'
+          description: Null stands for a missing value.
+    EffectAxisValue:
+      oneOf:
+      - type: string
+      - type: object
+        description: The numbers from `from` up to, but not including, `below`. A null end is open.
+        properties:
+          from:
+            type:
+            - number
+            - 'null'
+            format: double
+          below:
+            type:
+            - number
+            - 'null'
+            format: double
+    EffectCell:
+      allOf:
+      - $ref: '#/components/schemas/EffectOutcome'
+      - type: object
+        required:
+        - at
+        properties:
+          at:
+            type: array
+            items:
+              type: integer
+              minimum: 0
+            description: Its index among the values of each axis.
+    EffectLevel:
+      allOf:
+      - $ref: '#/components/schemas/EffectOutcome'
+      - type: object
+        required:
+        - level
+        properties:
+          level:
+            type: string
+    EffectOutcome:
+      type: object
+      required:
+      - effect
+      properties:
+        effect:
+          type: number
+          format: double
+          description: What is added to the score.
+        probability:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: The class's probability for a row that is otherwise typical.
+        rows:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The training rows here; for a point, from it up to the next. It is null for a model from before version 0.4.
+          minimum: 0
+    EffectPoint:
+      allOf:
+      - $ref: '#/components/schemas/EffectOutcome'
+      - type: object
+        required:
+        - value
+        properties:
+          value:
+            type: number
+            format: double
+            description: For a time, the seconds since 1970.
+          time:
+            type:
+            - string
+            - 'null'
+    EffectShape:
+      oneOf:
+      - type: object
+        description: A number, a time, or the span between two times in seconds. The effect is straight between the points.
+        required:
+        - points
+        - slope_outside
+        - missing
+        - type
+        properties:
+          points:
+            type: array
+            items:
+              $ref: '#/components/schemas/EffectPoint'
+          slope_outside:
+            type: number
+            format: double
+            description: Its change for one unit beyond the first and the last point. It is 0 if the model clips.
+          missing:
+            $ref: '#/components/schemas/EffectOutcome'
+          type:
+            type: string
+            enum:
+            - curve
+      - type: object
+        description: A category, or the month, weekday or hour of a time.
+        required:
+        - levels
+        - missing
+        - other
+        - type
+        properties:
+          levels:
+            type: array
+            items:
+              $ref: '#/components/schemas/EffectLevel'
+          missing:
+            $ref: '#/components/schemas/EffectOutcome'
+          other:
+            $ref: '#/components/schemas/EffectOutcome'
+            description: For a level that is not listed.
+          type:
+            type: string
+            enum:
+            - levels
+      - type: object
+        description: An interaction. A cell's `probability` also counts what its columns do on their own there.
+        required:
+        - axes
+        - cells
+        - other
+        - type
+        properties:
+          axes:
+            type: array
+            items:
+              $ref: '#/components/schemas/EffectAxis'
+          cells:
+            type: array
+            items:
+              $ref: '#/components/schemas/EffectCell'
+          other:
+            $ref: '#/components/schemas/EffectOutcome'
+            description: For a row that is in no listed cell.
+          type:
+            type: string
+            enum:
+            - table
+      - type: object
+        description: A text, a vector or a sparse column. Its effect is what its features' weights add up to, less `mean`.
+        required:
+        - mean
+        - type
+        properties:
+          mean:
+            type: number
+            format: double
+          type:
+            type: string
+            enum:
+            - weights
+    Effects:
+      type: object
+      description: '`base`, and one `effect` from each item, add up to a row''s score.'
+      required:
+      - class
+      - base
+      - rows
+      - items
+      properties:
+        class:
+          description: The class whose score this is. Under the default loss with two classes, a score is its log-odds.
+        base:
+          type: number
+          format: double
+          description: The score of a typical row, which is the mean score of the training rows.
+        probability:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: The class's probability for that row. It is null if the model has no probabilities.
+        rows:
+          type: integer
+          description: The rows that the model was fitted on.
+          minimum: 0
+        items:
+          type: array
+          items:
+            $ref: '#/components/schemas/Effect'
+          description: The most important comes first.
     Evaluated:
       type: object
       required:
@@ -2526,6 +2792,11 @@ components:
           - $ref: '#/components/schemas/Interval'
             description: 'Where training''s values lay, isolated outliers apart: numbers, seconds since 1970, or the L2 norms of vectors.'
           - type: 'null'
+    Interactions:
+      oneOf:
+      - $ref: '#/components/schemas/Auto'
+      - type: integer
+        minimum: 0
     Interval:
       type: object
       description: The numbers from `low` to `high`, both included.
@@ -2850,6 +3121,12 @@ components:
               format: int64
             propertyNames:
               type: string
+    Monotone:
+      type: string
+      description: The one way in which the positive class's probability may move as a number grows.
+      enum:
+      - increasing
+      - decreasing
     Norms:
       type: object
       required:
@@ -3378,8 +3655,48 @@ components:
         bins:
           oneOf:
           - $ref: '#/components/schemas/Bins'
-            description: 'Piecewise-linear bins for each number: a count, 0 for none, or `"auto"` to take them if validation shows a gain.'
+            description: |-
+              A piecewise-linear curve for each number: a count of bins, 0 for none, or `"auto"` to take curves if validation
+              shows a gain.
           - type: 'null'
+        interactions:
+          oneOf:
+          - $ref: '#/components/schemas/Interactions'
+            description: |-
+              How many combinations of columns may be found and added, or 0 for none. By default `"auto"` if the job leaves the
+              model's form to linclass, and otherwise 0.
+          - type: 'null'
+        monotone:
+          type:
+          - object
+          - 'null'
+          description: Numbers with which the positive class's probability may only rise, or only fall.
+          additionalProperties:
+            $ref: '#/components/schemas/Monotone'
+          propertyNames:
+            type: string
+        terms:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/TermScales'
+          description: The curves and interactions to use, and how much room each has. A job finds these itself unless they are given.
+        contrast:
+          type:
+          - boolean
+          - 'null'
+          description: |-
+            Whether each term of a text is scaled by how unevenly the classes use it. By default true from 500 rows up, if the
+            job leaves the model's form to linclass.
+        temperature:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: |-
+            What the fitted scores are divided by, so that their probabilities are neither too sure nor too timid. By default
+            validation chooses it for a model with a `contrast` or with `terms` that the job found, and otherwise it is 1.
         char_ngrams:
           oneOf:
           - $ref: '#/components/schemas/CharNgrams'
@@ -3608,6 +3925,38 @@ components:
             type: integer
             format: int64
           description: In metadata, −1 stands for any number of rows.
+    TermScales:
+      type: object
+      description: |-
+        How much room one column or one interaction has. Its features are multiplied by these scales, so twice the scale
+        means a quarter of the L2 penalty.
+      required:
+      - columns
+      properties:
+        columns:
+          type: array
+          items:
+            type: string
+          description: One column, or the two or three of an interaction. There a time is `name:month`, `name:weekday` or `name:hour`.
+        scale:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: For the column's plain features, or for the interaction's table. By default 1.
+        curve:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: For a number's smooth curve. By default it has none.
+        spikes:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: For what single values of a number add to its curve. By default they add nothing.
+      additionalProperties: false
     TimeFeature:
       oneOf:
       - type: string
@@ -3656,11 +4005,11 @@ components:
         weight:
           type: number
           format: double
-          description: In the column's own units.
+          description: In the column's own units. A curve counts as its overall slope, and a word includes its runs of characters.
         strength:
           type: number
           format: double
-          description: The weight of the standardised feature, by which they are ranked.
+          description: The weight times the feature's standard deviation, by which they are ranked.
     Trial:
       type: object
       required:
@@ -3683,7 +4032,11 @@ components:
           format: double
         extended:
           type: boolean
-          description: Whether it had the bins or character n-grams that `"auto"` tries.
+          description: 'Whether it had more than the plain features: curves, interactions, character n-grams or scales of their own.'
+        interactions:
+          type: integer
+          description: The most interactions that any of its folds had.
+          minimum: 0
         metric:
           $ref: '#/components/schemas/Metric'
         value:

@@ -1,6 +1,7 @@
 """Writes the minima that tests/numeric holds the solver to, as cvxpy and Clarabel find them.
 
 optima.json has every loss and penalty on small data, and tall_hinge_optima.json has the hinge on tall categorical data.
+nonnegative_optima.json holds every other weight to one sign, as `monotone` does.
 
 Needs cvxpy, numpy and scipy. The data is not stored: tests/numeric/data.rs makes the same from the same generator.
 """
@@ -96,7 +97,9 @@ def row_losses(loss: str, scores: Any, labels: np.ndarray, classes: int) -> Any:
     }[loss]
 
 
-def minimum(data: Data, classes: int, loss: str, penalty: tuple[float, float], bias: bool) -> float:
+def minimum(
+    data: Data, classes: int, loss: str, penalty: tuple[float, float], bias: bool, nonnegative: bool = False
+) -> float:
     x, labels, weights = data
     strength, l1_ratio = penalty
     outputs = 1 if classes == 2 and loss != "softmax" else classes
@@ -107,7 +110,9 @@ def minimum(data: Data, classes: int, loss: str, penalty: tuple[float, float], b
         cost += strength * l1_ratio * cp.sum(cp.abs(w))
     if strength * (1 - l1_ratio):
         cost += strength * (1 - l1_ratio) / 2 * cp.sum_squares(w)
-    problem = cp.Problem(cp.Minimize(cost))
+    # Of two outputs, the first is held to the other sign.
+    signs = np.diag([-1, 1][-outputs:])
+    problem = cp.Problem(cp.Minimize(cost), [w[1::2] @ signs >= 0] if nonnegative else [])
     # An interior-point method can stall just short; shorter steps get it there.
     for step in [0.99, 0.9, 0.8, 0.7, 0.6, 0.5]:
         with contextlib.suppress(cp.SolverError):
@@ -130,6 +135,14 @@ def small_cases() -> list[list[Any]]:
     return cases
 
 
+def nonnegative_cases() -> list[list[Any]]:
+    cases = []
+    for shape, loss, penalty in itertools.product(["dense", "mixed", "sparse"], LOSSES, PENALTIES.values()):
+        cost = minimum(make_data(shape, 2, seed=2), 2, loss, penalty, bias=shape != "sparse", nonnegative=True)
+        cases.append([shape, 2, loss, *penalty, shape != "sparse", cost])
+    return cases
+
+
 def tall_hinge_cases() -> list[list[Any]]:
     cases = []
     settings = itertools.product(TALL_SHAPES, [2, 3], TALL_PENALTIES, [True, False])
@@ -146,6 +159,7 @@ def write(name: str, cases: list[list[Any]]) -> None:
 
 def main() -> None:
     write("optima.json", small_cases())
+    write("nonnegative_optima.json", nonnegative_cases())
     write("tall_hinge_optima.json", tall_hinge_cases())
 
 

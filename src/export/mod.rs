@@ -1,12 +1,14 @@
-//! What leaves a model: its predictions, its three viewpoints, and the model itself in other forms.
+//! What leaves a model: its predictions, its viewpoints, and the model itself in other forms.
 
 pub mod boundary;
+pub mod effects;
 mod file;
 pub mod onnx;
 pub mod portable;
 pub mod predictions;
 mod spellings;
 pub mod sql;
+mod strengths;
 pub mod templates;
 pub mod weights;
 

@@ -13,7 +13,7 @@ use crate::limits::{Limits, within};
 use crate::model::{Definition, Model};
 
 const FORMAT: &str = "linclass-model";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 #[derive(Serialize, Deserialize)]
 struct Document<'a> {

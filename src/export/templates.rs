@@ -4,7 +4,9 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::strengths::{self, Strength};
 use crate::error::{Code, Result, bail, ensure};
+use crate::features::Encoder;
 use crate::model::Model;
 
 const TILES_ACROSS: usize = 10;
@@ -34,48 +36,72 @@ pub struct Template {
 #[schema(as = Trait)]
 pub struct TemplateFeature {
     pub feature: String,
-    /// In the column's own units.
+    /// In the column's own units. A curve counts as its overall slope, and a word includes its runs of characters.
     pub weight: f64,
-    /// The weight of the standardised feature, by which they are ranked.
+    /// The weight times the feature's standard deviation, by which they are ranked.
     pub strength: f64,
 }
 
-/// Returns the output that holds a class's template, and its sign. With one output, each class is the other's negative.
-fn output_and_sign(model: &Model, class: usize) -> (usize, f64) {
-    if model.outputs() > 1 { (class, 1.0) } else { (0, if class == model.class_of(0) { 1.0 } else { -1.0 }) }
+/// The strongest features on one side of a class, among those that have been offered so far.
+struct Ranking<'a> {
+    output: usize,
+    sign: f64,
+    /// 1 for the features that speak for the class, and −1 for those against it.
+    direction: f64,
+    found: Vec<Ranked<'a>>,
+}
+
+struct Ranked<'a> {
+    encoder: &'a Encoder,
+    feature: usize,
+    weight: f64,
+    strength: f64,
+}
+
+impl<'a> Ranking<'a> {
+    fn offer(&mut self, &Strength { encoder, feature, ref weights, deviation }: &Strength<'a>, count: usize) {
+        let weight = self.sign * weights[self.output];
+        if weight * self.direction > 0.0 {
+            self.found.push(Ranked { encoder, feature, weight, strength: weight * deviation });
+        }
+        // Cutting back only now and then keeps both the time and the memory small.
+        if self.found.len() > 4 * count {
+            self.keep_strongest(count);
+        }
+    }
+
+    fn keep_strongest(&mut self, count: usize) {
+        self.found.sort_by(|a, b| b.strength.abs().total_cmp(&a.strength.abs()));
+        self.found.truncate(count);
+    }
+
+    fn finish(mut self, model: &Model, count: usize) -> Vec<TemplateFeature> {
+        self.keep_strongest(count);
+        let describe = |Ranked { encoder, feature, weight, strength }| TemplateFeature {
+            feature: encoder.name(feature, &model.features.inputs),
+            weight,
+            strength,
+        };
+        self.found.into_iter().map(describe).collect()
+    }
 }
 
 pub fn strongest(model: &Model, classes: &[usize], count: usize) -> Templates {
-    let (weights, features) = (model.weights(), model.features.each().collect::<Vec<_>>());
-    let strongest_in = |class: usize, direction: f64| {
-        let (output, sign) = output_and_sign(model, class);
-        let strengths = (0..features.len()).map(|feature| (sign * f64::from(weights[(feature, output)]), feature));
-        let mut found: Vec<_> = strengths.filter(|(strength, _)| strength * direction > 0.0).collect();
-        let order = |a: &(f64, usize), b: &(f64, usize)| b.0.abs().total_cmp(&a.0.abs()).then(a.1.cmp(&b.1));
-        if count < found.len() {
-            found.select_nth_unstable_by(count, order);
-            found.truncate(count);
-        }
-        found.sort_unstable_by(order);
-        let describe = |(strength, feature): (f64, usize)| {
-            let (encoder, index) = features[feature];
-            TemplateFeature {
-                feature: encoder.name(index, &model.features.inputs),
-                weight: strength * encoder.affine(index).factor,
-                strength,
-            }
-        };
-        found.into_iter().map(describe).collect()
+    let sides = |&class: &usize| {
+        let (output, sign) = model.output_and_sign(class);
+        [1.0, -1.0].map(|direction| Ranking { output, sign, direction, found: Vec::new() })
     };
-    let template = |&class: &usize| Template {
-        class: model.classes.labels[class].clone(),
-        positive: strongest_in(class, 1.0),
-        negative: strongest_in(class, -1.0),
+    let mut rankings: Vec<[Ranking; 2]> = classes.iter().map(sides).collect();
+    strengths::for_each(model, |strength| rankings.iter_mut().flatten().for_each(|side| side.offer(&strength, count)));
+    let template = |(&class, sides): (&usize, [Ranking; 2])| {
+        let [positive, negative] = sides.map(|side| side.finish(model, count));
+        Template { class: model.classes.labels[class].clone(), positive, negative }
     };
-    Templates { templates: classes.iter().map(template).collect(), image_shape: model.card.spec.image_shape.clone() }
+    let templates = classes.iter().zip(rankings).map(template).collect();
+    Templates { templates, image_shape: model.card.spec.image_shape.clone() }
 }
 
-/// The classes' templates strongest_in by strongest_in as a PNG. Three channels are drawn as red, green and blue.
+/// The classes' templates side by side as a PNG. Three channels are drawn as red, green and blue.
 /// Otherwise red speaks for the class and blue against it.
 pub fn picture(model: &Model, classes: &[usize]) -> Result<Vec<u8>> {
     let (Some(pixels), Some(shape)) = (&model.pixels, &model.card.spec.image_shape) else {
@@ -94,7 +120,7 @@ pub fn picture(model: &Model, classes: &[usize]) -> Result<Vec<u8>> {
     );
     let mut sheet = vec![[255; 3]; sheet_width * sheet_height];
     for (tile, &class) in classes.iter().enumerate() {
-        let (output, sign) = output_and_sign(model, class);
+        let (output, sign) = model.output_and_sign(class);
         let weight = |feature: &Option<u32>| {
             feature.map_or(0.0, |feature| sign * f64::from(model.weights()[(feature as usize, output)]))
         };

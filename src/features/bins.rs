@@ -7,7 +7,7 @@ use super::interval::Interval;
 use super::value::Value;
 
 /// Quantiles are taken from a sample of this many rows.
-const SAMPLED_ROWS: usize = 20_000;
+pub const QUANTILE_ROWS: usize = 20_000;
 /// Capping one value's weight lowers the cap for the others, so it is repeated this often.
 const CAPPING_ROUNDS: usize = 8;
 
@@ -43,7 +43,11 @@ impl Bins {
 /// Distinct values, from the least to the greatest, that cut the numbers into up to `parts` even parts.
 /// A value that most rows share, such as 0, takes no more than one part.
 pub fn quantiles(numbers: &WeightedNumbers, parts: usize) -> Vec<f64> {
-    let mut values = numbers.distinct_sample(SAMPLED_ROWS);
+    quantiles_of_distinct(numbers.distinct_sample(QUANTILE_ROWS), parts)
+}
+
+/// As [`quantiles`], from distinct values in ascending order and their weights.
+pub fn quantiles_of_distinct(mut values: Vec<(f64, f64)>, parts: usize) -> Vec<f64> {
     let mut part_weight = 0.0;
     if values.len() > parts + 1 {
         for _ in 0..CAPPING_ROUNDS {

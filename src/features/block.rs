@@ -63,6 +63,13 @@ impl<'a> FeatureBlock<'a> {
     }
 }
 
+impl FeatureBlock<'static> {
+    /// Runs encoders whose features are held alike, and keeps them in their order.
+    pub fn compute(encoders: Vec<Encoder>, frame: &Frame, control: &Control) -> Result<Self> {
+        Ok(Self { matrix: Arc::new(compute(&encoders, frame, control)?), encoders })
+    }
+}
+
 /// Uses stored vectors or sparse rows where they lie. Only a batch that holds an outlier is copied.
 fn borrow_stored<'a>(encoder: &Encoder, frame: &Frame<'a>) -> Option<Block<'a>> {
     let stored = |part: &Part<'a>| match part.columns[encoder.input()] {

@@ -6,6 +6,7 @@
 
 mod bins;
 mod block;
+mod effect;
 mod encoder;
 mod fingerprint;
 mod frame;
@@ -20,8 +21,9 @@ mod vector;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::bins::{Bins, quantiles};
+pub use self::bins::{Bins, QUANTILE_ROWS, quantiles, quantiles_of_distinct};
 pub use self::block::FeatureBlock;
+pub use self::effect::{Domain, Effect};
 pub use self::encoder::Encoder;
 pub use self::fingerprint::{combine_fingerprints, row_fingerprint};
 pub use self::frame::{Frame, FrameColumn, TrainingRows, WeightedNumbers};
@@ -30,7 +32,7 @@ pub use self::interval::Interval;
 pub use self::number::{Affine, Number, NumberSummary, Scaling};
 pub use self::one_hot::{Aspect, Factor, OneHot, Pooling};
 pub use self::outliers::{Outliers, Tails};
-pub use self::text::{Text, TextOptions, Unit};
+pub use self::text::{TermUsage, Text, TextOptions, Unit};
 pub use self::value::{OwnedValue, Value};
 pub use self::vector::{Sparse, Vector, VectorNorms};
 use crate::error::{Result, ensure};
@@ -59,13 +61,6 @@ impl Features {
 
     pub fn names(&self) -> impl Iterator<Item = String> {
         self.each().map(|(encoder, feature)| encoder.name(feature, &self.inputs))
-    }
-
-    /// Returns the distinct results of [`Encoder::column`], and for each encoder the index of its own.
-    pub fn columns(&self) -> (Vec<String>, Vec<usize>) {
-        let mut names: indexmap::IndexSet<String> = self.inputs.iter().map(|input| input.name.clone()).collect();
-        let owners = self.encoders.iter().map(|encoder| names.insert_full(encoder.column(&self.inputs)).0).collect();
-        (names.into_iter().collect(), owners)
     }
 
     /// Checks features that were read from a file, so that using them cannot panic.

@@ -36,7 +36,7 @@ pub enum Aspect {
     Range(Vec<f64>),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Factor {
     pub input: usize,
     pub aspect: Aspect,
@@ -55,7 +55,7 @@ impl Factor {
     }
 
     #[inline(always)]
-    fn state(&self, value: Value) -> Option<u64> {
+    pub fn state(&self, value: Value) -> Option<u64> {
         let whole = |seconds: f64, unit: f64| (seconds / unit).floor() as i64;
         Some(match (&self.aspect, value) {
             (_, Value::Level(level)) => level.into(),
@@ -85,18 +85,29 @@ impl Factor {
         let column = self.column(inputs);
         match &self.aspect {
             _ if state as u64 == self.states() - 1 => format!("{column} (missing)"),
-            Aspect::Level(_) => format!("{column}={}", inputs[self.input].levels.names()[state]),
-            Aspect::Month => format!("{column}={}", state + 1),
-            Aspect::Weekday => format!("{column}={}", ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"][state]),
-            Aspect::Hour => format!("{column}={state}"),
-            Aspect::Range(edges) => {
-                match (state.checked_sub(1).map(|below| spell(edges[below])), edges.get(state).copied().map(spell)) {
-                    (Some(low), Some(high)) => format!("{low}<={column}<{high}"),
-                    (Some(low), None) => format!("{column}>={low}"),
-                    (None, high) => format!("{column}<{}", high.as_deref().unwrap_or("inf")),
-                }
-            }
+            Aspect::Range(_) => match self.range(state).map(|edge| edge.map(spell)) {
+                [Some(low), Some(high)] => format!("{low}<={column}<{high}"),
+                [Some(low), None] => format!("{column}>={low}"),
+                [None, high] => format!("{column}<{}", high.as_deref().unwrap_or("inf")),
+            },
+            _ => format!("{column}={}", self.level(state, inputs)),
         }
+    }
+
+    /// Spells a state that is neither a range nor missing.
+    pub fn level(&self, state: usize, inputs: &[Input]) -> String {
+        match self.aspect {
+            Aspect::Level(_) => inputs[self.input].levels.names()[state].clone(),
+            Aspect::Month => (state + 1).to_string(),
+            Aspect::Weekday => ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"][state].to_owned(),
+            Aspect::Hour | Aspect::Range(_) => state.to_string(),
+        }
+    }
+
+    /// The edge at which a number's state starts and that at which the next does, where it has them.
+    pub fn range(&self, state: usize) -> [Option<f64>; 2] {
+        let Aspect::Range(edges) = &self.aspect else { return [None; 2] };
+        [state.checked_sub(1).map(|below| edges[below]), edges.get(state).copied()]
     }
 }
 
@@ -128,7 +139,7 @@ enum Lookup {
 
 impl OneHot {
     pub fn fit(training: TrainingRows, factors: Vec<Factor>, pooling: Pooling) -> Self {
-        let mut encoder = Self { factors, states: Vec::new(), base: None, pools: false, lookup: OnceLock::new() };
+        let mut encoder = Self::of_states(factors, Vec::new());
         let counts = encoder.count_states(training);
         let is_rare = |count: f64, min_count: usize| min_count > 1 && count + COUNT_ROUNDING < min_count as f64;
         let rare_rows = |min_count: usize| -> f64 {
@@ -152,11 +163,16 @@ impl OneHot {
         let edges: Vec<f64> = below.iter().rev().chain(above).copied().collect();
         let states: Vec<u64> = (0..=edges.len() as u64).filter(|&state| state != below.len() as u64).collect();
         let factors = vec![Factor { input, aspect: Aspect::Range(edges) }];
-        (!states.is_empty()).then(|| Self { factors, states, base: None, pools: false, lookup: OnceLock::new() })
+        (!states.is_empty()).then(|| Self::of_states(factors, states))
+    }
+
+    /// An indicator for each of these combined states, and none for any other.
+    pub fn of_states(factors: Vec<Factor>, states: Vec<u64>) -> Self {
+        Self { factors, states, base: None, pools: false, lookup: OnceLock::new() }
     }
 
     /// Returns each state that occurs, in ascending order, with its count of rows.
-    fn count_states(&self, training: TrainingRows) -> Vec<(u64, f64)> {
+    pub fn count_states(&self, training: TrainingRows) -> Vec<(u64, f64)> {
         let mut dense = vec![0.0; self.dense_states().unwrap_or(0)];
         let mut sparse = HashMap::<u64, f64>::new();
         training.for_each_count(|part, row, count| {
@@ -171,6 +187,11 @@ impl OneHot {
             counts.retain(|&(state, _)| state != self.factors[0].states() - 1);
         }
         counts
+    }
+
+    /// Whether it marks the ranges of one number's outliers.
+    pub fn is_of_tails(&self) -> bool {
+        matches!(self.factors[..], [Factor { aspect: Aspect::Range(_), .. }])
     }
 
     fn is_part_of_a_time(&self) -> bool {
@@ -238,12 +259,18 @@ impl OneHot {
         self.states.get(feature).map_or_else(pool, |&state| self.state_name(state, inputs))
     }
 
-    pub fn state_name(&self, mut state: u64, inputs: &[Input]) -> String {
-        let mut names = Vec::new();
-        for factor in self.factors.iter().rev() {
-            names.insert(0, factor.name((state % factor.states()) as usize, inputs));
+    pub fn state_name(&self, state: u64, inputs: &[Input]) -> String {
+        let names = self.factors.iter().zip(self.split(state)).map(|(factor, state)| factor.name(state, inputs));
+        names.collect::<Vec<_>>().join(" × ")
+    }
+
+    /// Each factor's state within a combined one.
+    pub fn split(&self, mut state: u64) -> Vec<usize> {
+        let mut states = vec![0; self.factors.len()];
+        for (own, factor) in states.iter_mut().zip(&self.factors).rev() {
+            *own = (state % factor.states()) as usize;
             state /= factor.states();
         }
-        names.join(" × ")
+        states
     }
 }

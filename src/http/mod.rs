@@ -70,6 +70,7 @@ fn routes() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(predictions::predict))
         .routes(routes!(evaluations::evaluate))
         .routes(routes!(evaluations::compare))
+        .routes(routes!(viewpoints::effects))
         .routes(routes!(viewpoints::weights))
         .routes(routes!(viewpoints::templates))
         .routes(routes!(viewpoints::boundary))

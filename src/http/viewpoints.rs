@@ -1,4 +1,4 @@
-//! The three ways to read a model: its weights, its templates and its boundary.
+//! The ways to read a model: its effects, its weights, its templates and its boundary.
 
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::Response;
@@ -9,6 +9,7 @@ use super::query::{Path, Query};
 use super::schemas::{File, Reference};
 use super::{ServiceState, accept, reply};
 use crate::error::{Result, ensure};
+use crate::export::effects::Effects;
 use crate::export::templates::Templates;
 use crate::export::weights::Weights;
 use crate::service::TemplateView;
@@ -17,6 +18,31 @@ const PNG: &str = "image/png";
 const TEMPLATE_FORMATS: [(TemplateFormat, &str); 2] = [(TemplateFormat::Json, reply::JSON), (TemplateFormat::Png, PNG)];
 const DEFAULT_TOP: usize = 10;
 const MAX_TOP: usize = 1000;
+
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct EffectsQuery {
+    /// The class whose score is shown. By default the positive one, or else the first.
+    class: Option<String>,
+    /// Only the effects that depend on this input.
+    column: Option<String>,
+    /// Only this many, the most important. By default all.
+    #[param(minimum = 1)]
+    top: Option<usize>,
+}
+
+/// Read each column's curve or levels, and each interaction's table
+#[utoipa::path(get, path = "/api/v1/models/{ref}/effects", tag = "viewpoints", params(Reference, EffectsQuery), responses((status = 200, description = "The effects", body = Effects)))]
+pub async fn effects(
+    service: ServiceState,
+    Path(reference): Path<String>,
+    Query(query, _): Query<EffectsQuery>,
+) -> Result<Response> {
+    let top = query.top.unwrap_or(usize::MAX);
+    ensure!(top >= 1, InvalidQuery, "`top` must be at least 1");
+    let output = service.exporter.effects(&reference, query.class, query.column, top).await?;
+    Ok(reply::from_output(reply::JSON, output))
+}
 
 #[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

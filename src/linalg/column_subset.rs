@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::design::{Block, Design};
+use super::expansion::ColumnReader;
 
 pub struct ColumnSubset<'a> {
     design: &'a Design<'a>,
@@ -11,6 +12,7 @@ pub struct ColumnSubset<'a> {
     indices: Vec<u32>,
     /// For each block, the indices of its selected columns.
     ranges: Vec<Range<usize>>,
+    expanded: Option<ColumnReader<'a>>,
 }
 
 const ABSENT: u32 = u32::MAX;
@@ -23,7 +25,8 @@ impl<'a> ColumnSubset<'a> {
         columns.iter().enumerate().for_each(|(index, &column)| indices[column] = index as u32);
         let before = |limit| columns.partition_point(|&column| column < limit);
         let ranges = design.blocks.iter().map(|(_, span)| before(span.start)..before(span.end)).collect();
-        Self { design, columns, indices, ranges }
+        let expanded = design.expansion.as_ref().map(|expansion| expansion.reader(columns.iter().copied()));
+        Self { design, columns, indices, ranges, expanded }
     }
 
     /// The selected columns, in ascending order.
@@ -39,6 +42,9 @@ impl<'a> ColumnSubset<'a> {
     /// Calls `visit(index, value)` for each selected value that `row` holds.
     #[inline(always)]
     pub fn visit(&self, row: u32, mut visit: impl FnMut(usize, f32)) {
+        if let Some(reader) = &self.expanded {
+            reader.visit(row, &mut visit);
+        }
         for ((block, span), range) in self.design.blocks.iter().zip(&self.ranges) {
             match &**block {
                 _ if range.is_empty() => {}

@@ -3,12 +3,14 @@
 //! Weights and gradients are flat slices in which each block has the order that its kernels want.
 //! [`Design::position`] finds an entry; the biases come last.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2};
 
 use super::dense::Dense;
+use super::expansion::{Expansion, Mapping};
 use super::simd::prefetch;
 use super::sparse::{self, Codes, Csr, Sparse, SparseRows};
 
@@ -58,8 +60,11 @@ impl Block<'_> {
 
 #[derive(Clone)]
 pub struct Design<'a> {
-    /// Each block with the range of features that it holds.
+    /// Each block with the range of features that it holds. An expanded design has none of its own.
     pub(super) blocks: Vec<(Arc<Block<'a>>, Range<usize>)>,
+    pub(super) expansion: Option<Arc<Expansion<'a>>>,
+    nonnegative: Vec<usize>,
+    rising_output: usize,
     rows: usize,
     features: usize,
     bias: bool,
@@ -80,7 +85,59 @@ impl<'a> Design<'a> {
             (block, features - width..features)
         };
         let blocks = blocks.into_iter().map(with_columns).collect();
-        Self { blocks, rows, features, bias }
+        Self { blocks, expansion: None, nonnegative: Vec::new(), rising_output: 0, rows, features, bias }
+    }
+
+    /// A design of the columns that `mappings` make from this one's, each times its entry in `scales`.
+    pub fn expanded(self, mappings: Vec<Mapping>, scales: Vec<f32>) -> Self {
+        assert!(self.expansion.is_none(), "a design is expanded once");
+        let empty = Self::shared(Vec::new(), self.rows, self.bias);
+        Self { features: scales.len(), expansion: Some(Arc::new(Expansion::new(self, mappings, scales))), ..empty }
+    }
+
+    /// Holds the weights of some columns, which are in ascending order, to zero or more. Of two outputs that is for the
+    /// `rising_output`, and the other is held to zero or less. Only the `auto` solver obeys this.
+    pub fn with_nonnegative(self, nonnegative: Vec<usize>, rising_output: usize) -> Self {
+        Self { nonnegative, rising_output, ..self }
+    }
+
+    pub fn nonnegative_columns(&self) -> &[usize] {
+        &self.nonnegative
+    }
+
+    /// The sign that those columns' weights have for one of so many outputs.
+    pub fn sign_of_output(&self, output: usize, outputs: usize) -> f32 {
+        if outputs == 1 || output == self.rising_output { 1.0 } else { -1.0 }
+    }
+
+    pub fn is_expanded(&self) -> bool {
+        self.expansion.is_some()
+    }
+
+    /// The design that holds the values, which is this one unless it is expanded.
+    pub fn stored(&self) -> &Self {
+        self.expansion.as_ref().map_or(self, |expansion| &expansion.stored)
+    }
+
+    /// What a column of an expanded design is multiplied by.
+    pub fn scale(&self, column: usize) -> f32 {
+        self.expansion.as_ref().map_or(1.0, |expansion| expansion.scales[column])
+    }
+
+    /// The flat weights with which [`Self::stored`] gives the same scores.
+    pub fn fold<'w>(&self, weights: &'w [f32], outputs: usize) -> Cow<'w, [f32]> {
+        self.expansion.as_ref().map_or(weights.into(), |expansion| expansion.fold(weights, outputs).into())
+    }
+
+    /// Lets `sum` fill in `Xᵀ slopes` for [`Self::stored`], or the same of its `squared` values, and writes that of this
+    /// design into `sums`.
+    pub fn unfold<T>(&self, sums: &mut [f32], outputs: usize, squared: bool, sum: impl FnOnce(&mut [f32]) -> T) -> T {
+        let Some(expansion) = &self.expansion else { return sum(sums) };
+        let mut stored_sums = vec![0.0; expansion.stored.columns() * outputs];
+        let result = sum(&mut stored_sums);
+        sums.fill(0.0);
+        expansion.unfold(stored_sums, outputs, squared, sums);
+        result
     }
 
     /// Borrows `x`, one example a row.
@@ -107,13 +164,18 @@ impl<'a> Design<'a> {
 
     pub fn dense_columns(&self) -> impl Iterator<Item = usize> {
         let dense = self.blocks.iter().filter(|(block, _)| matches!(**block, Block::Dense(_)));
-        dense.flat_map(|(_, features)| features.clone())
+        let expanded = self.expansion.iter().flat_map(|expansion| expansion.dense_columns());
+        dense.flat_map(|(_, features)| features.clone()).chain(expanded)
+    }
+
+    pub(super) fn is_dense(&self, column: usize) -> bool {
+        matches!(self.block_of(column), Some((Block::Dense(_), _)))
     }
 
     /// How many values an average row holds in dense blocks, and in the others.
     pub fn values_per_row(&self) -> (f64, f64) {
         let rows = self.rows.max(1) as f64;
-        self.blocks.iter().fold((0.0, 0.0), |(dense, sparse), (block, _)| match &**block {
+        self.stored().blocks.iter().fold((0.0, 0.0), |(dense, sparse), (block, _)| match &**block {
             Block::Dense(block) => (dense + block.width() as f64, sparse),
             Block::Codes(block) => (dense, sparse + block.stored() as f64 / rows),
             Block::Sparse(block) => (dense, sparse + block.stored() as f64 / rows),
@@ -147,19 +209,28 @@ impl<'a> Design<'a> {
     /// Flat weights from a matrix of one row a column and one column an output.
     pub fn flatten(&self, matrix: ArrayView2<f32>) -> Vec<f32> {
         let mut flat = matrix.as_standard_layout().into_owned().into_raw_vec_and_offset().0;
-        self.transpose_dense(&mut flat, matrix.ncols(), |_, outputs| outputs);
+        self.reorder_to_flat(&mut flat, matrix.ncols());
         flat
     }
 
     /// The inverse of [`Self::flatten`].
     pub fn unflatten(&self, mut flat: Vec<f32>, outputs: usize) -> Array2<f32> {
-        self.transpose_dense(&mut flat, outputs, |width, _| width);
+        self.reorder_to_rows(&mut flat, outputs);
         Array2::from_shape_vec((self.columns(), outputs), flat).expect("one weight a column and output")
+    }
+
+    /// Reorders a matrix of one row a column, in place, into flat weights.
+    pub(super) fn reorder_to_flat(&self, matrix: &mut [f32], outputs: usize) {
+        self.transpose_dense(matrix, outputs, |_, outputs| outputs);
+    }
+
+    pub(super) fn reorder_to_rows(&self, flat: &mut [f32], outputs: usize) {
+        self.transpose_dense(flat, outputs, |width, _| width);
     }
 
     /// `row_length` picks from a block's width and the outputs how long its rows now are.
     fn transpose_dense(&self, flat: &mut [f32], outputs: usize, row_length: fn(usize, usize) -> usize) {
-        for (_, span) in self.blocks.iter().filter(|(block, _)| matches!(**block, Block::Dense(_))) {
+        for (_, span) in self.blocks.iter().filter(|(block, _)| outputs > 1 && matches!(**block, Block::Dense(_))) {
             let part = &mut flat[weight_range(span, outputs)];
             part.copy_from_slice(&super::math::transposed(part, row_length(span.len(), outputs)));
         }
@@ -188,7 +259,7 @@ impl<'a> Design<'a> {
                 center_each(part);
             }
         }
-        center_each(&mut flat[self.features * outputs..]);
+        center_each(&mut flat[self.blocks.last().map_or(0, |(_, span)| span.end) * outputs..]);
     }
 
     /// Writes the scores that rows of zeros would have.
@@ -207,6 +278,9 @@ impl<'a> Design<'a> {
 
     /// As [`Self::scores`], for rows in no order. The `upcoming` ones are fetched into the cache meanwhile.
     pub fn scores_ahead(&self, rows: &[u32], outputs: usize, weights: &[f32], scores: &mut [f32], upcoming: &[u32]) {
+        if let Some(expansion) = &self.expansion {
+            return expansion.stored.scores_ahead(rows, outputs, &expansion.fold(weights, outputs), scores, upcoming);
+        }
         self.biases(outputs, weights, scores);
         for (block, span) in &self.blocks {
             let weights = &weights[weight_range(span, outputs)];
@@ -236,6 +310,11 @@ impl<'a> Design<'a> {
         sums: &mut [f32],
         upcoming: &[u32],
     ) {
+        if let Some(expansion) = &self.expansion {
+            let mut stored_sums = vec![0.0; expansion.stored.columns() * outputs];
+            expansion.stored.add_transposed::<SQUARED>(rows, outputs, slopes, &mut stored_sums, upcoming);
+            return expansion.unfold(stored_sums, outputs, SQUARED, sums);
+        }
         for (block, span) in &self.blocks {
             let sums = &mut sums[weight_range(span, outputs)];
             match &**block {
@@ -256,8 +335,20 @@ impl<'a> Design<'a> {
     }
 
     /// Calls `visit(column, value)` for each value that `row` holds, the bias's 1 included.
+    /// That is slow in an expanded design, where a [`super::ColumnSubset`] is the way to read many rows.
     #[inline(always)]
     pub fn visit(&self, row: u32, mut visit: impl FnMut(usize, f32)) {
+        match &self.expansion {
+            Some(expansion) => expansion.reader(0..self.features).visit(row, &mut visit),
+            None => self.visit_blocks(row, &mut visit),
+        }
+        if self.bias {
+            visit(self.features, 1.0);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn visit_blocks(&self, row: u32, mut visit: impl FnMut(usize, f32)) {
         for (block, span) in &self.blocks {
             block.visit(
                 row,
@@ -265,23 +356,20 @@ impl<'a> Design<'a> {
                 |index, value| visit(span.start + index, value),
             );
         }
-        if self.bias {
-            visit(self.features, 1.0);
-        }
     }
 
-    /// The sum of the squares of a row's values, without the bias's 1.
+    /// The sum of the squares of a row's values, without the bias's 1. An expanded design gives that of its stored row.
     pub fn squared_norm(&self, row: u32) -> f32 {
         let norm = |(block, _): &(Arc<Block>, _)| {
             let (_, values, scale) = block.stored(row);
             scale * scale * super::vector::dot(values, values) as f32
         };
-        self.blocks.iter().map(norm).sum()
+        self.stored().blocks.iter().map(norm).sum()
     }
 
     /// Starts fetching `row` into the cache.
     pub fn prefetch(&self, row: u32) {
-        for (block, _) in &self.blocks {
+        for (block, _) in &self.stored().blocks {
             let (indices, values, _) = block.stored(row);
             prefetch(indices);
             prefetch(values);
@@ -290,6 +378,7 @@ impl<'a> Design<'a> {
 
     /// A copy of `rows` whose values have been through `change(index, column, value)`. It takes the same flat weights.
     pub fn copy_rows(&self, rows: &[u32], mut change: impl FnMut(usize, usize, f32) -> f32) -> Design<'static> {
+        assert!(self.expansion.is_none(), "an expanded design has no rows of its own to copy");
         let copy = |(block, span): &(Arc<Block>, Range<usize>)| {
             if let Block::Dense(_) = **block {
                 let mut values = vec![0.0; rows.len() * span.len()];

@@ -2,11 +2,14 @@
 //!
 //! A [`Design`] is blocks of dense, one-hot and sparse columns side by side. Solvers need two products with it: `X W`
 //! for scores and `Xᵀ slopes` for gradients. A [`Sweep`] runs both over all rows in parallel and in a fixed order.
+//! An *expanded* design has columns that are [`Mapping`]s of a stored one's, such as smooth functions of its cells.
 
+mod basis;
 mod chunked;
 mod column_subset;
 mod dense;
 mod design;
+mod expansion;
 pub mod factor;
 pub mod math;
 mod simd;
@@ -14,9 +17,11 @@ mod sparse;
 mod sweep;
 pub mod vector;
 
+pub use basis::{Basis, Direction, TensorProduct};
 pub use column_subset::ColumnSubset;
 pub use dense::Dense;
 pub use design::{Block, Design};
+pub use expansion::{MAX_AXES, Mapping};
 pub use simd::{InstructionSet, prefetch, vectorised};
 pub use sparse::{Codes, Csr, Sparse};
 pub use sweep::{Sweep, TILE_ROWS};

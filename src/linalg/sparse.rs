@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use pulp::{Scalar, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
 use super::chunked::Chunked;
 use super::simd::{dispatch, prefetch};
@@ -209,11 +209,54 @@ impl WithSimd for Product<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        if self.outputs < S::F32_LANES { self.by_spans(Scalar) } else { self.by_spans(simd) }
+        match self.outputs {
+            ..=4 => self.padded::<4>(),
+            5..8 => self.padded::<8>(),
+            outputs if outputs < S::F32_LANES => self.padded::<16>(),
+            _ => self.by_spans(simd),
+        }
     }
 }
 
 impl Product<'_> {
+    /// For outputs that do not fill a vector of `LANES`. The lanes after them reach into the next features' weights,
+    /// which are read and ignored, or have zero added to them.
+    #[inline(always)]
+    fn padded<const LANES: usize>(&mut self) {
+        let outputs = self.outputs;
+        for (slot, &row) in self.rows.iter().enumerate() {
+            let (indices, values) = self.block.row(row);
+            let entries = indices.iter().map(|&index| index as usize * outputs).zip(values);
+            match &mut self.direction {
+                Direction::Scores { weights, scores } => {
+                    let scores = &mut scores[slot * outputs..][..outputs];
+                    // Two sums take turns, so that no addition waits for the one before.
+                    let mut sums = [[0.0; LANES]; 2];
+                    for (start, &value) in entries {
+                        match weights.get(start..).map(|rest| (rest, rest.first_chunk::<LANES>())) {
+                            Some((_, Some(own))) => sums = [sums[1], from_fn(|lane| sums[0][lane] + value * own[lane])],
+                            Some((last, None)) => add_times(scores, value, last),
+                            None => {}
+                        }
+                    }
+                    add_times(scores, 1.0, &from_fn::<_, LANES, _>(|lane| sums[0][lane] + sums[1][lane]));
+                }
+                Direction::Transposed { slopes, sums, squared } => {
+                    let own = &slopes[slot * outputs..][..outputs];
+                    let slopes: [f32; LANES] = from_fn(|lane| own.get(lane).copied().unwrap_or(0.0));
+                    for (start, &value) in entries {
+                        let value = if *squared { value * value } else { value };
+                        let Some(rest) = sums.get_mut(start..) else { continue };
+                        match rest.first_chunk_mut::<LANES>() {
+                            Some(sums) => *sums = from_fn(|lane| sums[lane] + value * slopes[lane]),
+                            None => add_times(rest, value, own),
+                        }
+                    }
+                }
+            }
+        }
+    }
+
     #[inline(always)]
     fn by_spans<S: Simd>(&mut self, simd: S) {
         let spans = self.outputs.div_ceil(SPAN_VECTORS * S::F32_LANES);
@@ -298,4 +341,9 @@ fn multiply_add<S: Simd, const VECTORS: usize>(
         #[inline(always)]
         |vector| simd.mul_add_e_f32s(simd.splat_f32s(factor), vectors[vector], sums[vector]),
     )
+}
+
+#[inline(always)]
+fn add_times(sums: &mut [f32], factor: f32, values: &[f32]) {
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
 }

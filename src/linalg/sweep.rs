@@ -36,7 +36,9 @@ pub struct Sweep {
 }
 
 impl Sweep {
+    /// The pass is over the stored design, if this one is expanded.
     pub fn new(design: &Design, rows: usize, outputs: usize) -> Self {
+        let design = design.stored();
         let (dense, sparse) = design.values_per_row();
         let per_row = dense + sparse + 1.0;
         let cached_rows = (TILE_VALUES / (dense + outputs as f64)) as usize;

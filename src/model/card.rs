@@ -85,13 +85,16 @@ pub struct ModelMetrics {
     pub validation: Option<Metrics>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Trial {
     pub loss: LossKind,
     pub l1_ratio: f64,
     pub strength: f64,
-    /// Whether it had the bins or character n-grams that `"auto"` tries.
+    /// Whether it had more than the plain features: curves, interactions, character n-grams or scales of their own.
     pub extended: bool,
+    /// The most interactions that any of its folds had.
+    #[serde(default)]
+    pub interactions: usize,
     pub metric: Metric,
     /// The metric on the validation rows, and its standard error.
     pub value: f64,

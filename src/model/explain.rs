@@ -1,10 +1,13 @@
 //! Why a row got its score.
 
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+use indexmap::IndexMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Model;
-use crate::features::{Encoder, Input, Unit, Value};
+use crate::features::{Encoder, Features, Number, OneHot, Value};
 
 /// `base`, the contributions and `remainder` add up to `score`.
 #[derive(Serialize, ToSchema)]
@@ -22,37 +25,45 @@ pub struct Explanation {
 #[derive(Serialize, ToSchema)]
 pub struct Contribution {
     pub column: String,
-    /// The column itself for a number; otherwise the level, word or position.
+    /// The column itself for a number; otherwise the level, word or position, or an interaction's cell.
     pub feature: String,
+    /// For an interaction, its columns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interaction: Option<Vec<String>>,
     pub contribution: f64,
 }
 
-/// What one feature, or all the features of one column, add to a score.
-struct Term<'a> {
-    encoder: &'a Encoder,
-    /// It is absent if the term stands for the whole column.
-    feature: Option<usize>,
-    amount: f64,
+/// What a reader is told that a part of the score comes from. A knot or a run of characters would mean nothing to them.
+#[derive(PartialEq, Eq, Hash)]
+enum Source {
+    /// All that an input adds by its size, or by being missing.
+    Number(usize),
+    /// A word or a pair of words in an input, together with the runs of characters within a word.
+    Words(usize, String),
+    Feature {
+        encoder: usize,
+        feature: usize,
+    },
 }
 
-impl Term<'_> {
-    fn describe(&self, inputs: &[Input]) -> Contribution {
-        let column = self.encoder.column(inputs);
-        let feature = match (self.feature, self.encoder) {
-            (Some(feature), encoder) => encoder.name(feature, inputs),
-            (None, Encoder::Text(_)) => format!("{column} (characters)"),
-            (None, _) => column.clone(),
+impl Source {
+    fn describe(&self, Features { inputs, encoders }: &Features, contribution: f64) -> Contribution {
+        let (column, feature, interaction) = match *self {
+            Self::Number(input) => (inputs[input].name.clone(), inputs[input].name.clone(), None),
+            Self::Words(input, ref words) => {
+                (inputs[input].name.clone(), format!("{}:{words}", inputs[input].name), None)
+            }
+            Self::Feature { encoder, feature } => {
+                let interaction = match &encoders[encoder] {
+                    Encoder::OneHot(OneHot { factors, .. }) if factors.len() > 1 => {
+                        Some(factors.iter().map(|factor| factor.column(inputs)).collect())
+                    }
+                    _ => None,
+                };
+                (encoders[encoder].column(inputs), encoders[encoder].name(feature, inputs), interaction)
+            }
         };
-        Contribution { column, feature, contribution: self.amount }
-    }
-}
-
-/// A single knot or character n-gram means nothing to a reader, so these are summed over their column.
-fn is_summed(encoder: &Encoder) -> bool {
-    match encoder {
-        Encoder::Text(text) => text.unit == Unit::Characters,
-        Encoder::Number(number) => number.since.is_none(),
-        _ => matches!(encoder, Encoder::Missing(_) | Encoder::Bins(_)),
+        Contribution { column, feature, interaction, contribution }
     }
 }
 
@@ -68,34 +79,46 @@ impl Model {
             [_] => 0,
             _ => self.head.decide(scores.iter().copied(), &mut vec![0.0; scores.len()]).class,
         };
-        let mut terms = self.terms(value, output);
-        terms.retain(|term| term.amount != 0.0);
-        terms.sort_by(|a, b| b.amount.abs().total_cmp(&a.amount.abs()));
+        let mut parts = Vec::from_iter(self.parts(value, output));
+        parts.retain(|&(_, amount)| amount != 0.0);
+        parts.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+        let describe = |(source, amount): &(Source, f64)| source.describe(&self.features, *amount);
         Explanation {
             score: scores[output],
             base: self.weights[(self.weights.nrows() - 1, output)].into(),
-            contributions: terms.iter().take(count).map(|term| term.describe(&self.features.inputs)).collect(),
-            remainder: terms.iter().skip(count).fold(0.0, |sum, term| sum + term.amount),
+            contributions: parts.iter().take(count).map(describe).collect(),
+            remainder: parts.iter().skip(count).fold(0.0, |sum, (_, amount)| sum + amount),
         }
     }
 
-    fn terms<'v>(&self, value: impl Fn(usize) -> Value<'v> + Copy, output: usize) -> Vec<Term<'_>> {
-        let mut terms = Vec::new();
-        let mut term_of_column = vec![None; self.features.inputs.len()];
-        for (encoder, start) in self.features.spans() {
-            let is_summed = is_summed(encoder);
-            encoder.encode(value, |feature, x| {
-                let mut add_term = |feature| {
-                    terms.push(Term { encoder, feature, amount: 0.0 });
-                    terms.len() - 1
-                };
-                let index = match is_summed {
-                    true => *term_of_column[encoder.input()].get_or_insert_with(|| add_term(None)),
-                    false => add_term(Some(feature)),
-                };
-                terms[index].amount += x * f64::from(self.weights[(start + feature, output)]);
-            });
+    fn parts<'v>(
+        &self,
+        value: impl Fn(usize) -> Value<'v> + Copy,
+        output: usize,
+    ) -> IndexMap<Source, f64, RandomState> {
+        let mut parts = IndexMap::default();
+        for (index, (encoder, start)) in self.features.spans().enumerate() {
+            let input = encoder.input();
+            let amount = |feature: usize, x: f64| x * f64::from(self.weights[(start + feature, output)]);
+            let mut add = |source: Source, amount: f64| *parts.entry(source).or_default() += amount;
+            match (encoder, value(input)) {
+                (Encoder::Text(text), whole @ Value::Text(content)) => {
+                    // A run of characters that several words have is shared out among them.
+                    let mut occurrences = HashMap::<usize, (f64, f64)>::new();
+                    text.encode(whole, |feature, x| occurrences.entry(feature).or_default().0 = amount(feature, x));
+                    text.for_each_occurrence(content, |_, feature| occurrences.entry(feature).or_default().1 += 1.0);
+                    text.for_each_occurrence(content, |words, feature| {
+                        let (amount, count) = occurrences[&feature];
+                        add(Source::Words(input, words.to_owned()), amount / count);
+                    });
+                }
+                (Encoder::Number(Number { since: None, .. }) | Encoder::Missing(_) | Encoder::Bins(_), _) => {
+                    encoder.encode(value, |feature, x| add(Source::Number(input), amount(feature, x)));
+                }
+                _ => encoder
+                    .encode(value, |feature, x| add(Source::Feature { encoder: index, feature }, amount(feature, x))),
+            }
         }
-        terms
+        parts
     }
 }

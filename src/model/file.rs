@@ -1,7 +1,7 @@
 //! A model on disk. All numbers are little-endian, and the parts are:
 //!
 //! 1. `LINCLASS`, and the format version as a `u32`.
-//! 2. A length as a `u64`, and that many bytes of JSON.
+//! 2. A length as a `u64`, and that many bytes of JSON. From version 3 on, it has a profile of the training rows.
 //! 3. From version 2 on, a length as a `u64`, and that many bytes of training rows' `u64` fingerprints.
 //! 4. The weights as `f32`, one feature after another.
 
@@ -13,7 +13,7 @@ use super::{Definition, Model, TrainingSample};
 use crate::error::{Code, Result, ensure};
 
 const MAGIC: &[u8; 8] = b"LINCLASS";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 const _: () = assert!(cfg!(target_endian = "little"), "weights are written as they lie in memory");
 

@@ -11,9 +11,11 @@ mod head;
 mod keys;
 pub(crate) mod overlap;
 mod predict;
+mod profile;
 mod raw;
 mod records;
 mod row;
+mod score;
 mod warnings;
 
 use std::sync::Mutex;
@@ -30,10 +32,12 @@ pub use self::head::{Calibration, Head, Rule, Verdict};
 use self::keys::Keys;
 use self::overlap::TrainingSample;
 pub use self::predict::{Predictions, Rows, Scorer};
+pub use self::profile::EffectProfile;
 pub use self::raw::RawWeights;
 pub use self::row::{PredictOptions, Scored, cell_value};
+use self::score::Layout;
 use crate::error::{Result, ensure};
-use crate::features::{Encoder, Features, Value};
+use crate::features::{Encoder, Features};
 use crate::table::{Kind, ParseOptions};
 
 /// All of a model but its weights. This is its stored form, so a field may be added but never renamed.
@@ -48,13 +52,16 @@ pub struct Definition {
     /// How the training file spelt its column of row weights, if it had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub weight_options: Option<ParseOptions>,
+    /// One entry for each of the features' effects. Formats before the third have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Vec<EffectProfile>>,
 }
 
 impl Definition {
     /// Checks that the parts fit each other and the weights, so that using them cannot panic.
     /// No limit on what a job may ask for applies here, since a model outlives the limits of its day.
     fn check(&self, weights: ArrayView2<f32>) -> Result<()> {
-        let Self { card, classes, features, head, pixels, .. } = self;
+        let Self { card, classes, features, head, pixels, profile, .. } = self;
         features.check()?;
         head.check(classes.len(), weights.ncols())?;
         let has_own_classes = classes.is_consistent() && card.classes == classes.labels;
@@ -75,6 +82,17 @@ impl Definition {
         let names: HashSet<&String> = features.inputs.iter().map(|input| &input.name).collect();
         ensure!(names.len() == features.inputs.len(), InvalidFile, "two of the model's inputs have the same name");
 
+        let suits_effects = |profile: &Vec<EffectProfile>| {
+            let effects = features.effects();
+            profile.len() == effects.len()
+                && profile.iter().zip(&effects).all(|(own, effect)| own.suits(effect, weights.ncols()))
+        };
+        ensure!(
+            profile.as_ref().is_none_or(suits_effects),
+            InvalidFile,
+            "the model's profile does not fit its features"
+        );
+
         let is_image = |(pixels, shape): (&Vec<Option<u32>>, &Vec<usize>)| {
             let values = shape.iter().try_fold(1usize, |values, &length| values.checked_mul(length));
             matches!(shape.len(), 2 | 3)
@@ -94,8 +112,7 @@ pub struct Model {
     /// It has a column for each output, and a row for each feature. The last row holds the biases.
     weights: Array2<f32>,
     training_sample: TrainingSample,
-    /// The index of each encoder's first feature.
-    starts: Vec<usize>,
+    layout: Layout,
     keys: Keys,
     /// The distances between outputs' weights that have been asked for so far.
     norms: Mutex<HashMap<(usize, Option<usize>), f64>>,
@@ -116,7 +133,7 @@ impl Model {
         let inputs = definition.features.inputs.iter().enumerate();
         Ok(Self {
             keys: Keys::new(inputs.map(|(slot, input)| (input.name.as_str(), slot, input.kind == Kind::Sparse))),
-            starts: definition.features.spans().map(|(_, start)| start).collect(),
+            layout: Layout::new(&definition.features),
             weights: if weights.is_standard_layout() { weights } else { weights.as_standard_layout().into_owned() },
             definition,
             training_sample: TrainingSample::default(),
@@ -143,6 +160,11 @@ impl Model {
         if self.outputs() == 1 { self.head.positive.unwrap_or(1) } else { output }
     }
 
+    /// The output that scores a class, and its sign. With one output, each class's score is the other's negative.
+    pub fn output_and_sign(&self, class: usize) -> (usize, f64) {
+        if self.outputs() > 1 { (class, 1.0) } else { (0, if class == self.class_of(0) { 1.0 } else { -1.0 }) }
+    }
+
     /// A tensor has no null, so a model that abstains answers in text, and with an empty one.
     pub fn tensor_label_type(&self) -> LabelType {
         if self.head.min_confidence.is_some() { LabelType::Text } else { self.classes.label_type() }
@@ -152,37 +174,6 @@ impl Model {
         self.features.inputs.iter().map(|input| input.name.clone()).collect()
     }
 
-    /// Writes `W x + b` for the row whose inputs have these values.
-    #[inline]
-    pub(crate) fn score<'v>(&self, value: impl Fn(usize) -> Value<'v> + Copy, scores: &mut [f64]) {
-        let weights = self.weights.as_slice().expect("standard layout");
-        let outputs = scores.len();
-        scores.iter_mut().zip(&weights[weights.len() - outputs..]).for_each(|(score, &bias)| *score = bias.into());
-        let encoders = self.features.encoders.iter().zip(&self.starts);
-        if let [score] = scores {
-            let mut sum = *score;
-            for (encoder, start) in encoders {
-                encoder.encode(value, |feature, x| sum += x * f64::from(weights[start + feature]));
-            }
-            return *score = sum;
-        }
-        crate::linalg::vectorised(
-            #[inline(always)]
-            || {
-                for (encoder, start) in encoders {
-                    encoder.encode(
-                        value,
-                        #[inline(always)]
-                        |feature, x| {
-                            let weights = &weights[(start + feature) * outputs..];
-                            scores.iter_mut().zip(weights).for_each(|(score, &weight)| *score += x * f64::from(weight));
-                        },
-                    );
-                }
-            },
-        );
-    }
-
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
         const CARD_BYTES: usize = 32_768;
@@ -190,13 +181,19 @@ impl Model {
         const LEVEL_BYTES: usize = 160;
         const INPUT_BYTES: usize = 640;
         const CLASS_BYTES: usize = 400;
-        let terms = |encoder: &Encoder| if let Encoder::Text(text) = encoder { text.terms.len() } else { 0 };
-        let terms: usize = self.features.encoders.iter().map(terms).sum();
+        /// A state or a knot, with its entry in a lookup table and its count of rows.
+        const CELL_BYTES: usize = 24;
+        let of_encoder = |encoder: &Encoder| match encoder {
+            Encoder::Text(_) => TERM_BYTES * encoder.width(),
+            Encoder::OneHot(_) | Encoder::Bins(_) => CELL_BYTES * encoder.width(),
+            _ => 0,
+        };
+        let encoders: usize = self.features.encoders.iter().map(of_encoder).sum();
         let inputs: usize =
             self.features.inputs.iter().map(|input| INPUT_BYTES + LEVEL_BYTES * input.levels.len()).sum();
         let classes = self.classes.len();
         let confusion_matrices = 2 * size_of::<f64>() * classes * classes.min(500);
         let weights = size_of::<f32>() * self.weights.len();
-        CARD_BYTES + weights + TERM_BYTES * terms + inputs + CLASS_BYTES * classes + confusion_matrices
+        CARD_BYTES + weights + encoders + inputs + CLASS_BYTES * classes + confusion_matrices
     }
 }

@@ -1,4 +1,4 @@
-//! Turns a stored model into another form: an export, its weights, its templates or its boundary.
+//! Turns a stored model into another form: an export, its effects, its weights, its templates or its boundary.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use super::datasets::Datasets;
 use super::model_cache::{ModelCache, VersionedModel};
 use super::spool::{Output, OutputWriter, Spool};
 use crate::error::{Code, Result};
-use crate::export::{boundary, onnx, portable, sql, templates, weights};
+use crate::export::{boundary, effects, onnx, portable, sql, templates, weights};
 use crate::model::Model;
 
 /// Copying a model's weights into another form takes up to this many times the model's memory.
@@ -52,6 +52,24 @@ impl Exporter {
             Export::Sql(options) => Ok(out.write_all(sql::query(versioned.model(), &options)?.as_bytes())?),
         });
         Ok((output.await?, model))
+    }
+
+    /// Writes as JSON the effects on one class, which by default is the positive one or else the first.
+    pub async fn effects(
+        &self,
+        reference: &str,
+        class: Option<String>,
+        column: Option<String>,
+        top: usize,
+    ) -> Result<Output> {
+        let model = self.models.get(reference).await?;
+        let default = model.model().head.positive.filter(|_| class.is_none());
+        let class = default.unwrap_or(select_classes(model.model(), class)?[0]);
+        self.write(model, move |versioned, out| {
+            let effects = effects::list(versioned.model(), class, column.as_deref(), top)?;
+            Ok(serde_json::to_writer(out, &effects).map_err(io::Error::from)?)
+        })
+        .await
     }
 
     /// Writes the weights as JSON.

@@ -4,6 +4,8 @@
 //! which is the dual objective. The biases have no penalty, so the plane must first be made level along them, which
 //! is the dual's constraint that the slopes sum to zero.
 
+use std::borrow::Cow;
+
 use super::curvature::RowHessians;
 use super::objective::Point;
 use super::penalty::Penalty;
@@ -42,11 +44,21 @@ pub fn lower_bound(problem: &Problem, point: &Point, height: f64, needed: f64) -
 }
 
 /// The minimum of the penalty plus the plane that has `height` at `weights`. `gradient` includes the L2 penalty's.
-fn dual_objective(problem: &Problem, weights: &[f32], gradient: &[f32], height: f64) -> f64 {
+fn dual_objective(problem: &Problem, weights: &[f32], gradient: &[f32], mut height: f64) -> f64 {
     let weights = &weights[..problem.penalised()];
-    let gradient = &gradient[..problem.penalised()];
+    let mut gradient = Cow::from(&gradient[..problem.penalised()]);
     let Penalty { l1, l2 } = problem.penalty;
     let slope = |weight: f32, gradient: f32| f64::from(gradient) - l2 * f64::from(weight);
+    // Where the plane falls towards a weight's bound, the level plane at that bound lies under it on the allowed side.
+    for constraint in problem.constraints() {
+        let weight = weights[constraint.position];
+        let slope = slope(weight, gradient[constraint.position]);
+        if constraint.blocks(slope as f32) {
+            height -= slope * f64::from(weight);
+            gradient.to_mut()[constraint.position] = l2 as f32 * weight;
+        }
+    }
+    let gradient = &*gradient;
     let half_inverse_l2 = 0.5 / l2;
     let fall = |weight: f32, gradient: f32| {
         let excess = (slope(weight, gradient).abs() - l1).max(0.0);

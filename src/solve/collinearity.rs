@@ -38,7 +38,8 @@ pub fn check_estimate(termination: Termination, problem: &Problem, point: &Point
 /// About what a Newton step in the dense columns would gain, if some of them are nearly collinear.
 fn hidden_gain(problem: &Problem, point: &Point) -> f64 {
     let Problem { design, examples, .. } = *problem;
-    let subset = ColumnSubset::new(design, design.dense_columns().chain(design.features()..design.columns()).collect());
+    let free = design.dense_columns().filter(|column| design.nonnegative_columns().binary_search(column).is_err());
+    let subset = ColumnSubset::new(design, free.chain(design.features()..design.columns()).collect());
     let size = subset.columns().len();
     let sample = examples.select(examples.sample_evenly(ROWS_PER_COLUMN * size + EXTRA_ROWS));
     if size < 2 || sample.len() * size * size > MAX_PRODUCTS || examples.len() * size * problem.outputs() > MAX_PRODUCTS

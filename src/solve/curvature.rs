@@ -3,15 +3,18 @@
 //! Its diagonal takes one pass, so it comes from every row. A block of it costs far more, so it is estimated by importance
 //! sampling: rows are drawn in proportion to their curvature, and weighted by the inverse of that probability.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
+use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
 use super::loss::Tile;
 use super::objective::{Objective, scale_rows, without_zero_rows};
 use super::problem::{Problem, golden_sequence};
+use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::math::{total, transposed};
 use crate::linalg::{ColumnSubset, TILE_ROWS, factor, vectorised};
@@ -107,7 +110,7 @@ impl Curvature {
         let mut by_score = vec![0.0; scores.len()];
         let mut diagonal = vec![0.0; problem.parameters()];
         let share = 1.0 / examples.total_weight();
-        let sum = objective.sweep.accumulate(&mut by_score, &mut diagonal, share, |range, by_score, scratch, sums| {
+        let tile = |range: Range<usize>, by_score: &mut [f32], scratch: &mut Vec<f32>, sums: &mut [f32]| {
             if control.is_cancelled() {
                 return 0.0;
             }
@@ -116,9 +119,11 @@ impl Curvature {
             scratch.copy_from_slice(by_score);
             let mut curved = [0; TILE_ROWS];
             let (rows, factors) = without_zero_rows(tile.rows, scratch, &mut curved);
-            problem.design.add_squares(rows, outputs, factors, sums, examples.upcoming(&range));
+            problem.design.stored().add_squares(rows, outputs, factors, sums, examples.upcoming(&range));
             f64::from(total(factors))
-        });
+        };
+        let accumulate = |sums: &mut [f32]| objective.sweep.accumulate(&mut by_score, sums, share, tile);
+        let sum = problem.design.unfold(&mut diagonal, outputs, true, accumulate);
         control.proceed().map(|()| Self {
             by_score,
             by_output: OnceLock::new(),
@@ -232,6 +237,26 @@ impl Curvature {
             subset.read(problem.examples.rows[index], curvature.sqrt(), values);
         }
         factor::add_gram(block.as_mut(), MatRef::from_column_major_slice(values, count, chunk.len()));
+    }
+}
+
+/// The derivatives of a loss at some weights, from which the worth of a feature can be judged without fitting it.
+pub struct Derivatives {
+    /// The first and the second derivative of each example's weighted loss by each of its scores.
+    pub slopes: Vec<f32>,
+    pub curvatures: Vec<f32>,
+    /// The diagonal of the mean loss's Hessian, in the shape of the weights.
+    pub diagonal: Array2<f32>,
+}
+
+impl Derivatives {
+    pub fn at(problem: Problem, weights: ArrayView2<f32>, control: &Control) -> Result<Self> {
+        let mut objective = Objective::new(problem, control);
+        let scores = objective.scores(&problem.design.flatten(weights))?;
+        let Curvature { by_score, diagonal, .. } = Curvature::new(&mut objective, &scores)?;
+        let slopes =
+            problem.weighted_slopes(problem.loss, 0..problem.examples.len(), &scores, &mut Vec::new()).1.to_vec();
+        Ok(Self { slopes, curvatures: by_score, diagonal: problem.design.unflatten(diagonal, problem.outputs()) })
     }
 }
 

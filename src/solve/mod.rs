@@ -24,6 +24,7 @@
 mod auto;
 mod bound;
 mod collinearity;
+mod constraints;
 mod curvature;
 mod descent;
 mod dual_ascent;
@@ -41,6 +42,7 @@ mod stochastic;
 
 use ndarray::{Array2, ArrayView2};
 
+pub use self::curvature::Derivatives;
 pub use self::fit::{Fit, GapKind, Method, Stop};
 use self::fit::{Gap, Termination, Trace};
 pub use self::gradient_descent::Gd;
@@ -102,6 +104,9 @@ pub fn solve(
     if start.is_some() && problem.loss.is_shift_invariant() && problem.penalty.l1 == 0.0 {
         design.center_outputs(&mut point.weights, outputs);
     }
+    for constraint in problem.constraints() {
+        point.weights[constraint.position] = constraint.project(point.weights[constraint.position]);
+    }
     let (method, mut termination) = match &settings.solver {
         Solver::Auto => auto::minimise(problem, &mut point, start.is_some(), &mut trace)?,
         Solver::Gd(gd) => (Method::Gd, gd.minimise(problem, &mut point.weights, &mut trace)?),
@@ -117,7 +122,8 @@ pub fn solve(
     let mut weights = design.unflatten(point.weights, outputs);
     let is_near_minimum =
         method == Method::QuasiNewton && matches!(termination.stop, Stop::Tolerance | Stop::Precision);
-    let likelihood = Likelihood::of(problem).filter(|_| is_near_minimum && !settings.rough && !separable);
+    let likelihood = Likelihood::of(problem)
+        .filter(|_| is_near_minimum && !settings.rough && !separable && !problem.is_constrained());
     match likelihood.map(|likelihood| likelihood.polish(&mut weights, control)).transpose()? {
         Some(Polished::Finite { cost, gap }) => {
             termination = Termination { cost, gap: Gap::above(None, cost).or_estimate(gap), stop: Stop::Precision };

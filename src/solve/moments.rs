@@ -1,5 +1,7 @@
 //! Summaries of a design's columns that step sizes are chosen by.
 
+use std::ops::Range;
+
 use super::problem::{Examples, TINY, golden_sequence};
 use crate::control::Control;
 use crate::error::Result;
@@ -16,14 +18,17 @@ const MIN_START_ENTRY: f32 = 0.1;
 pub fn moments(design: &Design, examples: &Examples, control: &Control) -> Result<(Vec<f32>, Vec<f32>)> {
     let mut sweep = Sweep::new(design, examples.len(), 1);
     let mut weights = examples.weights.clone();
-    let [means, squares] = [Design::add_gradient, Design::add_squares].map(|add| {
-        let mut sums = vec![0.0; design.columns()];
-        sweep.accumulate(&mut weights, &mut sums, 1.0 / examples.total_weight(), |range, weights, _, sums| {
+    let [means, squares] = [false, true].map(|squared| {
+        let add = if squared { Design::add_squares } else { Design::add_gradient };
+        let tile = |range: Range<usize>, weights: &mut [f32], _: &mut Vec<f32>, sums: &mut [f32]| {
             if !control.is_cancelled() {
-                add(design, &examples.rows[range.clone()], 1, weights, sums, examples.upcoming(&range));
+                add(design.stored(), &examples.rows[range.clone()], 1, weights, sums, examples.upcoming(&range));
             }
             0.0
-        });
+        };
+        let mut sums = vec![0.0; design.columns()];
+        let share = 1.0 / examples.total_weight();
+        design.unfold(&mut sums, 1, squared, |sums| sweep.accumulate(&mut weights, sums, share, tile));
         sums
     });
     control.proceed().map(|()| (means, squares))

@@ -244,7 +244,8 @@ impl Multipliers<'_> {
 fn residual(problem: &Problem, point: &Point) -> f64 {
     let Penalty { l1, l2 } = problem.penalty;
     let weights = &point.weights[..problem.penalised()];
-    let squared_norm = vector::sum(weights, &point.gradient[..weights.len()], |weight, gradient| {
+    let gradient = problem.projected_gradient(weights, &point.gradient[..weights.len()]);
+    let squared_norm = vector::sum(weights, &gradient, |weight, gradient| {
         let gradient = f64::from(gradient);
         let subgradient =
             if weight == 0.0 { soft_threshold(gradient, l1) } else { gradient + l1.copysign(weight.into()) };

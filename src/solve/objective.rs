@@ -53,21 +53,24 @@ impl<'a> Objective<'a> {
         ensure_length(gradient, weights.len());
         ensure_length(scores, examples.len() * outputs);
         let share = 1.0 / examples.total_weight();
-        let total = self.sweep.accumulate(scores, gradient, share, |range, scores, scratch, sums| {
+        let stored = design.stored();
+        let folded = design.fold(weights, outputs);
+        let tile = |range: Range<usize>, scores: &mut [f32], scratch: &mut Vec<f32>, sums: &mut [f32]| {
             if control.is_cancelled() {
                 return 0.0;
             }
             let rows = &examples.rows[range.clone()];
             match is_at_origin {
-                true => design.biases(outputs, weights, scores),
-                false => design.scores(rows, outputs, weights, scores),
+                true => stored.biases(outputs, &folded, scores),
+                false => stored.scores(rows, outputs, &folded, scores),
             }
             let (total, slopes) = problem.weighted_slopes(loss, range.clone(), scores, scratch);
             let mut kept = [0; TILE_ROWS];
             let (rows, slopes) = without_zero_rows(rows, slopes, &mut kept);
-            design.add_gradient(rows, outputs, slopes, sums, examples.upcoming(&range));
+            stored.add_gradient(rows, outputs, slopes, sums, examples.upcoming(&range));
             total
-        });
+        };
+        let total = design.unfold(gradient, outputs, false, |sums| self.sweep.accumulate(scores, sums, share, tile));
         if penalty.l2 > 0.0 && !is_at_origin {
             vector::add_scaled(&mut gradient[..penalised], penalty.l2, &weights[..penalised]);
         }
@@ -80,9 +83,10 @@ impl<'a> Objective<'a> {
     pub fn scores(&self, weights: &[f32]) -> Result<Vec<f32>> {
         let Problem { design, examples, loss, .. } = self.problem;
         let mut scores = vec![0.0; examples.len() * loss.outputs()];
+        let folded = design.fold(weights, loss.outputs());
         self.sweep.map(&mut scores, |range, scores, _| {
             if !self.control.is_cancelled() {
-                design.scores(&examples.rows[range], loss.outputs(), weights, scores);
+                design.stored().scores(&examples.rows[range], loss.outputs(), &folded, scores);
             }
             0.0
         });

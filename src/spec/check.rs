@@ -6,6 +6,7 @@ use std::ops::{Bound, RangeBounds};
 use super::{Auto, ClassWeight, Costs, Decision, SolverKind, Spec, Validation, ValidationMethod};
 use crate::error::{Result, bail, ensure, quoted};
 
+const MAX_INTERACTIONS: usize = 256;
 const BETWEEN_0_AND_1: (Bound<f64>, Bound<f64>) = (Bound::Excluded(0.0), Bound::Excluded(1.0));
 const UP_TO_1: (Bound<f64>, Bound<f64>) = (Bound::Excluded(0.0), Bound::Included(1.0));
 
@@ -69,6 +70,7 @@ impl Spec {
         for cross in self.crosses.iter().flatten() {
             ensure!((2..=4).contains(&cross.len()), InvalidSpec, "`crosses`: each must name 2 to 4 columns");
         }
+        self.check_terms()?;
         self.check_solver()?;
         self.check_image()?;
         self.validation.iter().try_for_each(check_validation)?;
@@ -89,6 +91,8 @@ impl Spec {
         if let Some((field, _)) = lists.into_iter().find(|&(_, length)| length > 1) {
             bail!(InvalidSpec, "a list for `{field}` is searched by validation, but {why}");
         }
+        let finds_interactions = self.terms.is_none() && matches!(self.interactions, Some(Auto::Given(1..)));
+        ensure!(!finds_interactions, InvalidSpec, "`interactions` are chosen by validation, but {why}");
         if let Some(decision) = &self.decision {
             ensure!(
                 !decision.needs_validation(),
@@ -102,6 +106,38 @@ impl Spec {
                 "`decision` needs probabilities, which this loss gets from validation rows, but {why}"
             );
         }
+        Ok(())
+    }
+
+    fn check_terms(&self) -> Result<()> {
+        in_range("interactions", self.interactions.as_ref().and_then(Auto::given).copied(), 0..=MAX_INTERACTIONS)?;
+        in_range("temperature", self.temperature, 0.01..=100.0)?;
+        let terms = self.terms.as_deref().unwrap_or_default();
+        for term in terms {
+            ensure!((1..=3).contains(&term.columns.len()), InvalidSpec, "`terms`: each must name 1 to 3 columns");
+            in_range("terms", [term.scale, term.curve, term.spikes].into_iter().flatten(), 0.0..=1e6)?;
+            let is_apt = term.columns.len() == 1 || term.curve.or(term.spikes).is_none();
+            ensure!(is_apt, InvalidSpec, "`terms`: `curve` and `spikes` are for one column, not for an interaction");
+        }
+        let tables = terms.iter().filter(|term| term.columns.len() > 1).count();
+        ensure!(tables <= MAX_INTERACTIONS, InvalidSpec, "`terms` may have at most {MAX_INTERACTIONS} interactions");
+        let has_interactions = matches!(self.interactions, Some(Auto::Auto | Auto::Given(1..)));
+        let has_monotone = self.monotone.as_ref().is_some_and(|columns| !columns.is_empty());
+        let fields = [
+            ("monotone", has_monotone),
+            ("interactions", has_interactions && self.terms.is_none()),
+            ("terms", !terms.is_empty()),
+            ("contrast", self.contrast == Some(true)),
+        ];
+        if let Some((field, _)) = fields.into_iter().find(|&(_, is_set)| is_set && self.solver() != SolverKind::Auto) {
+            bail!(InvalidSpec, "`{field}` needs the `auto` solver, with no mini-batch regulariser");
+        }
+        let is_penalised = self.strengths().is_none_or(|strengths| strengths.iter().all(|&strength| strength > 0.0));
+        ensure!(
+            is_penalised || !has_interactions || self.terms.is_some(),
+            InvalidSpec,
+            "`interactions` need a `strength` above 0 to keep them smooth; name them in `crosses` instead"
+        );
         Ok(())
     }
 

@@ -64,6 +64,32 @@ pub enum WhichColumns {
     Listed(Vec<String>),
 }
 
+/// The one way in which the positive class's probability may move as a number grows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Monotone {
+    Increasing,
+    Decreasing,
+}
+
+/// How much room one column or one interaction has. Its features are multiplied by these scales, so twice the scale
+/// means a quarter of the L2 penalty.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TermScales {
+    /// One column, or the two or three of an interaction. There a time is `name:month`, `name:weekday` or `name:hour`.
+    pub columns: Vec<String>,
+    /// For the column's plain features, or for the interaction's table. By default 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scale: Option<f64>,
+    /// For a number's smooth curve. By default it has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub curve: Option<f64>,
+    /// For what single values of a number add to its curve. By default they add nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spikes: Option<f64>,
+}
+
 /// Something that a time can become.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

@@ -63,3 +63,10 @@ pub enum ClassWeight {
     Balanced(Balanced),
     ByLabel(BTreeMap<String, f64>),
 }
+
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum Interactions {
+    Auto(Auto),
+    Count(usize),
+}

@@ -13,8 +13,8 @@ use utoipa::ToSchema;
 
 pub use self::check::check_name;
 pub use self::choices::{
-    Auto, Choices, ClassWeight, Costs, Decision, Goal, Metric, SolverKind, TimeFeature, Validation, ValidationMethod,
-    WhichColumns,
+    Auto, Choices, ClassWeight, Costs, Decision, Goal, Metric, Monotone, SolverKind, TermScales, TimeFeature,
+    Validation, ValidationMethod, WhichColumns,
 };
 use crate::error::{Code, Result, suggestion};
 use crate::solve::LossKind;
@@ -59,9 +59,24 @@ pub struct Spec {
     pub bias: Option<bool>,
     /// By default true.
     pub standardize: Option<bool>,
-    /// Piecewise-linear bins for each number: a count, 0 for none, or `"auto"` to take them if validation shows a gain.
+    /// A piecewise-linear curve for each number: a count of bins, 0 for none, or `"auto"` to take curves if validation
+    /// shows a gain.
     #[schema(value_type = Option<forms::Bins>)]
     pub bins: Option<Auto<usize>>,
+    /// How many combinations of columns may be found and added, or 0 for none. By default `"auto"` if the job leaves the
+    /// model's form to linclass, and otherwise 0.
+    #[schema(value_type = Option<forms::Interactions>)]
+    pub interactions: Option<Auto<usize>>,
+    /// Numbers with which the positive class's probability may only rise, or only fall.
+    pub monotone: Option<BTreeMap<String, Monotone>>,
+    /// The curves and interactions to use, and how much room each has. A job finds these itself unless they are given.
+    pub terms: Option<Vec<TermScales>>,
+    /// Whether each term of a text is scaled by how unevenly the classes use it. By default true from 500 rows up, if the
+    /// job leaves the model's form to linclass.
+    pub contrast: Option<bool>,
+    /// What logistic or softmax scores are divided by, so that their probabilities are neither too sure nor too timid. By default
+    /// validation chooses it for a model with a `contrast` or with `terms` that the job found, and otherwise it is 1.
+    pub temperature: Option<f64>,
     /// Character n-grams: for each text, for the listed ones, or `"auto"` to take them if validation shows a gain or the
     /// script has no spaces.
     #[schema(value_type = Option<forms::CharNgrams>)]
@@ -133,7 +148,7 @@ impl Spec {
     }
 
     /// Whether this is a default job, in which linclass shapes the features: it clips outliers, counts punctuation, judges
-    /// times, and tries bins and character n-grams. Any other job minimises the textbook cost on the columns as they are.
+    /// times, and tries curves, interactions and more. Any other job minimises the textbook cost on the columns as they are.
     pub fn is_default_job(&self) -> bool {
         self.strengths().is_none() && self.standardizes() && self.solver() == SolverKind::Auto
     }

@@ -1,35 +1,39 @@
-//! Candidate sets of features. A candidate is a list of groups, and candidates that have a group in common share its block.
+//! Candidate sets of features. A candidate is a list of groups with some terms, fitted in each fold.
+//! Candidates that have a group in common share its block.
 
 use std::sync::Arc;
 
-use ndarray::{Array2, s};
+use ndarray::Array2;
 use rayon::prelude::*;
 
+use super::contrast::contrasts;
+use super::feature_set::{FeatureSet, FittedGroup};
 use super::fit::TrainingContext;
 use super::folds::Folds;
+use super::plan::Term;
 use crate::error::Result;
 use crate::features::{Encoder, FeatureBlock, Interval, Number};
-use crate::limits::within;
-use crate::linalg::Design;
 use crate::solve::Examples;
 
 /// Features that are added to a candidate, or left out of it, together.
 ///
 /// A group that depends on which rows are held out is fitted again on each fold's training rows, so that the held-out
-/// rows are as new to it as to the solver. Only trends are of that kind. An encoder that looked at the target would have
-/// to be too, as a variant of its own.
+/// rows are as new to it as to the solver.
 #[derive(Clone)]
 pub enum FeatureGroup<'a> {
     /// These were fitted once, and are the same in every fold.
     Shared(Arc<FeatureBlock<'a>>),
     /// The trends of times, which stop at the first and the last of the training rows.
     Trends(Vec<Number>),
+    /// The terms of a text, each scaled by how unevenly the classes use it in the training rows.
+    Contrasted(Arc<FeatureBlock<'a>>),
 }
 
 impl<'a> FeatureGroup<'a> {
-    fn fit(&self, context: TrainingContext<'a>, training: &Examples) -> Result<Arc<FeatureBlock<'a>>> {
-        match self {
-            Self::Shared(block) => Ok(block.clone()),
+    pub fn fit(&self, context: TrainingContext<'a>, training: &Examples) -> Result<FittedGroup<'a>> {
+        let (block, scales) = match self {
+            Self::Shared(block) => (block.clone(), None),
+            Self::Contrasted(block) => (block.clone(), Some(contrasts(context, block, training)?.into())),
             Self::Trends(trends) => {
                 let stop_at_training_rows = |trend: &Number| {
                     let times = context.prepared.numbers_of(trend.input, &training.rows);
@@ -39,54 +43,22 @@ impl<'a> FeatureGroup<'a> {
                     Encoder::Number(Number { bounds: trend.bounds.map(narrow), ..trend.clone() })
                 };
                 let encoders = trends.iter().map(stop_at_training_rows).collect();
-                Ok(Arc::new(FeatureBlock::encode(encoders, &context.prepared.frame, context.control)?.remove(0)))
+                (Arc::new(FeatureBlock::compute(encoders, &context.prepared.frame, context.control)?), None)
             }
-        }
+        };
+        Ok(FittedGroup { block, scales })
     }
 }
 
-/// A candidate's groups as they were fitted on some rows: a block for each, and the design matrix of all.
-pub struct FeatureSet<'a> {
-    pub blocks: Vec<Arc<FeatureBlock<'a>>>,
-    pub design: Design<'a>,
+pub fn fit_groups<'a>(
+    groups: &[FeatureGroup<'a>],
+    context: TrainingContext<'a>,
+    training: &Examples,
+) -> Result<Vec<FittedGroup<'a>>> {
+    groups.iter().map(|group| group.fit(context, training)).collect()
 }
 
-impl<'a> FeatureSet<'a> {
-    pub fn fit(groups: &[FeatureGroup<'a>], context: TrainingContext<'a>, training: &Examples) -> Result<Self> {
-        Self::extend(Vec::new(), groups, context, training)
-    }
-
-    fn extend(
-        mut blocks: Vec<Arc<FeatureBlock<'a>>>,
-        groups: &[FeatureGroup<'a>],
-        context: TrainingContext<'a>,
-        training: &Examples,
-    ) -> Result<Self> {
-        for group in groups {
-            blocks.push(group.fit(context, training)?);
-        }
-        let plan = context.plan;
-        let matrices = blocks.iter().map(|block| block.matrix.clone()).collect();
-        let design = Design::shared(matrices, context.prepared.frame.rows(), plan.features.scaling.has_bias);
-        within!(plan.limits, max_weights, design.features() * plan.target.outputs(), "weights");
-        Ok(Self { blocks, design })
-    }
-
-    pub fn encoders(&self) -> impl Iterator<Item = &Encoder> {
-        self.blocks.iter().flat_map(|block| &block.encoders)
-    }
-
-    /// Pads the weights of a candidate that this one extends with zeros for the features that it adds.
-    pub fn pad(&self, weights: &Array2<f32>) -> Array2<f32> {
-        let known = weights.nrows() - usize::from(self.design.has_bias());
-        let mut padded = Array2::zeros((self.design.columns(), weights.ncols()));
-        padded.slice_mut(s![..known, ..]).assign(&weights.slice(s![..known, ..]));
-        padded.slice_mut(s![self.design.features().., ..]).assign(&weights.slice(s![known.., ..]));
-        padded
-    }
-}
-
-/// A list of groups, fitted in each fold.
+/// A list of groups, fitted in each fold. The terms may differ from fold to fold, since each finds its own.
 pub struct Candidate<'a, 'f> {
     pub groups: Vec<FeatureGroup<'a>>,
     pub folds: &'f Folds,
@@ -95,20 +67,49 @@ pub struct Candidate<'a, 'f> {
 }
 
 impl<'a, 'f> Candidate<'a, 'f> {
+    /// It has the terms that the plan gives.
     pub fn new(groups: &[FeatureGroup<'a>], folds: &'f Folds, context: TrainingContext<'a>) -> Result<Self> {
-        let sets = folds.folds.par_iter().map(|fold| FeatureSet::fit(groups, context, &fold.training));
+        let sets = folds.folds.par_iter().map(|fold| {
+            FeatureSet::new(fit_groups(groups, context, &fold.training)?, context.plan.terms.given.clone(), context)
+        });
         Ok(Self { groups: groups.to_vec(), folds, sets: sets.collect::<Result<_>>()? })
     }
 
     /// This candidate with more groups after its own, which are not fitted again.
     pub fn extended(&self, more: &[FeatureGroup<'a>], context: TrainingContext<'a>) -> Result<Self> {
-        let sets = self.sets.par_iter().zip(&self.folds.folds);
-        let sets = sets.map(|(set, fold)| FeatureSet::extend(set.blocks.clone(), more, context, &fold.training));
+        let sets = self.sets.par_iter().zip(&self.folds.folds).map(|(set, fold)| {
+            let groups = [set.groups.clone(), fit_groups(more, context, &fold.training)?].concat();
+            FeatureSet::new(groups, set.terms.clone(), context)
+        });
         Ok(Self { groups: [&self.groups[..], more].concat(), folds: self.folds, sets: sets.collect::<Result<_>>()? })
     }
 
-    /// Pads each fold's weights, from a candidate that this one extends.
-    pub fn pad(&self, weights: &[Array2<f32>]) -> Vec<Array2<f32>> {
-        self.sets.iter().zip(weights).map(|(set, weights)| set.pad(weights)).collect()
+    /// This candidate with other terms in each fold.
+    pub fn with_terms(&self, terms: Vec<Vec<Term>>, context: TrainingContext<'a>) -> Result<Self> {
+        let sets =
+            self.sets.par_iter().zip(terms).map(|(set, terms)| FeatureSet::new(set.groups.clone(), terms, context));
+        Ok(Self { groups: self.groups.clone(), folds: self.folds, sets: sets.collect::<Result<_>>()? })
+    }
+
+    /// Translates each fold's weights, from a candidate whose groups this one has or extends.
+    pub fn carry(&self, from: &Self, weights: &[Array2<f32>]) -> Vec<Array2<f32>> {
+        let folds = self.sets.par_iter().zip(&from.sets).zip(weights);
+        folds.map(|((set, old), weights)| set.carry(old, weights)).collect()
+    }
+
+    /// Whether its features were scaled by looking at the target, which leaves the scores too sure or too timid.
+    pub fn sees_target(&self, context: TrainingContext) -> bool {
+        let has_found_terms = context.plan.terms.searches && self.sets.iter().any(|set| !set.terms.is_empty());
+        has_found_terms || context.plan.terms.contrast
+    }
+
+    /// How many terms of a kind the folds have between them.
+    pub fn count(&self, is_of_kind: fn(&Term) -> bool) -> usize {
+        self.sets.iter().flat_map(|set| &set.terms).filter(|term| is_of_kind(term)).count()
+    }
+
+    /// The most interactions that any fold has.
+    pub fn interactions(&self) -> usize {
+        self.sets.iter().map(|set| set.terms.iter().filter(|term| term.is_table()).count()).max().unwrap_or(0)
     }
 }

@@ -5,6 +5,7 @@ use super::candidate::{Candidate, FeatureGroup};
 use super::fit::TrainingContext;
 use super::folds::Folds;
 use super::plan::{HOLDOUT_FRACTION, is_time_like};
+use super::rounds::Recipe;
 use super::split;
 use super::validate::{SEARCH_TOLERANCE, Validated, validate};
 use crate::error::{Result, Warning, quoted};
@@ -50,6 +51,7 @@ impl LatestRows {
 pub fn worse_latest_rows<'a>(
     context: TrainingContext<'a>,
     groups: &[FeatureGroup<'a>],
+    recipe: Option<&Recipe>,
     at_random: &Validated,
 ) -> Result<Option<LatestRows>> {
     let plan = context.plan;
@@ -60,7 +62,11 @@ pub fn worse_latest_rows<'a>(
     let mut worst: Option<LatestRows> = None;
     for (input, _) in times.take(MAX_COMPARED_TIMES) {
         let Some(folds) = latest_rows(context, input) else { continue };
-        let candidate = Candidate::new(groups, &folds, context)?;
+        let mut candidate = Candidate::new(groups, &folds, context)?;
+        // The terms are found again, since the folds found theirs on rows that include the latest.
+        if let Some(recipe) = recipe {
+            candidate = recipe.follow(context, candidate)?;
+        }
         let found = validate(context, &candidate, at_random.setting, None, SEARCH_TOLERANCE)?;
         let log_loss = estimate(&folds.outcomes(&found.head, &found.scores), Metric::LogLoss);
         let margin = WORSE_STANDARD_ERRORS * log_loss.map_or(0.0, |log_loss| log_loss.standard_error());

@@ -102,7 +102,7 @@ impl<'a> TrainingContext<'a> {
                 let is_kept = keeps_constant || !summary.is_constant() || summary.is_partly_missing();
                 let is_time = self.features().inputs[input].time.is_some();
                 let number = (is_kept && !is_time).then(|| Number::fit(input, &summary, self.features().scaling));
-                let has_tails = self.features().has_tails && !is_time;
+                let has_tails = self.features().has_tails && !is_time && self.plan.terms.monotone[input].is_none();
                 let tails = has_tails.then(|| OneHot::of_tails(input, &self.prepared.tails[input])).flatten();
                 let number = number.transpose()?.map(Encoder::Number);
                 [number, indicator(summary.is_partly_missing()), tails.map(Encoder::OneHot)]
@@ -134,11 +134,11 @@ impl<'a> TrainingContext<'a> {
     /// Returns nothing if no term is common enough.
     fn text(self, input: usize, unit: Unit) -> Result<Option<FeatureGroup<'a>>> {
         let FeaturePlan { punctuation, max_terms, .. } = *self.features();
-        // Among runs of characters, marks would only split the evidence for `card` from that for `card?`.
-        let options = TextOptions { unit, punctuation: punctuation && unit == Unit::Words, max_terms };
+        let options = TextOptions { unit, punctuation, max_terms };
         let (text, matrix) = Text::fit(self.prepared.training_rows(), input, options, self.control)?;
         let block = FeatureBlock { encoders: vec![Encoder::Text(text)], matrix: Arc::new(Block::Sparse(matrix)) };
-        Ok((block.width() > 0).then(|| FeatureGroup::Shared(Arc::new(block))))
+        let group = if self.plan.terms.contrast { FeatureGroup::Contrasted } else { FeatureGroup::Shared };
+        Ok((block.width() > 0).then(|| group(Arc::new(block))))
     }
 
     fn time_encoder(self, input: usize, part: TimePart) -> Result<Option<Encoder>> {

@@ -6,6 +6,7 @@ use ndarray::ArrayView2;
 
 use super::plan::Plan;
 use super::prepare::Prepared;
+use super::terms::Shapes;
 use crate::control::Control;
 use crate::error::Result;
 use crate::features::Encoder;
@@ -15,7 +16,8 @@ use crate::solve::loss::Loss;
 use crate::solve::{
     Augment, Cutout, Examples, Gd, LossKind, Penalty, Problem, Sgd, Solution, Solver, SolverOptions, solve,
 };
-use crate::spec::SolverKind;
+use crate::spec::{Monotone, SolverKind};
+use crate::table::Kind;
 
 /// However loose the job's own tolerance is, a fold is solved to within this many times what the search asks for.
 const LOOSEST_FOLD_TOLERANCE: f64 = 10.0;
@@ -46,12 +48,24 @@ pub struct FitOptions<'a> {
 pub struct TrainingContext<'a> {
     pub plan: &'a Plan<'a>,
     pub prepared: &'a Prepared<'a>,
+    pub shapes: &'a Shapes,
     pub control: &'a Control,
 }
 
 impl TrainingContext<'_> {
     pub fn loss(self, kind: LossKind) -> Box<dyn Loss> {
         kind.build(self.plan.target.classes.len(), self.plan.solver.margin)
+    }
+
+    /// Whether an input's cell is one number, time or level.
+    pub fn is_single_value(self, input: usize) -> bool {
+        let kind = self.prepared.inputs[input].kind;
+        kind.is_scalar() && kind != Kind::Text
+    }
+
+    /// The way in which the score of the positive class must move with an input, if it is monotone.
+    pub fn direction(self, input: usize) -> Option<Monotone> {
+        self.plan.terms.monotone[input]
     }
 
     /// Gives examples as a solver wants them. Their weights include the class weights and have a mean of 1, and with a

@@ -28,7 +28,13 @@ const KEPT_WEIGHT_BYTES: f64 = 30.0;
 /// A cross is assumed to have at most this many combinations.
 const CROSS_FEATURES: f64 = 1e4;
 
-/// What an input or a cross becomes.
+/// A row's cell in one interaction, in one fold. The tables of two rounds are held at once.
+const INTERACTION_CELL_BYTES: f64 = 8.0;
+/// A row's cells on the axes of one variable, and the weights of a usual table.
+const AXIS_CELL_BYTES: f64 = 2.0;
+const INTERACTION_FEATURES: f64 = 150.0;
+
+/// What an input, a cross or the interactions become.
 struct EncodedSize {
     bytes: f64,
     features: f64,
@@ -41,8 +47,8 @@ impl Plan<'_> {
         let other_rows = if let Scheme::Table { table, .. } = self.validation.scheme { table.rows() } else { 0 };
         let rows = (self.table.rows() + other_rows) as f64;
         let crosses = self.features.crosses.iter().map(|_| of_levels(rows, rows.min(CROSS_FEATURES)));
-        let sizes: Vec<_> =
-            self.features.inputs.iter().map(|input| self.encoded_size(input, rows)).chain(crosses).collect();
+        let inputs = (0..self.features.inputs.len()).map(|input| self.encoded_size(input, rows));
+        let sizes: Vec<_> = inputs.chain(crosses).chain([self.interactions_size(rows)]).collect();
         let sum = |part: fn(&EncodedSize) -> f64| sizes.iter().map(part).sum::<f64>();
 
         let outputs = self.target.outputs() as f64;
@@ -55,11 +61,23 @@ impl Plan<'_> {
         (JOB_BYTES + ROW_BYTES * rows + sum(|size| COLUMN_BYTES + size.bytes) + fits + search) as u64
     }
 
-    fn encoded_size(&self, input: &InputPlan, rows: f64) -> EncodedSize {
+    fn interactions_size(&self, rows: f64) -> EncodedSize {
+        let is_variable = |input: &&InputPlan| input.kind.is_scalar() && input.kind != Kind::Text;
+        let variables = self.features.inputs.iter().filter(is_variable).count();
+        let given = self.terms.given.iter().filter(|term| term.is_table()).count();
+        let tables = (given + self.terms.max_interactions.min(variables * variables.saturating_sub(1))) as f64;
+        let axes = if tables > 0.0 { variables as f64 } else { 0.0 };
+        let row_bytes =
+            INTERACTION_CELL_BYTES * tables * self.validation.folds().max(1) as f64 + AXIS_CELL_BYTES * axes;
+        EncodedSize { bytes: rows * row_bytes, features: INTERACTION_FEATURES * tables, dense_features: 0.0 }
+    }
+
+    fn encoded_size(&self, index: usize, rows: f64) -> EncodedSize {
+        let input = &self.features.inputs[index];
         let info = &self.table.columns[input.column];
         let width = info.width.unwrap_or(0) as f64;
         match input.kind {
-            Kind::Number if input.extra == Extra::No => {
+            Kind::Number if input.extra == Extra::No && !self.terms.curves.contains(&index) => {
                 EncodedSize { bytes: NUMBER_CELL_BYTES * rows, features: 2.0, dense_features: 1.0 }
             }
             Kind::Number | Kind::Datetime => {

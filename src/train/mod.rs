@@ -6,8 +6,9 @@
 //! 2. `prepare` reads each column once, and finds outliers, sentinels and `copies` of rows.
 //! 3. `encode` fits the encoders that do not see the target, and runs them into blocks of features.
 //!    `times` chooses what each time becomes.
-//! 4. `select` splits the rows into `folds`, and compares each `candidate` set of features. For a candidate, `search`
-//!    walks over the strengths. At each, `validate` has `fit` solve every fold, and `calibrate`s the held-out scores.
+//! 4. `select` splits the rows into `folds`, and compares each `candidate`, which has a `feature_set` in each fold. For a
+//!    candidate, `search` walks over the strengths. At each, `validate` has `fit` solve every fold, and `calibrate`s the
+//!    held-out scores. Texts get a `contrast`, and tables get `terms` in `rounds`: curves, scales and interactions.
 //!    `drift` then checks the winner on the latest rows.
 //! 5. `refit` fits the winner on all rows, from the folds' weights or from a `warm_start`.
 //! 6. `decide` turns the held-out scores into a threshold, and `report` writes the model's card.
@@ -16,10 +17,12 @@
 
 mod calibrate;
 mod candidate;
+mod contrast;
 mod copies;
 mod decide;
 mod drift;
 mod encode;
+mod feature_set;
 mod fit;
 mod folds;
 mod memory;
@@ -27,9 +30,12 @@ mod plan;
 mod prepare;
 mod refit;
 mod report;
+mod rounds;
 mod search;
 mod select;
 mod split;
+mod temperature;
+mod terms;
 mod times;
 mod training_sample;
 mod validate;
@@ -38,6 +44,7 @@ mod warm_start;
 use self::fit::TrainingContext;
 pub use self::plan::{Plan, TrainingData};
 use self::prepare::Prepared;
+use self::terms::Shapes;
 use crate::control::{Control, Stage};
 use crate::error::{Result, ensure};
 use crate::limits::Limits;
@@ -57,7 +64,7 @@ impl Plan<'_> {
         control.enter(Stage::Encoding)?;
         let mut warnings = self.warnings.clone();
         let prepared = Prepared::new(self, control, &mut warnings)?;
-        let context = TrainingContext { plan: self, prepared: &prepared, control };
+        let context = TrainingContext { plan: self, prepared: &prepared, shapes: &Shapes::default(), control };
 
         let mut groups = context.base_features()?;
         let time_parts = times::choose_parts(context, &groups)?;
@@ -69,8 +76,9 @@ impl Plan<'_> {
         let fitted = refit::refit(context, selection)?;
         let decided = decide::decide(context, &fitted, &mut warnings);
         let sample = training_sample::training_sample(context, &fitted)?;
-        let card = report::card(context, &fitted, &decided, &time_parts, &sample, warnings);
-        let model = fitted.into_model(self, decided.head, card)?.with_training_sample(sample);
+        let profile = report::profile(context, &fitted);
+        let card = report::card(context, &fitted, &decided, &time_parts, &sample, &profile, warnings);
+        let model = fitted.into_model(self, decided.head, card, profile)?.with_training_sample(sample);
         control.proceed().map(|()| model)
     }
 }

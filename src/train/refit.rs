@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use ndarray::{Array2, Axis};
 
-use super::candidate::FeatureSet;
+use super::candidate::fit_groups;
+use super::feature_set::FeatureSet;
 use super::fit::{FitOptions, Hyperparameters, TrainingContext};
-use super::plan::Plan;
+use super::plan::{Plan, Term};
 use super::select::{Evidence, Selection};
+use super::temperature::Tempering;
 use super::warm_start;
 use crate::error::Result;
 use crate::features::{Encoder, Features};
 use crate::linalg::Design;
 use crate::metrics::Outcomes;
-use crate::model::{Card, Definition, Head, Model};
+use crate::model::{Card, Definition, EffectProfile, Head, Model};
 use crate::solve::{Solution, Stop};
 use crate::spec::SolverKind;
 
@@ -22,7 +24,11 @@ pub struct Fitted<'a> {
     pub features: Features,
     /// For each of those inputs, its index among the prepared ones.
     pub input_indices: Vec<usize>,
+    /// It is never expanded, and the solution's weights are folded to match.
     pub design: Design<'a>,
+    pub terms: Vec<Term>,
+    /// The solution's weights and scores have been divided by this.
+    pub temperature: f64,
     pub setting: Hyperparameters,
     pub solution: Solution,
     pub evidence: Option<Evidence>,
@@ -39,7 +45,7 @@ impl Fitted<'_> {
         self.evidence.as_ref().map(|evidence| evidence.folds.outcomes(head, &evidence.best.scores))
     }
 
-    pub fn into_model(self, plan: &Plan, head: Head, card: Card) -> Result<Model> {
+    pub fn into_model(self, plan: &Plan, head: Head, card: Card, profile: Vec<EffectProfile>) -> Result<Model> {
         let Self { features, design, solution: Solution { mut weights, .. }, .. } = self;
         if !design.has_bias() {
             weights.append(Axis(0), Array2::zeros((1, weights.ncols())).view()).expect("the outputs are the same");
@@ -48,39 +54,53 @@ impl Fitted<'_> {
         let pixels = image.and_then(|image| image.pixels(features.encoders.iter(), &features.inputs));
         let weight_options = plan.target.weight_column.map(|column| plan.table.columns[column].parse_options.clone());
         let classes = plan.target.classes.clone();
-        Model::new(Definition { card, classes, features, head, pixels, weight_options }, weights)
+        Model::new(
+            Definition { card, classes, features, head, pixels, weight_options, profile: Some(profile) },
+            weights,
+        )
     }
 }
 
-pub fn refit<'a>(
-    context: TrainingContext<'a>,
-    Selection { groups, setting, evidence }: Selection<'a>,
-) -> Result<Fitted<'a>> {
+pub fn refit<'a>(context: TrainingContext<'a>, selection: Selection<'a>) -> Result<Fitted<'a>> {
+    let Selection { groups, terms, setting, fold_fits, evidence } = selection;
     let plan = context.plan;
-    let set = FeatureSet::fit(&groups, context, &plan.target.examples)?;
+    let set = FeatureSet::new(fit_groups(&groups, context, &plan.target.examples)?, terms, context)?;
     let cutout = context.cutout(set.encoders(), &set.design);
+    let folds = fold_fits.len() as f32;
+    let usable = fold_fits.into_iter().filter(|_| plan.solver.kind == SolverKind::Auto && setting.strength > 0.0);
+    let from_folds = usable.map(|(old, weights)| set.carry(&old, &weights)).reduce(|sum, weights| sum + weights);
+    let FeatureSet { groups: fitted_groups, terms, blocks, design, .. } = set;
     // With the groups gone, the encoders can be moved out of their blocks rather than copied.
-    drop(groups);
-    let FeatureSet { blocks, design } = set;
+    drop((groups, fitted_groups));
     let encoders = blocks.into_iter().flat_map(|block| Arc::unwrap_or_clone(block).encoders).collect();
     let (features, input_indices) = without_unused_inputs(context, encoders);
 
-    let validated = evidence.as_ref().map(|evidence| &evidence.best);
     // The old model has seen the validation rows, so only this last fit may start from it.
-    let from_model = plan.warm_start.map(|old| warm_start::weights(plan, old, &features, setting.loss));
-    let from_folds = validated.filter(|_| plan.solver.kind == SolverKind::Auto && setting.strength > 0.0);
-    let start = from_model.or_else(|| from_folds.map(|validated| validated.mean_weights()));
+    // Its weights are folded, and cannot be told apart again into those of an expanded design.
+    let old_model = plan.warm_start.filter(|_| !design.is_expanded());
+    let from_model = old_model.map(|old| warm_start::weights(plan, old, &features, setting.loss));
+    let start = from_model.or(from_folds.map(|sum| sum / folds));
     // The folds stopped where their held-out loss was lowest, and this fit has no such rows to go by.
-    let last_epoch = validated
+    let last_epoch = evidence
+        .as_ref()
         .filter(|_| plan.solver.kind == SolverKind::Sgd)
-        .map(|validated| validated.mean_iterations.ceil() as usize);
+        .map(|evidence| evidence.best.mean_iterations.ceil() as usize);
     let options =
         FitOptions { start: start.as_ref().map(|start| start.view()), last_epoch, cutout, ..FitOptions::default() };
     let mut solution = context.fit(&design, setting, &plan.target.examples, options)?;
     if !solution.fit.converged && last_epoch.is_some_and(|last| last < context.solver_options(&design).max_iterations) {
         solution.fit.stop = Stop::EarlyStopping;
     }
-    Ok(Fitted { features, input_indices, design, setting, solution, evidence })
+    if design.is_expanded() {
+        let outputs = solution.weights.ncols();
+        let folded = design.fold(&design.flatten(solution.weights.view()), outputs).into_owned();
+        solution.weights = design.stored().unflatten(folded, outputs);
+    }
+    let design = design.stored().clone();
+    let temperature =
+        evidence.as_ref().map_or(plan.search.given_temperature(setting.loss), |evidence| evidence.best.temperature);
+    Tempering::new(context, solution.weights.ncols()).apply_to_solution(temperature, &mut solution);
+    Ok(Fitted { features, input_indices, design, terms, temperature, setting, solution, evidence })
 }
 
 /// Drops the inputs that no encoder reads, so that predictions need not send them. Also returns the indices of the rest.

@@ -9,6 +9,7 @@ use super::validate::{SEARCH_TOLERANCE, Validated, validate};
 use crate::error::Result;
 use crate::model::Trial;
 use crate::solve::{Objective, Penalty, Point, Problem};
+use crate::spec::Metric;
 
 /// A trial that is compared with no other is solved this closely, since its figures are only there to be read.
 const SINGLE_TRIAL_TOLERANCE: f64 = 1e-5;
@@ -27,6 +28,18 @@ const NEARLY_BEST: f64 = 1.006;
 /// its nearer end, so that an easy task does not chase crumbs and a hard one does not give up early.
 const WORTHWHILE_SHARE: f64 = 2e-3;
 const TYPICAL_LOG_LOSS: (f64, f64) = (0.1, 0.5);
+
+/// The temperature at which models were found to do `best`, and the powers of ten by which the strength must fall for
+/// the temperature to rise by one.
+struct TemperatureGuide {
+    best: f64,
+    decades: f64,
+}
+
+const TEXT_GUIDE: TemperatureGuide = TemperatureGuide { best: 0.8, decades: 6.0 };
+const TABLE_GUIDE: TemperatureGuide = TemperatureGuide { best: 1.0, decades: 12.0 };
+/// A step of fewer powers of ten than this is not worth a trial.
+const MIN_TEMPERATURE_STEP: f64 = 0.25;
 
 fn worthwhile_gain(log_loss: f64) -> f64 {
     WORTHWHILE_SHARE * log_loss.clamp(TYPICAL_LOG_LOSS.0, TYPICAL_LOG_LOSS.1)
@@ -69,6 +82,11 @@ pub struct SearchResult {
 impl<'s, 'a> Search<'s, 'a> {
     pub fn new(context: TrainingContext<'a>, candidate: &'s Candidate<'a, 's>) -> Self {
         Self { context, candidate, trials: Vec::new(), best: None, extension_start: None }
+    }
+
+    /// Goes on from `trials` that were made elsewhere, of which `best` is the chosen one.
+    pub fn resume(&mut self, best: Validated, trials: Vec<Trial>) {
+        (self.best, self.extension_start, self.trials) = (Some(best.clone()), Some(best), trials);
     }
 
     /// Tries every combination that the plan lists.
@@ -134,6 +152,7 @@ impl<'s, 'a> Search<'s, 'a> {
             l1_ratio,
             strength,
             extended: false,
+            interactions: self.candidate.interactions(),
             metric: found.metric,
             value: found.estimate.value,
             spread: found.estimate.standard_error(),
@@ -145,6 +164,9 @@ impl<'s, 'a> Search<'s, 'a> {
     /// Follows the path of strengths from one that has been tried: to weaker penalties while that helps, or else to
     /// stronger ones. Each fit starts from the last. It ends with one try between the best and its neighbours.
     pub fn follow_path(&mut self, first: Validated) -> Result<()> {
+        if first.is_tempered && first.metric == Metric::LogLoss {
+            return self.follow_temperature(first);
+        }
         let is_cheap =
             with_problem(self.context, self.candidate, first.setting, |problem| problem.pass_flops()) < CHEAP_PASS;
         let mut path = Path {
@@ -160,6 +182,25 @@ impl<'s, 'a> Search<'s, 'a> {
             self.walk(&mut path, 1.0)?;
         }
         self.refine(&path)
+    }
+
+    /// A temperature says which way the best strength lies, and about how far. This follows it for as long as that helps.
+    pub fn follow_temperature(&mut self, mut last: Validated) -> Result<()> {
+        let TemperatureGuide { best, decades } =
+            if self.context.plan.terms.contrast { TEXT_GUIDE } else { TABLE_GUIDE };
+        for _ in 0..MAX_DECADES as usize {
+            let step = (decades * (last.temperature / best).log10()).clamp(-1.0, 1.0);
+            if !last.is_tempered || step.abs() < MIN_TEMPERATURE_STEP {
+                break;
+            }
+            let setting = Hyperparameters { strength: last.setting.strength * 10f64.powf(step), ..last.setting };
+            let next = self.try_setting(setting, Some(&last.weights))?;
+            if last.validation_loss() - next.validation_loss() < worthwhile_gain(last.log_loss) {
+                break;
+            }
+            last = next;
+        }
+        Ok(())
     }
 
     /// Steps away from the first strength, down for a `direction` of −1 and up for 1, until that stops helping.
@@ -257,6 +298,8 @@ pub fn first_strength(context: TrainingContext, candidate: &Candidate, setting: 
     /// this many times as strong.
     const WIDE_ROWS_A_FEATURE: usize = 30;
     const TALL_FACTOR: f64 = 10.0;
+    /// Texts with a contrast do best with penalties about this many times as weak.
+    const CONTRAST_DIVISOR: f64 = 20.0;
     /// The rows' mean squared norm is estimated from this many, and counts for at most this much.
     const NORM_ROWS: usize = 256;
     const MAX_SCALE: f64 = 3.0;
@@ -277,7 +320,7 @@ pub fn first_strength(context: TrainingContext, candidate: &Candidate, setting: 
         let is_wide = design.features() > examples.len() / WIDE_ROWS_A_FEATURE;
         let ridge = if is_wide { 1.0 } else { TALL_FACTOR } * scale / examples.len() as f64;
         if setting.l1_ratio == 0.0 {
-            return Ok(ridge);
+            return Ok(if is_wide && context.plan.terms.contrast { ridge / CONTRAST_DIVISOR } else { ridge });
         }
         let mut origin = Point::at(vec![0.0; problem.parameters()]);
         Objective::new(problem, context.control).evaluate(&mut origin)?;

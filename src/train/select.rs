@@ -1,11 +1,16 @@
 //! Chooses the features and the setting that will be fitted on all rows.
 
+use ndarray::Array2;
+
 use super::candidate::{Candidate, FeatureGroup};
 use super::drift;
+use super::feature_set::FeatureSet;
 use super::fit::{Hyperparameters, TrainingContext};
 use super::folds::Folds;
-use super::plan::Extra;
+use super::plan::{Extra, Term};
+use super::rounds::{self, Grown};
 use super::search::{Search, SearchResult, default_strength, listed_strengths};
+use super::terms;
 use super::validate::Validated;
 use crate::control::Stage;
 use crate::error::{Result, Warning};
@@ -14,7 +19,10 @@ use crate::spec::Validation;
 
 pub struct Selection<'a> {
     pub groups: Vec<FeatureGroup<'a>>,
+    pub terms: Vec<Term>,
     pub setting: Hyperparameters,
+    /// Each fold's features and weights, for the last fit to start from.
+    pub fold_fits: Vec<(FeatureSet<'a>, Array2<f32>)>,
     /// What validation found for these, unless nothing was held out.
     pub evidence: Option<Evidence>,
 }
@@ -38,56 +46,91 @@ pub fn select<'a>(
         let search = &plan.search;
         let strength = search.strengths.as_ref().map_or_else(|| default_strength(context), |strengths| strengths[0]);
         let setting = Hyperparameters { loss: search.losses[0], l1_ratio: search.l1_ratios[0], strength };
-        return Ok(Selection { groups: base, setting, evidence: None });
+        let terms = plan.terms.given.clone();
+        return Ok(Selection { groups: base, terms, setting, fold_fits: Vec::new(), evidence: None });
     };
-    // Each candidate is the best one so far with the next of these added. Today there is one addition, so all the
-    // optional bins and character n-grams are kept or dropped together.
-    let mut additions = vec![context.extra_features(Extra::IfItHelps)?];
-    additions.retain(|groups| !groups.is_empty());
+    let optional = context.extra_features(Extra::IfItHelps)?;
 
     context.control.enter(Stage::Validating)?;
-    let (groups, mut evidence) = search_candidates(context, &base, &additions, folds)?;
-    // One period is too noisy to choose a setting by, so the choice stands and only its figures are replaced.
-    if let Some(latest) = drift::worse_latest_rows(context, &groups, &evidence.best)? {
-        warnings.push(latest.warning(evidence.best.log_loss));
-        evidence = Evidence { description: latest.description(), folds: latest.folds, best: latest.found, ..evidence };
+    let mut leader = Leader::of(context, Candidate::new(&base, &folds, context)?)?;
+    if !optional.is_empty() {
+        leader.challenge(leader.candidate.extended(&optional, context)?)?;
     }
-    Ok(Selection { groups, setting: evidence.best.setting, evidence: Some(evidence) })
+    let rounds = leader.grow()?;
+
+    let Leader { candidate, result: SearchResult { mut best, trials, .. }, .. } = leader;
+    let terms = terms::consensus(context, &candidate);
+    let Candidate { groups, sets, .. } = candidate;
+    let fold_fits = sets.into_iter().zip(std::mem::take(&mut best.weights)).collect();
+    let setting = best.setting;
+    // One period is too noisy to choose a setting by, so the choice stands and only its figures are replaced.
+    let evidence = match drift::worse_latest_rows(context, &groups, rounds.as_ref(), &best)? {
+        Some(latest) => {
+            warnings.push(latest.warning(best.log_loss));
+            Evidence { description: latest.description(), folds: latest.folds, best: latest.found, trials }
+        }
+        None => Evidence { folds, description: plan.validation.description.clone(), best, trials },
+    };
+    Ok(Selection { groups, terms, setting, fold_fits, evidence: Some(evidence) })
 }
 
-/// Searches the base features in full. Each addition then gets one trial, and is searched further only if that clearly wins.
-fn search_candidates<'a>(
+/// The best candidate so far. Its result lists the trials of the others too.
+struct Leader<'a, 'f> {
     context: TrainingContext<'a>,
-    base: &[FeatureGroup<'a>],
-    additions: &[Vec<FeatureGroup<'a>>],
-    folds: Folds,
-) -> Result<(Vec<FeatureGroup<'a>>, Evidence)> {
-    let follows_path = listed_strengths(context, &folds).is_none();
-    let mut candidate = Candidate::new(base, &folds, context)?;
-    let mut search = Search::new(context, &candidate);
-    search.try_all()?;
-    let SearchResult { mut best, mut extension_start, mut trials } = search.finish();
-    for addition in additions {
-        let extended = candidate.extended(addition, context)?;
-        let from = if follows_path { &extension_start } else { &best };
-        let mut search = Search::new(context, &extended);
-        let first = search.try_setting(from.setting, Some(&extended.pad(&from.weights)))?;
-        let is_better = first.clearly_beats(&best);
-        if is_better && follows_path {
+    candidate: Candidate<'a, 'f>,
+    result: SearchResult,
+}
+
+impl<'a, 'f> Leader<'a, 'f> {
+    /// Searches the first candidate in full.
+    fn of(context: TrainingContext<'a>, candidate: Candidate<'a, 'f>) -> Result<Self> {
+        let mut search = Search::new(context, &candidate);
+        search.try_all()?;
+        let result = search.finish();
+        Ok(Self { context, candidate, result })
+    }
+
+    /// Gives a candidate with more features one trial, and searches it further only if that clearly wins.
+    fn challenge(&mut self, challenger: Candidate<'a, 'f>) -> Result<()> {
+        let follows_path = listed_strengths(self.context, challenger.folds).is_none();
+        let from = if follows_path { &self.result.extension_start } else { &self.result.best };
+        let mut search = Search::new(self.context, &challenger);
+        let first = search.try_setting(from.setting, Some(&challenger.carry(&self.candidate, &from.weights)))?;
+        let wins = first.clearly_beats(&self.result.best);
+        if wins && follows_path {
             search.follow_path(first)?;
         }
         let result = search.finish();
-        trials.iter_mut().for_each(|trial| trial.chosen &= !is_better);
-        trials.extend(result.trials.into_iter().map(|trial| Trial {
-            extended: true,
-            chosen: trial.chosen && is_better,
-            ..trial
-        }));
-        if is_better {
-            (candidate, best, extension_start) = (extended, result.best, result.extension_start);
-        }
+        self.record(challenger, result, wins);
+        Ok(())
     }
-    let groups = candidate.groups;
-    let description = context.plan.validation.description.clone();
-    Ok((groups, Evidence { folds, description, best, trials }))
+
+    /// Looks for curves, scales and interactions. If they win, returns how they were found.
+    fn grow(&mut self) -> Result<Option<rounds::Recipe>> {
+        let Some(Grown { candidate, result, recipe }) = rounds::grow(self.context, &self.candidate, &self.result.best)?
+        else {
+            return Ok(None);
+        };
+        // Curves and interactions have passed a test of their own on the training rows. Scales alone have not.
+        let wins = match candidate.count(Term::is_curve) + candidate.count(Term::is_table) {
+            0 => result.best.clearly_beats(&self.result.best),
+            _ => result.best.beats(&self.result.best),
+        };
+        self.record(candidate, result, wins);
+        Ok(wins.then_some(recipe))
+    }
+
+    fn record(&mut self, challenger: Candidate<'a, 'f>, result: SearchResult, wins: bool) {
+        let mut trials = std::mem::take(&mut self.result.trials);
+        trials.iter_mut().for_each(|trial| trial.chosen &= !wins);
+        trials.extend(result.trials.iter().map(|trial| Trial {
+            extended: true,
+            chosen: trial.chosen && wins,
+            ..*trial
+        }));
+        if wins {
+            (self.candidate, self.result) = (challenger, result);
+        }
+        self.result.trials = trials;
+    }
 }

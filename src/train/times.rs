@@ -64,7 +64,13 @@ fn helpful_parts<'a>(context: TrainingContext<'a>, input: usize, groups: &[Featu
             continue;
         }
         let extended = candidate.extended(&more, context)?;
-        let found = validate(context, &extended, setting, Some(&extended.pad(&current.weights)), SEARCH_TOLERANCE)?;
+        let found = validate(
+            context,
+            &extended,
+            setting,
+            Some(&extended.carry(&candidate, &current.weights)),
+            SEARCH_TOLERANCE,
+        )?;
         if helps(part, &periods, &current, &found) {
             helpful.push(part);
             (candidate, current) = (extended, found);

@@ -12,7 +12,7 @@ pub fn fingerprint(context: TrainingContext, fitted: &Fitted, row: u32) -> u64 {
 }
 
 pub fn training_sample(context: TrainingContext, fitted: &Fitted) -> Result<TrainingSample> {
-    let TrainingContext { plan, prepared, control } = context;
+    let TrainingContext { plan, prepared, control, .. } = context;
     let mut rows_are_distinct = prepared.copies.rows_are_distinct;
     // Rows that only an unused time told apart are alike to the model.
     let is_unused_time =

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use super::calibrate::calibrate;
 use super::candidate::Candidate;
 use super::fit::{FitOptions, Hyperparameters, TrainingContext};
+use super::temperature::Tempering;
 use crate::error::Result;
 use crate::metrics::{Estimate, estimate};
 use crate::model::Head;
@@ -29,6 +30,10 @@ pub struct Validated {
     pub mean_iterations: f64,
     /// The scores of the held-out rows, in the order of `Folds::held_out`.
     pub scores: Vec<f32>,
+    /// The scores have been divided by this, and the weights have not.
+    pub temperature: f64,
+    /// Whether the held-out rows chose the temperature.
+    pub is_tempered: bool,
     pub head: Head,
     pub is_calibrated: bool,
     /// The metric that the job chooses by, and its value on the held-out rows.
@@ -53,10 +58,6 @@ impl Validated {
         let gain = other.validation_loss() - self.validation_loss();
         let standard_error = self.estimate.minus(&other.estimate).standard_error();
         gain > CLEAR_STANDARD_ERRORS * standard_error && gain > CLEAR_SHARE * other.estimate.value.abs()
-    }
-
-    pub fn mean_weights(&self) -> Array2<f32> {
-        self.weights[1..].iter().fold(self.weights[0].clone(), |sum, weights| sum + weights) / self.weights.len() as f32
     }
 }
 
@@ -99,9 +100,16 @@ pub fn validate(
     };
     let results: Vec<FoldResult> = (0..candidate.sets.len()).into_par_iter().map(fit_fold).collect::<Result<_>>()?;
 
-    let scores: Vec<f32> = results.iter().flat_map(|result| &result.held_out_scores).copied().collect();
+    let mut scores: Vec<f32> = results.iter().flat_map(|result| &result.held_out_scores).copied().collect();
     let mut head = context.head(setting.loss);
     let is_calibrated = !head.has_probabilities() || plan.target.has_class_weights();
+    let tempering = Tempering::new(context, loss.outputs());
+    let is_tempered = plan.search.temperature.is_none() && !is_calibrated && candidate.sees_target(context);
+    let temperature = match is_tempered {
+        true => tempering.fit(&*loss, &scores, &context.for_solver(&candidate.folds.held_out, loss.outputs())),
+        false => plan.search.given_temperature(setting.loss),
+    };
+    tempering.apply(temperature, &mut scores);
     if is_calibrated {
         head.calibration = Some(calibrate(&head, &scores, &candidate.folds.held_out, &plan.target.class_weights));
     }
@@ -115,6 +123,8 @@ pub fn validate(
         mean_iterations: results.iter().map(|result| result.iterations as f64).sum::<f64>() / results.len() as f64,
         weights: results.into_iter().map(|result| result.weights).collect(),
         scores,
+        temperature,
+        is_tempered,
         head,
         is_calibrated,
         metric,

@@ -48,6 +48,20 @@ pub fn two_classes(rows: usize, seed: u64, offset: f64) -> String {
     })
 }
 
+/// The log-odds of [`bent`]: a curve in `a`, and a slope in `b` whose sign follows the plan.
+pub fn bent_log_odds(a: f64, b: f64, plan: &str) -> f64 {
+    2.0 * (2.0 * a).sin() + if plan == "plus" { 2.0 * b } else { -b }
+}
+
+/// `c` has no effect.
+pub fn bent(rows: usize, seed: u64) -> String {
+    csv("a,b,c,plan,y", rows, seed, |random, _| {
+        let (a, b, c, plan) =
+            (random.normal(), random.normal(), random.normal(), random.pick(&["basic", "plus", "team"]));
+        format!("{a},{b},{c},{plan},{}", random.label(bent_log_odds(a, b, plan)))
+    })
+}
+
 /// Three overlapping clouds.
 pub fn three_classes(rows: usize, seed: u64) -> String {
     csv("a,b,y", rows, seed, |random, index| {

@@ -69,6 +69,7 @@ def make_table(rows, seed, labels, unseen=False):
     )
     signal = (table.age - 50).abs() / 12 + (table.city == "O'Fallon") - table.member + (table.seen.dt.month > 8)
     signal += (table['net "worth"'] - 1.7e9) / 1500 + rng.logistic(size=rows)
+    signal += 1.5 * (table.age > 40) * (table.city == "Oslo") - 1.5 * table.member * (table.seen.dt.hour < 12)
     table["y"] = np.array(labels)[pd.qcut(signal, len(labels), labels=False)]
     for column in ["age", "city", "seen"]:
         table.loc[rng.random(rows) < 0.1, column] = None
@@ -79,6 +80,19 @@ EVERY_PART = {"seen": ["trend", "month", "weekday", "hour"]}
 MODELS = {
     "plain": (["no", "yes"], {}),
     "timed": (["no", "yes"], {"time_features": EVERY_PART}),
+    "monotone": (["no", "yes"], {"monotone": {"age": "increasing"}, "clip": False}),
+    "interacting": (
+        ["a", "b", "c"],
+        {
+            "time_features": EVERY_PART,
+            "temperature": 0.9,
+            "terms": [
+                {"columns": ["age"], "curve": 1, "spikes": 0.3},
+                {"columns": ["age", "shop"]},
+                {"columns": ['net "worth"', "city", "seen:hour"]},
+            ],
+        },
+    ),
     "unpenalised": ([0, 1], {"strength": 0, "exclude": ["shop"], "positive": 0}),
     "threshold": ([False, True], {"loss": "hinge", "bins": 6, "decision": {"min_recall": 0.9}}),
     "abstaining": (

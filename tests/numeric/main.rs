@@ -1,9 +1,11 @@
 //! The numeric core against plain loops, finite differences, derivations and other solvers.
 
 mod data;
+mod expansions;
 mod first_order;
 mod kernels;
 mod losses;
+mod nonnegative;
 mod optima;
 mod tall_hinge;
 

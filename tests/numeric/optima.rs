@@ -20,8 +20,11 @@ pub struct Case {
 
 impl Case {
     pub fn all() -> impl Iterator<Item = Self> {
-        let listed: Vec<(String, usize, LossKind, f64, f64, bool, f64)> =
-            serde_json::from_str(include_str!("optima.json")).unwrap();
+        Self::listed(include_str!("optima.json"))
+    }
+
+    pub fn listed(json: &str) -> impl Iterator<Item = Self> + use<> {
+        let listed: Vec<(String, usize, LossKind, f64, f64, bool, f64)> = serde_json::from_str(json).unwrap();
         listed.into_iter().map(|(shape, classes, loss, strength, l1_ratio, bias, minimum)| Self {
             name: format!("{shape} {classes} {loss:?} strength {strength} l1_ratio {l1_ratio} bias {bias}"),
             data: Data::new(Shape::named(&shape), classes),

@@ -82,6 +82,11 @@ def test_from_upload_to_prediction(page, start):
     expect(page.locator("output").nth(1)).to_have_text(f"{leavers:.1%}")
     expect(page.locator("output").nth(2)).to_have_text("100.0%")
 
+    link(page, "Effects").press("Enter")
+    effects = {item["name"]: item for item in service.ask("GET", "models/churn/effects")["items"]}
+    expect(card(page, "tenure").get_by_role("img")).to_have_accessible_name("Chance of yes, % against tenure")
+    expect(card(page, "contract")).to_contain_text(f"{effects['contract']['levels'][0]['probability']:.1%}")
+
     link(page, "Weights").press("Enter")
     expect(card(page, "Importance")).to_contain_text(model["importance"][0]["column"])
     expect(card(page, "Decision boundary").get_by_role("img")).not_to_have_js_property("naturalWidth", 0)
@@ -213,7 +218,7 @@ def test_every_page_fits_a_narrow_screen(page, start):
     service.train(dataset, target="y", image_shape=[4, 4])
     job = service.ask("GET", "jobs")["items"][0]["id"]
     page.set_viewport_size({"width": 360, "height": 700})
-    tabs = [f"models/m/{tab}" for tab in ["quality", "weights", "try", "versions"]]
+    tabs = [f"models/m/{tab}" for tab in ["quality", "effects", "weights", "try", "versions"]]
     for place in [
         "datasets",
         f"datasets/{dataset}",

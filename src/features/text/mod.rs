@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use self::counts::{Term, TermCounts};
 pub use self::tokens::Unit;
-use self::tokens::{Tokenizer, term_hash};
+use self::tokens::{Tokenizer, term_hash, word_around};
 use super::frame::TrainingRows;
 use super::value::Value;
 use crate::control::Control;
@@ -41,6 +41,12 @@ pub struct Text {
     /// Each term's hash and feature.
     #[serde(skip)]
     index: OnceLock<HashTable<(u64, u32)>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct TermUsage {
+    pub share: f64,
+    pub value: f64,
 }
 
 impl Text {
@@ -123,7 +129,7 @@ impl Text {
 
     pub fn encode(&self, value: Value, emit: impl FnMut(usize, f64)) {
         let Value::Text(text) = value else { return };
-        let tokenizer = Tokenizer { unit: self.unit, punctuation: self.punctuation };
+        let tokenizer = self.tokenizer();
         let words = tokenizer.normalise(text);
         // Hashing apart from looking up lets the processor wait for many cache lines at once.
         let mut hashes = Vec::with_capacity(words.len() / 2);
@@ -132,6 +138,32 @@ impl Text {
         features.sort_unstable();
         let mut counts: Vec<_> = features.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as f64)).collect();
         self.weigh(&mut counts, emit);
+    }
+
+    fn tokenizer(&self) -> Tokenizer {
+        Tokenizer { unit: self.unit, punctuation: self.punctuation }
+    }
+
+    /// Calls `visit(words, feature)` for each known term of a text, as often as it occurs. A run of characters comes
+    /// with the word that it lies in, and any other term with itself.
+    pub fn for_each_occurrence(&self, text: &str, mut visit: impl FnMut(&str, usize)) {
+        let words = self.tokenizer().normalise(text);
+        self.tokenizer().for_each_term(&words, |term| {
+            if let Some(feature) = self.feature(term_hash(&words.as_bytes()[term.clone()])) {
+                visit(
+                    if self.unit == Unit::Words { &words[term] } else { word_around(&words, term) },
+                    feature as usize,
+                );
+            }
+        });
+    }
+
+    /// For each term, about what share of the training texts had it, and about what its feature is in such a text.
+    /// Both follow from the idf.
+    pub fn usage(&self) -> Vec<TermUsage> {
+        let share = |idf: f32| (1.0 - f64::from(idf)).exp().min(1.0);
+        let length = self.idf.iter().map(|&idf| share(idf) * f64::from(idf).powi(2)).sum::<f64>().sqrt();
+        self.idf.iter().map(|&idf| TermUsage { share: share(idf), value: f64::from(idf) / length }).collect()
     }
 
     /// Gives `review:not good` for words, and `review~_go` for characters, where `_` is a word's edge.

@@ -29,7 +29,8 @@ enum Role {
 #[derive(Clone, Copy)]
 pub struct Tokenizer {
     pub unit: Unit,
-    /// Whether punctuation marks count. Each is a word by itself.
+    /// Whether punctuation marks count. Among words, each is one by itself. Among characters it stays where it was typed,
+    /// since the spacing around marks tells writers apart.
     pub punctuation: bool,
 }
 
@@ -79,7 +80,11 @@ impl Tokenizer {
 
     #[inline(always)]
     fn mark_role(self) -> Role {
-        if self.punctuation { Role::Symbol } else { Role::Separator }
+        match (self.punctuation, self.unit) {
+            (false, _) => Role::Separator,
+            (true, Unit::Words) => Role::Symbol,
+            (true, Unit::Characters) => Role::Letter,
+        }
     }
 
     #[inline(always)]
@@ -95,7 +100,7 @@ impl Tokenizer {
             '\u{2600}'..='\u{27bf}' | '\u{1f300}'..='\u{1faff}' => Role::Symbol,
             // These are invisible: the emoji selector, the byte-order mark, the soft hyphen and the joiners.
             '\u{fe0f}' | '\u{feff}' | '\u{ad}' | '\u{200b}'..='\u{200f}' => Role::Separator,
-            _ if c.is_alphanumeric() || is_combining_mark(c) => Role::Letter,
+            _ if is_letter(c) => Role::Letter,
             _ if c.is_whitespace() || c.is_control() => Role::Separator,
             _ => self.mark_role(),
         }
@@ -126,6 +131,20 @@ impl Tokenizer {
             start = end + 1;
         }
     }
+}
+
+fn is_letter(c: char) -> bool {
+    c.is_alphanumeric() || is_combining_mark(c)
+}
+
+/// The word of a normalised text that a run of characters first touches. A run of marks alone gives its first mark.
+pub fn word_around(words: &str, run: Range<usize>) -> &str {
+    let Some(first) = words[run.clone()].find(is_letter).map(|offset| run.start + offset) else {
+        let marks = words[run].trim_start();
+        return &marks[..marks.ceil_char_boundary(1)];
+    };
+    let end = words[first..].find(|c| !is_letter(c)).map_or(words.len(), |length| first + length);
+    &words[words[..first].trim_end_matches(is_letter).len()..end]
 }
 
 /// Terms are told apart by this alone. Among millions of them, a clash in 64 bits is as good as impossible.

@@ -20,7 +20,7 @@ pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         "text/css; charset=utf-8": "console.css";
         "image/svg+xml": "icon.svg";
         "text/javascript; charset=utf-8": "main.js" "api.js" "dom.js" "format.js" "parts.js" "charts.js" "datasets.js" "dataset.js"
-            "train.js" "jobs.js" "models.js" "quality.js" "confusion.js" "weights.js" "trial.js" "versions.js";
+            "train.js" "jobs.js" "models.js" "quality.js" "confusion.js" "effects.js" "weights.js" "trial.js" "versions.js";
     };
     let page = ("/", "text/html; charset=utf-8", include_str!("files/index.html"));
     files.into_iter().chain([page]).fold(Router::new(), |router, (path, kind, text)| {

@@ -29,6 +29,8 @@ pub struct Subproblem<'a> {
     pub gradient: Vec<f64>,
     /// Each weight's L1 penalty, which is 0 for a bias.
     pub l1: Vec<f64>,
+    /// The sign that each weight is held to, or 0 if it is free.
+    pub signs: Vec<f64>,
     /// Whether every zero that violates the optimality condition is in the working set.
     pub has_all_violators: bool,
     pub has_momentum: bool,
@@ -87,7 +89,8 @@ impl Subproblem<'_> {
         let weight = self.weights[index];
         let unpenalised = weight - (self.gradient[index] + hessian.product(index)) / curvature;
         let threshold = self.l1[index] / curvature;
-        let is_zero = unpenalised.abs() <= threshold * (1.0 + THRESHOLD_MARGIN);
+        let is_zero =
+            unpenalised.abs() <= threshold * (1.0 + THRESHOLD_MARGIN) || self.signs[index] * unpenalised < 0.0;
         self.weights[index] = if is_zero { 0.0 } else { soft_threshold(unpenalised, threshold) };
         let change = self.weights[index] - weight;
         if change != 0.0 {
@@ -96,16 +99,22 @@ impl Subproblem<'_> {
         change
     }
 
+    /// Whether the subproblem has a kink or a bound where this weight is zero.
+    fn stops_at_zero(&self, index: usize) -> bool {
+        self.l1[index] > 0.0 || self.signs[index] != 0.0
+    }
+
     /// With the weights' signs held fixed the subproblem is smooth. This goes straight towards its minimum, as far as
     /// the first weight that reaches zero.
     fn newton_step_on_support(&mut self, hessian: &mut impl Quadratic) {
         let support: Vec<usize> =
-            (0..self.weights.len()).filter(|&i| self.weights[i] != 0.0 || self.l1[i] == 0.0).collect();
+            (0..self.weights.len()).filter(|&i| self.weights[i] != 0.0 || !self.stops_at_zero(i)).collect();
         let downhill = |&i: &usize| -(self.gradient[i] + hessian.product(i) + self.l1[i].copysign(self.weights[i]));
         let right: Vec<f64> = support.iter().map(downhill).collect();
         let Some(changes) = hessian.solve_within(&support, &right) else { return };
-        let length_to_zero =
-            |i: usize, change: f64| Some(-self.weights[i] / change).filter(|&length| length > 0.0 && self.l1[i] > 0.0);
+        let length_to_zero = |i: usize, change: f64| {
+            Some(-self.weights[i] / change).filter(|&length| length > 0.0 && self.stops_at_zero(i))
+        };
         let crossings: Vec<_> = support.iter().zip(&changes).map(|(&i, &change)| length_to_zero(i, change)).collect();
         let length = crossings.iter().flatten().fold(1.0, |a, &b| b.min(a));
         for ((&i, change), crossing) in support.iter().zip(changes).zip(crossings) {

@@ -1,7 +1,7 @@
 //! The Hessian of a small working set as an explicit matrix. Once it is formed, a sweep of coordinate descent does
 //! not read the data, so the subproblem can be solved almost exactly. glmnet calls this "covariance updates".
 
-use faer::Mat;
+use faer::{Mat, MatRef};
 
 use super::quadratic::{Quadratic, extrapolate};
 use crate::linalg::factor::Cholesky;
@@ -21,9 +21,9 @@ pub struct Gram {
 
 impl Gram {
     /// Takes the lower triangle of the loss's Hessian, and what to add to its diagonal.
-    pub fn new(lower: Mat<f32>, ridge: &[f64]) -> Self {
+    pub fn new(lower: MatRef<impl Copy + Into<f64>>, ridge: &[f64]) -> Self {
         let size = ridge.len();
-        let mut matrix = Mat::from_fn(size, size, |i, j| f64::from(lower[(i.max(j), i.min(j))]));
+        let mut matrix = Mat::from_fn(size, size, |i, j| lower[(i.max(j), i.min(j))].into());
         for (i, ridge) in ridge.iter().enumerate() {
             matrix[(i, i)] = matrix[(i, i)] * (1.0 + DIAGONAL_MARGIN) + ridge;
         }

@@ -5,7 +5,7 @@
 //! which model is used:
 //!
 //! - Without L1 it is [`quasi_newton`]: L-BFGS, whose first guess at the inverse Hessian is a [`preconditioner`]
-//!   with the shape that [`block_layout`] finds affordable.
+//!   with the shape that [`block_layout`] finds affordable. Under sign constraints it takes a [`bounded_step`].
 //! - With L1 it is [`proximal_newton`]: [`coordinate_descent`] on a Newton model plus the L1 term. The Hessian is
 //!   a [`gram`] matrix for a few weights, and an [`implicit_hessian`] for many.
 //!
@@ -14,6 +14,7 @@
 //! halves themselves, because they have stopping rules of their own.
 
 mod block_layout;
+mod bounded_step;
 mod coordinate_descent;
 mod damping;
 mod gram;

@@ -65,17 +65,20 @@ impl StepModel for ProximalNewton {
         }
 
         let l1_at = |&position: &usize| if position < problem.penalised() { problem.penalty.l1 } else { 0.0 };
+        let mut signs = vec![0.0; step.len()];
+        problem.constraints().for_each(|constraint| signs[constraint.position] = constraint.sign);
         let mut subproblem = Subproblem {
             weights: working_set.gather(&point.weights),
             gradient: working_set.gather(&point.gradient),
             l1: positions.iter().map(l1_at).collect(),
+            signs: working_set.gather(&signs),
             has_all_violators: *has_all_violators,
             has_momentum: !self.momentum_disabled,
             control: objective.control,
         };
         let accuracy = if let Some(sample_size) = gram_sample_size(&problem, budget, positions.len()) {
             let hessian = curvature.block(objective, &point.scores, coordinates, sample_size)?;
-            let is_solved = subproblem.solve(&mut Gram::new(hessian, &working_set.gather(&ridge)))?;
+            let is_solved = subproblem.solve(&mut Gram::new(hessian.as_ref(), &working_set.gather(&ridge)))?;
             Accuracy::near_newton_if(is_solved && *has_all_violators)
         } else {
             // While some violators must still wait, there is no point in loading columns that only nearly violate.
@@ -116,7 +119,8 @@ impl WorkingSet {
     fn new(problem: &Problem, point: &Point, diagonal: &[f32], ridge: &[f32]) -> Self {
         let mut positions = Vec::new();
         let mut violators = Vec::new();
-        for (position, (&weight, gradient)) in point.weights.iter().zip(&point.gradient).enumerate() {
+        let gradient = problem.projected_gradient(&point.weights, &point.gradient);
+        for (position, (&weight, gradient)) in point.weights.iter().zip(&*gradient).enumerate() {
             let kkt_violation = gradient.abs() - problem.penalty.l1 as f32;
             if weight != 0.0 || position >= problem.penalised() {
                 positions.push(position);

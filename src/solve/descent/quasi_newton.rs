@@ -8,6 +8,7 @@
 use std::collections::VecDeque;
 
 use super::block_layout::BlockLayout;
+use super::bounded_step::BoundedStep;
 use super::damping::Damping;
 use super::preconditioner::Preconditioner;
 use super::step_model::{Accuracy, HessianBudget, StepModel};
@@ -44,6 +45,8 @@ struct CachedPreconditioner {
     curvatures: Vec<f32>,
     /// How many steps it has served.
     age: usize,
+    /// It is there if some weights are held to one sign, and follows the preconditioner and the pairs.
+    bounded: Option<BoundedStep>,
 }
 
 impl CachedPreconditioner {
@@ -75,22 +78,37 @@ impl StepModel for QuasiNewton {
         let layout = BlockLayout::new(&problem, budget);
         // The pairs may take about as long to read as the data does.
         let affordable_pairs = problem.pass_flops() / (PAIR_FLOPS_PER_WEIGHT * step.len() as f64);
-        self.max_pairs = (affordable_pairs as usize).clamp(MIN_PAIRS, MAX_PAIRS);
+        self.max_pairs =
+            if problem.is_constrained() { MAX_PAIRS } else { (affordable_pairs as usize).clamp(MIN_PAIRS, MAX_PAIRS) };
 
         let curvatures = sample_curvatures(&problem, point);
-        let cached = match self.cached.take().filter(|cached| !cached.is_stale(&curvatures, layout.rebuild_passes)) {
+        // A bounded step cannot forget a pair, so it starts afresh when the memory is full.
+        let is_full = problem.is_constrained() && self.pairs.len() >= MAX_PAIRS;
+        let is_fresh = |cached: &CachedPreconditioner| !is_full && !cached.is_stale(&curvatures, layout.rebuild_passes);
+        let cached = match self.cached.take().filter(is_fresh) {
             Some(cached) => cached,
             None => {
                 self.pairs.clear();
                 let preconditioner = Preconditioner::new(objective, point, &layout, damping)?;
-                CachedPreconditioner { preconditioner, curvatures, age: 0 }
+                let bounded = problem.is_constrained().then(|| {
+                    BoundedStep::new(problem.constraints().collect(), point, |vector| preconditioner.apply(vector, 1.0))
+                });
+                CachedPreconditioner { preconditioner, curvatures, age: 0, bounded }
             }
         };
-        two_loop_recursion(&self.pairs, &self.cached.insert(cached).preconditioner, &point.gradient, step);
+        let CachedPreconditioner { preconditioner, bounded, .. } = self.cached.insert(cached);
+        if let Some(bounded) = bounded {
+            let multiply = |vector: &mut [f32]| two_loop_recursion(&self.pairs, preconditioner, 1.0, vector);
+            bounded.solve(point, multiply, objective.control, step)?;
+        } else {
+            vector::update(step, &point.gradient, |_, gradient| -gradient);
+            two_loop_recursion(&self.pairs, preconditioner, latest_scale(&self.pairs, preconditioner), step);
+        }
         if problem.loss.is_shift_invariant() {
             // Moving all of a feature's weights together changes nothing but the penalty.
             problem.design.center_outputs(step, problem.outputs());
         }
+        bounded.iter().for_each(|bounded| bounded.snap(&point.weights, step));
         Ok(layout.accuracy)
     }
 
@@ -102,6 +120,11 @@ impl StepModel for QuasiNewton {
         pair.curvature = vector::dot(&pair.step, &pair.gradient_change);
         // Any other pair would make the model indefinite.
         if pair.curvature > 0.0 {
+            if let Some(CachedPreconditioner { preconditioner, bounded: Some(bounded), .. }) = &mut self.cached {
+                let mut product = pair.gradient_change.clone();
+                two_loop_recursion(&self.pairs, preconditioner, 1.0, &mut product);
+                bounded.update(&pair.step, &pair.gradient_change, &product);
+            }
             self.pairs.push_back(pair);
         }
         if let Some(cached) = &mut self.cached {
@@ -115,23 +138,21 @@ impl StepModel for QuasiNewton {
     }
 }
 
-/// Writes `−H⁻¹ gradient` into `step`, where `H⁻¹` is the preconditioner after a BFGS update with each pair.
-fn two_loop_recursion(
-    pairs: &VecDeque<CorrectionPair>,
-    preconditioner: &Preconditioner,
-    gradient: &[f32],
-    step: &mut [f32],
-) {
-    vector::update(step, gradient, |_, gradient| -gradient);
+/// The factor that makes the preconditioner agree with the curvature along the latest step.
+fn latest_scale(pairs: &VecDeque<CorrectionPair>, preconditioner: &Preconditioner) -> f32 {
+    let scale = pairs.back().map_or(1.0, |pair| pair.curvature / preconditioner.quadratic_form(&pair.gradient_change));
+    if scale.is_finite() && scale > 0.0 { scale as f32 } else { 1.0 }
+}
+
+/// Multiplies `step` by `H⁻¹`, which is the preconditioner times `scale` after a BFGS update with each pair.
+fn two_loop_recursion(pairs: &VecDeque<CorrectionPair>, preconditioner: &Preconditioner, scale: f32, step: &mut [f32]) {
     let mut alphas = Vec::with_capacity(pairs.len());
     for pair in pairs.iter().rev() {
         let alpha = vector::dot(&pair.step, step) / pair.curvature;
         vector::add_scaled(step, -alpha, &pair.gradient_change);
         alphas.push(alpha);
     }
-    // The preconditioner is scaled to agree with the curvature along the latest step.
-    let scale = pairs.back().map_or(1.0, |pair| pair.curvature / preconditioner.quadratic_form(&pair.gradient_change));
-    preconditioner.apply(step, if scale.is_finite() && scale > 0.0 { scale as f32 } else { 1.0 });
+    preconditioner.apply(step, scale);
     for (pair, alpha) in pairs.iter().zip(alphas.iter().rev()) {
         let beta = vector::dot(&pair.gradient_change, step) / pair.curvature;
         vector::add_scaled(step, alpha - beta, &pair.step);

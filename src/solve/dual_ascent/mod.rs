@@ -41,6 +41,9 @@ const BIAS_GAP_SHARE: f64 = 0.5;
 
 /// Whether this is likely to be the fastest method for the problem. It cannot use a warm start.
 pub fn suits(problem: &Problem, is_warm: bool, is_rough: bool) -> bool {
+    if problem.design.is_expanded() || problem.is_constrained() {
+        return false;
+    }
     let (dense, sparse) = problem.design.values_per_row();
     if problem.penalty.l1 > 0.0 || problem.penalty.l2 == 0.0 || sparse <= SPARSE_VALUES_PER_DENSE * dense {
         return false;

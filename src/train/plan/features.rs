@@ -9,13 +9,13 @@ use crate::features::{Aspect, Pooling, Scaling};
 use crate::spec::{Auto, SolverKind, Spec, TimeFeature, WhichColumns};
 use crate::table::{ColumnIndex, Kind, Table, is_unspaced};
 
-/// A job tries bins and character n-grams by itself from this many rows up.
-const MIN_ROWS_FOR_EXTRAS: usize = 500;
+/// A job tries more than the plain features by itself from this many rows up.
+pub(super) const MIN_ROWS_FOR_EXTRAS: usize = 500;
 /// It tries bins if it has at most this many numbers.
-const MAX_BINNED_COLUMNS: usize = 64;
+pub(super) const MAX_BINNED_COLUMNS: usize = 64;
 /// It tries character n-grams on texts of at most this mean length, if their bytes times the classes are at most this.
 const SHORT_TEXT_BYTES: usize = 250;
-const MAX_CHARACTER_WORK: usize = 10_000_000;
+const MAX_CHARACTER_WORK: usize = 100_000_000;
 /// The length and the script of a text column are judged from this many rows.
 const SAMPLED_TEXTS: usize = 500;
 /// A column lacks spaces if one in so many of the first characters of those texts is from such a script.
@@ -40,7 +40,7 @@ pub enum Extra {
 }
 
 /// One of the things that a time can become.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum TimePart {
     Trend,
     Month,
@@ -94,11 +94,7 @@ impl FeaturePlan {
         let rows = target.examples.len();
         let columns: Vec<usize> = chosen.columns.iter().map(|chosen| chosen.column).collect();
         let input_of = |column: usize| columns.iter().position(|&chosen| chosen == column);
-        let find = |name: &str, field: &str| {
-            let unused =
-                || Code::InvalidSpec.because(format!("`{field}`: column {} is not among the features", quoted(name)));
-            input_of(index.find(name, field)?).ok_or_else(unused)
-        };
+        let find = |name: &str, field: &str| find_input(&columns, index, name, field);
         let defaults = Defaults::new(spec, &chosen.columns, target);
         let mut inputs: Vec<InputPlan> = chosen.columns.iter().map(|chosen| defaults.input(table, chosen)).collect();
         list_character_ngrams(spec, &mut inputs, &find)?;
@@ -129,10 +125,21 @@ impl FeaturePlan {
         })
     }
 
+    /// The index of the input that a `field` of the spec names.
+    pub(super) fn find(&self, index: &ColumnIndex, name: &str, field: &str) -> Result<usize> {
+        find_input(&self.columns, index, name, field)
+    }
+
     /// Whether an input is kept even though it does not vary. Without a bias, a constant stands in for it.
     pub fn keeps_constant(&self, input: usize) -> bool {
         self.inputs[input].is_required || !self.scaling.has_bias
     }
+}
+
+fn find_input(columns: &[usize], index: &ColumnIndex, name: &str, field: &str) -> Result<usize> {
+    let column = index.find(name, field)?;
+    let unused = || Code::InvalidSpec.because(format!("`{field}`: column {} is not among the features", quoted(name)));
+    columns.iter().position(|&chosen| chosen == column).ok_or_else(unused)
 }
 
 /// What an input gets unless the spec lists it by name.
@@ -202,7 +209,7 @@ impl<'a> Defaults<'a> {
             Some(Auto::Given(_)) => Extra::No,
             _ if lacks_spaces() => Extra::Yes,
             Some(Auto::Auto) => Extra::IfItHelps,
-            None if self.tries_extras && is_affordable => Extra::IfItHelps,
+            None if self.tries_extras && is_affordable => Extra::Yes,
             None => Extra::No,
         }
     }

@@ -8,6 +8,7 @@ mod features;
 mod image;
 mod solver;
 mod target;
+mod terms;
 mod validation;
 
 use hashbrown::HashSet;
@@ -17,6 +18,7 @@ pub(super) use self::decision::{DecisionPlan, RulePlan};
 pub(super) use self::features::{Extra, FeaturePlan, InputPlan, TimePart, TimePlan};
 pub(super) use self::solver::{SearchPlan, SolverPlan};
 pub(super) use self::target::Target;
+pub(super) use self::terms::{CALENDAR_PARTS, Term, TermKind, TermsPlan, Variable};
 pub(super) use self::validation::{HOLDOUT_FRACTION, Scheme, ValidationPlan};
 use crate::error::{Result, Warning, ensure, listed};
 use crate::limits::Limits;
@@ -43,6 +45,7 @@ pub struct Plan<'a> {
     pub(super) limits: &'a Limits,
     pub(super) target: Target,
     pub(super) features: FeaturePlan,
+    pub(super) terms: TermsPlan,
     pub(super) solver: SolverPlan,
     pub(super) search: SearchPlan,
     pub(super) validation: ValidationPlan<'a>,
@@ -64,7 +67,8 @@ impl<'a> Plan<'a> {
         let group = group.map(|name| index.find(name, "validation.group")).transpose()?;
         let reserved: Vec<usize> = target.weight_column.into_iter().chain(group).collect();
         let chosen = columns::choose(table, spec, &index, &types, target.column, &reserved, &mut warnings)?;
-        let features = FeaturePlan::new(data, &index, chosen, &target)?;
+        let mut features = FeaturePlan::new(data, &index, chosen, &target)?;
+        let terms = TermsPlan::new(data, &index, &mut features, &target)?;
         let decision = spec.decision.as_ref().map(|decision| DecisionPlan::new(decision, spec, &target)).transpose()?;
         let validation = ValidationPlan::new(data, &index, group, &target, &features, &mut warnings)?;
         warnings.extend(index.into_warnings());
@@ -76,6 +80,7 @@ impl<'a> Plan<'a> {
             search: SearchPlan::new(spec),
             target,
             features,
+            terms,
             validation,
             decision,
             warnings,

@@ -54,12 +54,25 @@ pub struct SearchPlan {
     /// The strengths that were given, the strongest first. Without any, a path of strengths is followed.
     pub strengths: Option<Vec<f64>>,
     pub metric: Metric,
+    /// Without one, validation chooses it for the candidates that need it.
+    pub temperature: Option<f64>,
 }
 
 impl SearchPlan {
     pub(super) fn new(spec: &Spec) -> Self {
         let mut strengths = spec.strengths().map(<[f64]>::to_vec);
         strengths.iter_mut().for_each(|strengths| strengths.sort_by(|a, b| b.total_cmp(a)));
-        Self { losses: spec.losses(), l1_ratios: spec.l1_ratios(), strengths, metric: spec.metric.unwrap_or_default() }
+        Self {
+            losses: spec.losses(),
+            l1_ratios: spec.l1_ratios(),
+            strengths,
+            metric: spec.metric.unwrap_or_default(),
+            temperature: spec.temperature.or((!spec.is_default_job()).then_some(1.0)),
+        }
+    }
+
+    /// A temperature is only for scores that are log-odds. Any others are calibrated instead.
+    pub fn given_temperature(&self, loss: LossKind) -> f64 {
+        self.temperature.filter(|_| loss.is_likelihood()).unwrap_or(1.0)
     }
 }

@@ -1,7 +1,7 @@
 //! Which rows will be held out.
 
 use super::TrainingData;
-use super::features::{FeaturePlan, InputPlan};
+use super::features::{Extra, FeaturePlan, InputPlan};
 use super::target::Target;
 use crate::control::Control;
 use crate::error::{Result, Warning, bail, ensure, quoted};
@@ -121,8 +121,9 @@ fn is_large(table: &Table, target: &Target, features: &FeaturePlan) -> bool {
     let cost = |input: &InputPlan| match input.kind {
         Kind::Number => DENSE_COST,
         Kind::Vector => DENSE_COST * table.columns[input.column].width.unwrap_or(100) as f64,
-        // With its pairs, a text has a term for about every third byte.
-        Kind::Text => input.mean_length as f64 / 3.0,
+        // With its pairs, a text has a term for about every third byte. Its runs of characters are far more.
+        Kind::Text if input.extra == Extra::No => input.mean_length as f64 / 3.0,
+        Kind::Text => input.mean_length as f64 * 2.5,
         Kind::Sparse => {
             let entries = |cell| if let Cell::Sparse(indices, _) = cell { indices.len() } else { 0 };
             table.cells(input.column).take(SAMPLED_ROWS).map(entries).sum::<usize>() as f64 / SAMPLED_ROWS as f64

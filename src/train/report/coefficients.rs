@@ -29,6 +29,9 @@ fn try_wald(context: TrainingContext, fitted: &Fitted) -> Result<Vec<Coefficient
     if target.has_class_weights() {
         return Err("class weights leave standard errors with no meaning".to_owned());
     }
+    if context.plan.terms.has_monotone() {
+        return Err("the usual standard errors do not hold for `monotone` weights".to_owned());
+    }
     let loss = context.loss(fitted.setting.loss);
     let examples = context.for_solver(&target.examples, loss.outputs());
     let problem = Problem { design: &fitted.design, examples: &examples, loss: &*loss, penalty: Penalty::default() };

@@ -2,11 +2,12 @@
 
 mod coefficients;
 mod diagnosis;
-mod importance;
 mod leaks;
+mod profile;
 mod resolved_spec;
 mod warnings;
 
+pub use self::profile::measure as profile;
 use super::decide::Decided;
 use super::fit::TrainingContext;
 use super::plan::TimePart;
@@ -15,7 +16,7 @@ use crate::error::Warning;
 use crate::features::{Encoder, Features, Input};
 use crate::metrics::Metrics;
 use crate::model::overlap::TrainingSample;
-use crate::model::{Card, InputInfo, ModelMetrics};
+use crate::model::{Card, EffectProfile, InputInfo, ModelMetrics};
 
 /// A card lists the levels of a category that has at most this many.
 const MAX_LISTED_LEVELS: usize = 100;
@@ -27,10 +28,11 @@ pub fn card(
     Decided { head, report }: &Decided,
     time_parts: &[(usize, TimePart)],
     training_sample: &TrainingSample,
+    profile: &[EffectProfile],
     mut warnings: Vec<Warning>,
 ) -> Card {
     let target = &context.plan.target;
-    let importance = importance::of_columns(context, fitted);
+    let importance = profile::importance(&fitted.features, profile);
     warnings.extend(warnings::of_inputs(context, fitted, time_parts));
     warnings.extend(leaks::find(context, &fitted.input_indices));
     warnings.extend(warnings::of_validation(context, fitted, training_sample));

@@ -1,11 +1,13 @@
 //! The posted spec with every choice filled in. Posted again, it gives the same model.
 
+use indexmap::IndexMap;
+
 use crate::features::{Encoder, Unit};
 use crate::solve::Solver;
-use crate::spec::{Auto, Choices, Spec, TimeFeature, WhichColumns};
+use crate::spec::{Auto, Choices, Spec, TermScales, TimeFeature, WhichColumns};
 use crate::table::Kind;
 use crate::train::fit::TrainingContext;
-use crate::train::plan::{Extra, TimePart};
+use crate::train::plan::{CALENDAR_PARTS, Extra, Term, TermKind, TimePart, Variable};
 use crate::train::refit::Fitted;
 
 pub fn resolve(context: TrainingContext, fitted: &Fitted, time_parts: &[(usize, TimePart)]) -> Spec {
@@ -14,6 +16,11 @@ pub fn resolve(context: TrainingContext, fitted: &Fitted, time_parts: &[(usize, 
     let setting = fitted.setting;
     let has_bins = fitted.features.encoders.iter().any(|encoder| matches!(encoder, Encoder::Bins(_)))
         || plan.features.inputs.iter().any(|input| input.kind == Kind::Number && input.extra == Extra::Yes);
+    let bins = match fitted.terms.iter().any(Term::is_curve) {
+        true => plan.terms.bins,
+        false if has_bins => plan.features.bins,
+        false => 0,
+    };
     let validation = fitted.evidence.as_ref().map_or(&plan.validation.description, |evidence| &evidence.description);
     let mut spec = Spec {
         target: plan.table.columns[plan.target.column].name.clone(),
@@ -26,7 +33,11 @@ pub fn resolve(context: TrainingContext, fitted: &Fitted, time_parts: &[(usize, 
         metric: Some(plan.search.metric),
         bias: Some(plan.features.scaling.has_bias),
         standardize: Some(plan.posted.standardizes()),
-        bins: Some(Auto::Given(if has_bins { plan.features.bins } else { 0 })),
+        bins: Some(Auto::Given(bins)),
+        interactions: Some(Auto::Given(fitted.terms.iter().filter(|term| term.is_table()).count())),
+        terms: Some(term_scales(context, &fitted.terms)).filter(|terms| !terms.is_empty()),
+        contrast: Some(plan.terms.contrast),
+        temperature: Some(fitted.temperature).filter(|&temperature| temperature != 1.0),
         char_ngrams: Some(Auto::Given(character_ngrams(fitted))),
         punctuation: Some(plan.features.punctuation),
         clip: Some(plan.features.clips),
@@ -42,6 +53,31 @@ pub fn resolve(context: TrainingContext, fitted: &Fitted, time_parts: &[(usize, 
         (spec.epochs, spec.batch_size, spec.momentum) = (Some(sgd.epochs), Some(sgd.batch_size), Some(sgd.momentum));
     }
     spec
+}
+
+/// One entry for each column, and one for each interaction.
+fn term_scales(context: TrainingContext, terms: &[Term]) -> Vec<TermScales> {
+    let name = |&Variable { input, part }: &Variable| {
+        let suffix = CALENDAR_PARTS.into_iter().find(|&(_, own)| Some(own) == part).map_or("", |(suffix, _)| suffix);
+        format!("{}{suffix}", context.prepared.inputs[input].name)
+    };
+    let mut entries = IndexMap::<Vec<Variable>, TermScales>::new();
+    for Term { kind, scale } in terms {
+        let variables = match *kind {
+            TermKind::Plain(input) | TermKind::Curve(input) | TermKind::Spikes(input) => {
+                vec![Variable { input, part: None }]
+            }
+            TermKind::Table(ref variables) => variables.clone(),
+        };
+        let columns = variables.iter().map(name).collect();
+        let entry = entries.entry(variables).or_insert(TermScales { columns, ..TermScales::default() });
+        match kind {
+            TermKind::Plain(_) | TermKind::Table(_) => entry.scale = Some(*scale),
+            TermKind::Curve(_) => entry.curve = Some(*scale),
+            TermKind::Spikes(_) => entry.spikes = Some(*scale),
+        }
+    }
+    entries.into_values().collect()
 }
 
 fn character_ngrams(fitted: &Fitted) -> WhichColumns {

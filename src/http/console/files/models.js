@@ -2,6 +2,7 @@
 
 import * as api from "./api.js";
 import { h } from "./dom.js";
+import { effectsTab } from "./effects.js";
 import { METRICS, count, plural, when, words } from "./format.js";
 import { badge, empty, fileButton, heading, listing } from "./parts.js";
 import { qualityTab } from "./quality.js";
@@ -11,6 +12,7 @@ import { weightsTab } from "./weights.js";
 
 const TABS = new Map([
   ["quality", ["Quality", qualityTab]],
+  ["effects", ["Effects", effectsTab]],
   ["weights", ["Weights", weightsTab]],
   ["try", ["Try it", trialTab]],
   ["versions", ["Versions", versionsTab]],

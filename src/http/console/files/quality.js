@@ -153,7 +153,7 @@ function searchCard({ search }) {
   const passedOver =
     !chosen?.extended &&
     trials.some(({ extended }) => extended) &&
-    " Extra features are kept only if they gain two standard errors.";
+    " The extra features did not gain enough to be kept.";
   return card(
     "Search",
     [`${trials.length} settings were validated.`, chosen && ` It chose ${number(chosen.strength)}.`, passedOver],

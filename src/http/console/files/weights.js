@@ -43,10 +43,7 @@ function templateCard({ classes, spec, route }) {
   show();
   return card(
     "Strongest weights",
-    [
-      "For the class and against it, standardised, and in brackets for one unit of the column.",
-      spec.bins > 0 && [" A name like ", h("code", "age@37"), " is the extra weight near that value."],
-    ],
+    "For the class and against it, by how much each moves real rows. In brackets is the weight for one unit.",
     field("Class", chooser),
     place,
   );
