@@ -861,6 +861,13 @@ paths:
         required: false
         schema:
           type: string
+      - name: top
+        in: query
+        description: Only this many, the most important. By default all.
+        required: false
+        schema:
+          type: integer
+          minimum: 1
       responses:
         '200':
           description: The effects
@@ -2417,6 +2424,12 @@ components:
             type: number
             format: double
             description: Its change for one unit beyond the first and the last point. It is 0 if the model clips.
+          sentinels:
+            type: array
+            items:
+              type: number
+              format: double
+            description: Values that count as missing, such as −999.
           missing:
             $ref: '#/components/schemas/EffectOutcome'
           type:
@@ -3695,7 +3708,7 @@ components:
           - 'null'
           format: double
           description: |-
-            What the fitted scores are divided by, so that their probabilities are neither too sure nor too timid. By default
+            What logistic or softmax scores are divided by, so that their probabilities are neither too sure nor too timid. By default
             validation chooses it for a model with a `contrast` or with `terms` that the job found, and otherwise it is 1.
         char_ngrams:
           oneOf:

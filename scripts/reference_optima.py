@@ -137,7 +137,9 @@ def small_cases() -> list[list[Any]]:
 
 def nonnegative_cases() -> list[list[Any]]:
     cases = []
-    for shape, loss, penalty in itertools.product(["dense", "mixed", "sparse"], LOSSES, PENALTIES.values()):
+    for shape, loss, penalty in itertools.product(["mixed", "sparse", "wide"], LOSSES, PENALTIES.values()):
+        if shape == "wide" and penalty == PENALTIES["none"]:
+            continue
         cost = minimum(make_data(shape, 2, seed=2), 2, loss, penalty, bias=shape != "sparse", nonnegative=True)
         cases.append([shape, 2, loss, *penalty, shape != "sparse", cost])
     return cases

@@ -6,6 +6,7 @@ mod file;
 pub mod onnx;
 pub mod portable;
 pub mod predictions;
+mod profiled_effect;
 mod spellings;
 pub mod sql;
 mod strengths;

@@ -5,7 +5,7 @@
 
 use ndarray::{Array1, ArrayView1};
 
-use super::effects::Part;
+use super::profiled_effect::ProfiledEffect;
 use crate::features::{Domain, Encoder, TermUsage, Text, Unit, Value};
 use crate::model::Model;
 use crate::table::is_unspaced;
@@ -23,7 +23,7 @@ pub struct Strength<'a> {
 /// count towards the words that have them.
 pub fn for_each<'a>(model: &'a Model, mut visit: impl FnMut(Strength<'a>)) {
     let weights = model.weights();
-    for part in Part::all(model) {
+    for part in ProfiledEffect::all(model) {
         for &(encoder, ref features) in &part.effect.encoders {
             let own = |feature: usize| weights.row(features.start + feature).mapv(f64::from);
             match encoder {
@@ -53,7 +53,7 @@ fn indicator_deviation(share: f64) -> f64 {
 }
 
 /// The share of the training rows for which an indicator is 1, if the model knows.
-fn share_of_rows(model: &Model, part: &Part, encoder: &Encoder, feature: usize) -> Option<f64> {
+fn share_of_rows(model: &Model, part: &ProfiledEffect, encoder: &Encoder, feature: usize) -> Option<f64> {
     let profile = part.profile?;
     let rows = match (part.effect.domain, encoder) {
         (Domain::States(_), _) => profile.rows[feature],
@@ -75,7 +75,7 @@ fn share_of_rows(model: &Model, part: &Part, encoder: &Encoder, feature: usize) 
 
 /// For the straight part of a number that has a curve too: the slope of the line that fits their sum best, for each
 /// output, and the number's standard deviation.
-fn trend(model: &Model, part: &Part, encoder: &Encoder) -> Option<(Array1<f64>, f64)> {
+fn trend(model: &Model, part: &ProfiledEffect, encoder: &Encoder) -> Option<(Array1<f64>, f64)> {
     let has_curve = part.effect.encoders.iter().any(|(encoder, _)| matches!(encoder, Encoder::Bins(_)));
     let (Encoder::Number(number), Some(profile), true) = (encoder, part.profile, has_curve) else { return None };
     let rows: Array1<f64> = profile.rows[..profile.points.len()].iter().map(|&rows| rows as f64).collect();
@@ -92,7 +92,7 @@ fn trend(model: &Model, part: &Part, encoder: &Encoder) -> Option<(Array1<f64>, 
 
 fn for_each_term<'a>(
     model: &Model,
-    part: &Part,
+    part: &ProfiledEffect,
     (encoder, text, start): (&'a Encoder, &Text, usize),
     visit: &mut impl FnMut(Strength<'a>),
 ) {

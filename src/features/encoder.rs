@@ -65,6 +65,14 @@ impl Encoder {
         }
     }
 
+    /// Whether it says only how large one input is, or that it is missing.
+    pub fn is_of_one_number(&self) -> bool {
+        match self {
+            Self::OneHot(one_hot) => one_hot.is_of_tails(),
+            _ => matches!(self, Self::Number(Number { since: None, .. }) | Self::Missing(_) | Self::Bins(_)),
+        }
+    }
+
     /// Follows its inputs to their new indices, after others have been dropped.
     pub fn renumber(&mut self, new_indices: &[usize]) {
         let renumber = |input: &mut usize| *input = new_indices[*input];

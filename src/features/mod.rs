@@ -31,7 +31,7 @@ pub use self::input::Input;
 pub use self::interval::Interval;
 pub use self::number::{Affine, Number, NumberSummary, Scaling};
 pub use self::one_hot::{Aspect, Factor, OneHot, Pooling};
-pub use self::outliers::{Outliers, Tails};
+pub use self::outliers::{Outliers, Tails, round_between};
 pub use self::text::{TermUsage, Text, TextOptions, Unit};
 pub use self::value::{OwnedValue, Value};
 pub use self::vector::{Sparse, Vector, VectorNorms};

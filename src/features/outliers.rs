@@ -134,7 +134,7 @@ fn tail_edges<'a>(edge: f64, outliers: impl Iterator<Item = &'a (f64, usize)>) -
 }
 
 /// A number between two others, with few digits, since it will be part of a feature's name.
-fn round_between(a: f64, b: f64) -> f64 {
+pub fn round_between(a: f64, b: f64) -> f64 {
     let middle = a.midpoint(b);
     let rounded = (1..f64::DIGITS as usize).filter_map(|digits| format!("{middle:.digits$e}").parse::<f64>().ok());
     rounded.into_iter().find(|&value| a.min(b) < value && value < a.max(b)).unwrap_or(middle)

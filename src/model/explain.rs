@@ -7,7 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Model;
-use crate::features::{Encoder, Features, Number, OneHot, Value};
+use crate::features::{Encoder, Features, OneHot, Value};
 
 /// `base`, the contributions and `remainder` add up to `score`.
 #[derive(Serialize, ToSchema)]
@@ -112,7 +112,7 @@ impl Model {
                         add(Source::Words(input, words.to_owned()), amount / count);
                     });
                 }
-                (Encoder::Number(Number { since: None, .. }) | Encoder::Missing(_) | Encoder::Bins(_), _) => {
+                _ if encoder.is_of_one_number() => {
                     encoder.encode(value, |feature, x| add(Source::Number(input), amount(feature, x)));
                 }
                 _ => encoder

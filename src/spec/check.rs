@@ -134,7 +134,12 @@ impl Spec {
         }
         let is_penalised = self.strengths().is_none_or(|strengths| strengths.iter().all(|&strength| strength > 0.0));
         ensure!(
-            is_penalised || !has_interactions || self.terms.is_some(),
+            is_penalised || terms.is_empty(),
+            InvalidSpec,
+            "`terms` share out a penalty, so they need a `strength` above 0; leave them out, and `interactions` too"
+        );
+        ensure!(
+            is_penalised || !has_interactions,
             InvalidSpec,
             "`interactions` need a `strength` above 0 to keep them smooth; name them in `crosses` instead"
         );

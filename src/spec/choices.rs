@@ -66,10 +66,23 @@ pub enum WhichColumns {
 
 /// The one way in which the positive class's probability may move as a number grows.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", try_from = "Value")]
 pub enum Monotone {
     Increasing,
     Decreasing,
+}
+
+/// Other tools spell a direction as 1 or −1, so the message must name the words whatever was given.
+impl TryFrom<Value> for Monotone {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value.as_str() {
+            Some("increasing") => Ok(Self::Increasing),
+            Some("decreasing") => Ok(Self::Decreasing),
+            _ => Err("expected `increasing` or `decreasing`"),
+        }
+    }
 }
 
 /// How much room one column or one interaction has. Its features are multiplied by these scales, so twice the scale

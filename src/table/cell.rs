@@ -37,6 +37,11 @@ impl Kind {
         !matches!(self, Self::Vector | Self::Sparse)
     }
 
+    /// Whether a cell is one number, time or level.
+    pub fn is_single_value(self) -> bool {
+        self.is_scalar() && self != Self::Text
+    }
+
     pub fn has_levels(self) -> bool {
         matches!(self, Self::Boolean | Self::Category)
     }

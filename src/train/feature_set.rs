@@ -7,12 +7,12 @@ use hashbrown::HashMap;
 use ndarray::{Array2, Axis, s};
 
 use super::fit::TrainingContext;
-use super::plan::{Term, TermKind};
-use super::terms::{TableAxis, steps, table_block};
-use crate::error::Result;
+use super::plan::{MAX_MONOTONE_WEIGHTS, Term, TermKind};
+use super::terms::{steps, table_block};
+use crate::error::{Result, ensure};
 use crate::features::{Encoder, FeatureBlock};
 use crate::limits::within;
-use crate::linalg::{Basis, Design, Mapping};
+use crate::linalg::{Design, Mapping};
 use crate::spec::Monotone;
 
 /// One group of features, as it was fitted.
@@ -49,6 +49,12 @@ impl<'a> FeatureSet<'a> {
         builder.add_tables();
         let Parts { blocks, mappings, spans, scales, nonnegative } = { builder }.parts;
 
+        ensure!(
+            nonnegative.len() <= MAX_MONOTONE_WEIGHTS,
+            LimitExceeded,
+            "`monotone` would hold {} weights to one sign, and at most {MAX_MONOTONE_WEIGHTS} can be; use fewer `bins`, columns or interactions",
+            nonnegative.len()
+        );
         let matrices = blocks.iter().map(|block| block.matrix.clone()).collect();
         let stored = Design::shared(matrices, context.prepared.frame.rows(), plan.features.scaling.has_bias);
         within!(plan.limits, max_weights, stored.features() * plan.target.outputs(), "weights");
@@ -150,7 +156,7 @@ impl<'a> Builder<'_, 'a> {
         for (encoder, stored) in group.block.encoders.iter().zip(self.store(group.block.clone())) {
             let kind = Some(TermKind::Plain(encoder.input())).filter(|_| encoder.inputs().len() == 1);
             let scale = kind.as_ref().and_then(|kind| self.scale_of(kind)).unwrap_or(1.0);
-            match (encoder, self.context.direction(encoder.input())) {
+            match (encoder, self.context.monotone(encoder.input())) {
                 (Encoder::Number(_), Some(direction)) => {
                     let sign = if direction == Monotone::Increasing { 1.0 } else { -1.0 };
                     self.parts.push(kind, Mapping::identity(stored), sign * scale, true)
@@ -173,7 +179,7 @@ impl<'a> Builder<'_, 'a> {
         let Some(block) = &curves.block else { return Ok(()) };
         for ((encoder, basis), stored) in block.encoders.iter().zip(&curves.bases).zip(self.store(block.clone())) {
             let input = encoder.input();
-            let is_monotone = self.context.direction(input).is_some();
+            let is_monotone = self.context.monotone(input).is_some();
             if let Some(scale) = self.scale_of(&TermKind::Curve(input)) {
                 let mapping = Mapping { stored: stored.clone(), axes: vec![basis.clone()] };
                 self.parts.push(Some(TermKind::Curve(input)), mapping, scale, is_monotone);
@@ -197,17 +203,10 @@ impl<'a> Builder<'_, 'a> {
         }
         let stored = self.store(Arc::new(table_block(&tables, context.prepared.frame.rows())));
         for ((term, axes), stored) in terms.into_iter().zip(&tables).zip(stored) {
-            let direction = |axis: &TableAxis| context.direction(axis.factor.input);
-            let monotone_axes = axes.iter().filter(|axis| direction(axis).is_some()).count();
-            let basis = |axis: &Arc<TableAxis>| -> Arc<Basis> {
-                if monotone_axes == 0 {
-                    axis.basis.clone()
-                } else {
-                    axis.monotone_basis(direction(axis), monotone_axes == 1)
-                }
-            };
-            let mapping = Mapping { stored, axes: axes.iter().map(basis).collect() };
-            self.parts.push(Some(term.kind.clone()), mapping, term.scale, monotone_axes > 0);
+            let monotone = context.monotone_bases(axes);
+            let is_monotone = monotone.is_some();
+            let axes = monotone.unwrap_or_else(|| axes.iter().map(|axis| axis.basis.clone()).collect());
+            self.parts.push(Some(term.kind.clone()), Mapping { stored, axes }, term.scale, is_monotone);
         }
     }
 }

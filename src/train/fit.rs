@@ -17,7 +17,6 @@ use crate::solve::{
     Augment, Cutout, Examples, Gd, LossKind, Penalty, Problem, Sgd, Solution, Solver, SolverOptions, solve,
 };
 use crate::spec::{Monotone, SolverKind};
-use crate::table::Kind;
 
 /// However loose the job's own tolerance is, a fold is solved to within this many times what the search asks for.
 const LOOSEST_FOLD_TOLERANCE: f64 = 10.0;
@@ -57,14 +56,12 @@ impl TrainingContext<'_> {
         kind.build(self.plan.target.classes.len(), self.plan.solver.margin)
     }
 
-    /// Whether an input's cell is one number, time or level.
     pub fn is_single_value(self, input: usize) -> bool {
-        let kind = self.prepared.inputs[input].kind;
-        kind.is_scalar() && kind != Kind::Text
+        self.prepared.inputs[input].kind.is_single_value()
     }
 
     /// The way in which the score of the positive class must move with an input, if it is monotone.
-    pub fn direction(self, input: usize) -> Option<Monotone> {
+    pub fn monotone(self, input: usize) -> Option<Monotone> {
         self.plan.terms.monotone[input]
     }
 

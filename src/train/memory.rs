@@ -1,7 +1,7 @@
 //! Estimates how much memory a plan will take, besides its mapped table.
 //! The sizes here are in bytes, and are fitted to what `benches/memory.py` measures.
 
-use super::plan::{Extra, InputPlan, Plan, Scheme};
+use super::plan::{Extra, MAX_FOUND_MONOTONE_WEIGHTS, MAX_MONOTONE_WEIGHTS, Plan, Scheme, Term};
 use crate::table::{Column, Kind};
 
 const JOB_BYTES: f64 = 4e6;
@@ -23,6 +23,8 @@ const SCORE_BYTES: f64 = 40.0;
 const WEIGHT_BYTES: f64 = 100.0;
 const FACTOR_BYTES: f64 = 10.0;
 const MAX_FACTOR_VALUES: f64 = 6e7;
+/// An entry of the matrix over the weights that have a sign, with its copies.
+const CONSTRAINT_PAIR_BYTES: f64 = 32.0;
 /// A weight of one fold, which is kept for as long as the search lasts.
 const KEPT_WEIGHT_BYTES: f64 = 30.0;
 /// A cross is assumed to have at most this many combinations.
@@ -54,16 +56,29 @@ impl Plan<'_> {
         let outputs = self.target.outputs() as f64;
         let weights = outputs * sum(|size| size.features);
         let factor_values = (outputs * sum(|size| size.dense_features).powi(2)).min(MAX_FACTOR_VALUES);
-        let one_fit = SCORE_BYTES * rows * outputs + WEIGHT_BYTES * weights + FACTOR_BYTES * factor_values;
+        let matrices =
+            FACTOR_BYTES * factor_values + CONSTRAINT_PAIR_BYTES * (outputs * self.monotone_weights()).powi(2);
+        let one_fit = SCORE_BYTES * rows * outputs + WEIGHT_BYTES * weights + matrices;
         let folds = self.validation.folds();
         let fits = folds.min(threads).max(1) as f64 * one_fit;
         let search = folds as f64 * (FOLD_ROW_BYTES * rows + KEPT_WEIGHT_BYTES * weights);
         (JOB_BYTES + ROW_BYTES * rows + sum(|size| COLUMN_BYTES + size.bytes) + fits + search) as u64
     }
 
+    fn monotone_weights(&self) -> f64 {
+        let of_input = |input: usize| match self.features.inputs[input].extra {
+            Extra::No if self.terms.curves.contains(&input) => self.terms.bins,
+            Extra::No => 1,
+            _ => 1 + self.features.bins,
+        };
+        let monotone = (0..self.features.inputs.len()).filter(|&input| self.terms.monotone[input].is_some());
+        let has_tables = self.terms.max_interactions > 0 || self.terms.given.iter().any(Term::is_table);
+        let tables = if has_tables && self.terms.has_monotone() { MAX_FOUND_MONOTONE_WEIGHTS } else { 0 };
+        (monotone.map(of_input).sum::<usize>() + tables).min(MAX_MONOTONE_WEIGHTS) as f64
+    }
+
     fn interactions_size(&self, rows: f64) -> EncodedSize {
-        let is_variable = |input: &&InputPlan| input.kind.is_scalar() && input.kind != Kind::Text;
-        let variables = self.features.inputs.iter().filter(is_variable).count();
+        let variables = self.features.inputs.iter().filter(|input| input.kind.is_single_value()).count();
         let given = self.terms.given.iter().filter(|term| term.is_table()).count();
         let tables = (given + self.terms.max_interactions.min(variables * variables.saturating_sub(1))) as f64;
         let axes = if tables > 0.0 { variables as f64 } else { 0.0 };

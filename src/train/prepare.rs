@@ -56,7 +56,7 @@ impl<'a> Prepared<'a> {
             weights,
             counts: Vec::new(),
         };
-        prepared.find_outliers(plan.features.clips, control, warnings)?;
+        prepared.find_outliers(plan, control, warnings)?;
         prepared.find_copies(plan, control)?;
         if let Scheme::Table { table, columns, .. } = &plan.validation.scheme {
             let for_table = |(input, &column): (&Input, &usize)| Input {
@@ -79,11 +79,16 @@ impl<'a> Prepared<'a> {
     }
 
     /// Gives each input its range and, if the job `clips`, its bounds and its sentinels.
-    fn find_outliers(&mut self, clips: bool, control: &Control, warnings: &mut Vec<Warning>) -> Result<()> {
+    fn find_outliers(&mut self, plan: &Plan, control: &Control, warnings: &mut Vec<Warning>) -> Result<()> {
+        let clips = plan.features.clips;
         let survey = |(index, input): (usize, &Input)| {
             control.proceed()?;
             Ok(match input.kind {
-                Kind::Number | Kind::Datetime => survey_numbers(self.training_rows(), index, input, clips),
+                Kind::Number | Kind::Datetime => {
+                    // A value that counted as missing would break a monotone column's direction.
+                    let has_sentinels = clips && plan.terms.monotone[index].is_none();
+                    survey_numbers(self.training_rows(), index, input, clips, has_sentinels)
+                }
                 Kind::Vector | Kind::Sparse => survey_norms(self.training_rows(), index, input, clips),
                 _ => None,
             })
@@ -174,10 +179,16 @@ struct Extent {
     warnings: Vec<Warning>,
 }
 
-fn survey_numbers(training: TrainingRows, index: usize, input: &Input, clips: bool) -> Option<Extent> {
+fn survey_numbers(
+    training: TrainingRows,
+    index: usize,
+    input: &Input,
+    clips: bool,
+    has_sentinels: bool,
+) -> Option<Extent> {
     let mut outliers = Outliers::find(&training.numbers(index))?;
     let column = quoted(&input.name);
-    let sentinels = if clips { outliers.take_sentinels(input.kind == Kind::Datetime) } else { Vec::new() };
+    let sentinels = if has_sentinels { outliers.take_sentinels(input.kind == Kind::Datetime) } else { Vec::new() };
     let of_sentinel = |&(value, rows): &(f64, usize)| {
         let value = input.spell(value);
         let detail = format!(

@@ -13,6 +13,9 @@ use crate::error::Result;
 use crate::model::Trial;
 use crate::solve::LossKind;
 
+/// Curves are rescaled again, up to so many times, for as long as that gains this share of the log loss.
+const MAX_RESCALES: usize = 4;
+const RESCALE_SHARE: f64 = 0.01;
 /// The first round of interactions adds up to this many, and each later one up to twice as many as the last.
 const FIRST_INTERACTIONS: usize = 8;
 const MAX_INTERACTION_ROUNDS: usize = 5;
@@ -117,18 +120,21 @@ impl<'a, 'f> Growth<'_, 'a, 'f> {
         if plan.rescales {
             self.take(Round::Rescale)?;
         }
-        // The curves' first scales are only estimates.
-        if !plan.curves.is_empty() && self.take(Round::AddCurves)? {
-            self.take(Round::Rescale)?;
+        if !plan.curves.is_empty() && self.take(Round::AddCurves)?.is_some() {
+            // The curves' first scales are only estimates, and each update takes them only part of the way.
+            for _ in 0..MAX_RESCALES {
+                if self.take(Round::Rescale)?.is_none_or(|gain| gain < RESCALE_SHARE) {
+                    break;
+                }
+            }
         }
         let mut idle_rounds = 0;
         for count in (0..MAX_INTERACTION_ROUNDS).map(|round| FIRST_INTERACTIONS << round) {
-            let before = self.latest().1.log_loss;
-            let is_done = idle_rounds == MAX_IDLE_ROUNDS || self.latest().0.interactions() >= plan.max_interactions;
-            if is_done || !self.take(Round::AddInteractions(count))? {
+            if idle_rounds == MAX_IDLE_ROUNDS || self.latest().0.interactions() >= plan.max_interactions {
                 break;
             }
-            idle_rounds += usize::from(self.latest().1.log_loss > before * (1.0 - IDLE_SHARE));
+            let Some(gain) = self.take(Round::AddInteractions(count))? else { break };
+            idle_rounds += usize::from(gain < IDLE_SHARE);
         }
         drop(self.latest);
         Ok(self.best.and_then(Rc::into_inner).map(|step| (step, self.trials)))
@@ -138,16 +144,17 @@ impl<'a, 'f> Growth<'_, 'a, 'f> {
         self.latest.as_ref().map_or((self.plain, &self.pilot), |step| (&step.candidate, &step.fitted))
     }
 
-    /// Returns false, and fits nothing, if the round was to add terms and found none.
-    fn take(&mut self, round: Round) -> Result<bool> {
+    /// Returns the share of the log loss that the round gained, or nothing if it was to add terms and found none.
+    fn take(&mut self, round: Round) -> Result<Option<f64>> {
         let (last, last_fit) = self.latest();
         let candidate = next_candidate(self.context, last, last_fit, round)?;
         let is_added = |term: &Term| term.is_curve() || term.is_table();
         if !matches!(round, Round::Rescale) && candidate.count(is_added) == last.count(is_added) {
-            return Ok(false);
+            return Ok(None);
         }
         let mut search = Search::new(self.context, &candidate);
         let fitted = search.try_setting(last_fit.setting, Some(&candidate.carry(last, &last_fit.weights)))?;
+        let gain = 1.0 - fitted.log_loss / last_fit.log_loss;
         let is_best = self.best.as_ref().is_none_or(|best| fitted.beats(&best.fitted));
         self.trials.iter_mut().for_each(|trial| trial.chosen &= !is_best);
         self.trials.push(Trial { chosen: is_best, ..search.finish().trials[0] });
@@ -158,6 +165,6 @@ impl<'a, 'f> Growth<'_, 'a, 'f> {
         if is_best {
             self.best = self.latest.clone();
         }
-        Ok(true)
+        Ok(Some(gain))
     }
 }

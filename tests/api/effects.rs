@@ -21,7 +21,10 @@ fn effects_show_the_true_curve_and_table_with_their_rows() {
     let importance = numbers(&each(&effects["items"], "importance"));
     assert!(effects["class"] == "yes" && importance.is_sorted_by(|a, b| a >= b));
     assert_close(&[importance.iter().sum()], &[1.0], 1e-9);
-    assert!(number(&item(&effects, "c")["importance"]) < 0.03);
+    assert!(number(&item(&effects, "c")["importance"]) < number(&item(&effects, "a")["importance"]) / 10.0);
+
+    let log_odds = model.chances(&table).chunks(2).map(|chances| (chances[1] / chances[0]).ln()).sum::<f64>();
+    assert_close(&[number(&effects["base"])], &[log_odds / 6000.0], 1e-4);
 
     let points = &item(&effects, "a")["points"];
     for point in list(points).iter().filter(|point| number(&point["value"]).abs() < 1.5) {
@@ -46,8 +49,8 @@ fn effects_show_the_true_curve_and_table_with_their_rows() {
     let of_plan = model.get("effects?column=plan&class=no").expect(200);
     assert!(list(&of_plan["items"]).iter().all(|item| list(&item["columns"]).contains(&json!("plan"))));
     assert_eq!(number(&item(&of_plan, "plan")["levels"][1]["effect"]), -number(&plus["effect"]));
-    model.get("effects?column=plans").problem(400, &["`plan`"]);
-    model.get("effects?class=maybe").problem(400, &["maybe"]);
+    model.get("effects?column=plans").problem(422, &["`plan`"]);
+    model.get("effects?class=maybe").problem(422, &["maybe"]);
 }
 
 #[test]
@@ -82,25 +85,17 @@ fn a_reason_names_an_interaction_as_such() {
     assert!(text(&reason["feature"]).ends_with("× plan=plus") && number(&reason["contribution"]) > 2.0);
 }
 
-/// `refund` says much and is in a quarter of the notes. Each `zq` word is in three notes, all of one class.
+/// `refund` is in a quarter of the notes, which are short, and raises the odds. Each `zq` word is in three notes, all of the rarer class.
 fn notes() -> String {
     csv("note,y", 1200, 1, |random, row| {
-        let mut words: Vec<String> = (0..6).map(|_| format!("item{}", random.below(60))).collect();
         let (is_rare, has_refund) = (row < 30, row >= 30 && random.below(4) == 0);
+        let items = if has_refund { 1 } else { 6 };
+        let mut words: Vec<String> = (0..items).map(|_| format!("item{}", random.below(60))).collect();
         words.extend(
             has_refund.then(|| "refund!".to_owned()).into_iter().chain(is_rare.then(|| format!("zq{}x", row / 3))),
         );
-        format!(
-            "{},{}",
-            words.join(" "),
-            random.label(if is_rare {
-                9.0
-            } else if has_refund {
-                0.5
-            } else {
-                -2.0
-            })
-        )
+        let log_odds = -2.0 + 1.2 * f64::from(u8::from(has_refund)) + 11.0 * f64::from(u8::from(is_rare));
+        format!("{},{}", words.join(" "), random.label(log_odds))
     })
 }
 
@@ -121,9 +116,23 @@ fn runs_of_characters_are_credited_to_their_words() {
 }
 
 #[test]
+fn in_a_script_without_spaces_a_reason_is_a_run_of_characters() {
+    let notes = csv("note,y", 600, 1, |random, row| {
+        let mut filler =
+            || (0..6).map(|_| random.pick(&["的", "一", "是", "在", "不", "了", "有", "和"])).collect::<String>();
+        format!("{}{}{},{}", filler(), ["", "退款"][row % 2], filler(), ["no", "yes"][row % 2])
+    });
+    let server = Server::start();
+    let model = server.train(notes, json!({"types": {"note": "text"}}));
+    let reply = model.post("predict?explain=1", r#"[{"note": "是在不退款了有"}]"#).expect(200);
+    let reason = text(&reply["predictions"][0]["contributions"][0]["feature"]);
+    assert!(["note:退款", "note:退", "note:款"].contains(&reason), "{reason}");
+}
+
+#[test]
 fn rare_words_do_not_lead_a_template() {
     let server = Server::start();
-    let model = server.train(notes(), json!({"types": {"note": "text"}, "strength": 1e-5}));
+    let model = server.train(notes(), json!({"types": {"note": "text"}, "strength": 1e-4}));
     let weights = model.weights();
     assert!(weights.iter().any(|(name, weight)| name.contains("zq") && *weight > weights["note:refund"]));
     let template = &model.get("templates?class=yes").expect(200)["templates"][0];

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::server::{Model, Server, assert_close, merged, number};
+use crate::server::{Model, Server, assert_close, merged, number, warning};
 use crate::tables::{csv, three_classes, two_classes};
 
 /// Risk mostly falls with income and rises with debt. It has a bump, rises again at the top, and turns round for one plan.
@@ -41,6 +41,7 @@ fn the_direction_holds_everywhere_under_every_kind_of_job() {
         json!({"bins": 12, "strength": 1e-4}),
         json!({"bins": 8, "l1_ratio": 1}),
         json!({"strength": 0}),
+        json!({"strength": 0, "bins": 6}),
     ] {
         for (positive, falling, rising) in [("yes", "decreasing", "increasing"), ("no", "increasing", "decreasing")] {
             let constraints = json!({"monotone": {"income": falling, "debt": rising}, "positive": positive});
@@ -54,6 +55,22 @@ fn the_direction_holds_everywhere_under_every_kind_of_job() {
             assert_eq!(model.card["fit"]["converged"], true, "{spec}");
         }
     }
+}
+
+#[test]
+fn a_top_code_does_not_break_the_direction() {
+    let table = csv("income,y", 2000, 1, |random, row| {
+        let income = 50.0 + 10.0 * random.normal();
+        if row % 50 == 0 {
+            "99999,yes".to_owned()
+        } else {
+            format!("{income:.2},{}", random.label(5.0 - income / 10.0))
+        }
+    });
+    let server = Server::start();
+    let model = server.train(table, json!({"monotone": {"income": "decreasing"}}));
+    let chances = model.chances("income\n60\n99998\n99999\n100000\n");
+    assert!(chances.iter().skip(1).step_by(2).is_sorted_by(|a, b| a >= b), "{chances:?}");
 }
 
 #[test]
@@ -72,6 +89,9 @@ fn a_column_that_is_held_against_its_data_is_as_good_as_left_out() {
     let spec = json!({"strength": 0.01, "tolerance": 1e-8});
     let held = server.train(&table, merged(spec.clone(), json!({"monotone": {"b": "increasing"}})));
     assert_eq!(held.weights()["b"], 0.0);
+    assert!(
+        warning(&held.card, "monotone_flat").is_some_and(|detail| detail.contains("`b`") && detail.contains("`yes`"))
+    );
     assert_close(
         &held.chances(&table),
         &server.train(&table, merged(spec, json!({"exclude": ["b"]}))).chances(&table),
@@ -88,9 +108,10 @@ fn what_cannot_be_monotone_is_refused() {
     for (spec, phrase) in [
         (json!({"monotone": {"plan": "increasing"}}), "not a number"),
         (json!({"monotone": {"incomes": "increasing"}}), "`income`"),
-        (json!({"monotone": {"income": "up"}}), "`increasing`"),
+        (json!({"monotone": {"income": -1}}), "`increasing`"),
         (json!({"monotone": {"income": "increasing"}, "exclude": ["income"]}), "not among the features"),
         (json!({"monotone": {"income": "increasing"}, "crosses": [["income", "plan"]]}), "`crosses`"),
+        (json!({"monotone": {"income": "increasing", "Income": "decreasing"}}), "twice"),
         (json!({"monotone": {"income": "increasing"}, "solver": "gd"}), "`auto` solver"),
     ] {
         server.job(loans(), merged(json!({"target": "y"}), spec)).problem(422, &[phrase]);

@@ -281,7 +281,7 @@ fn a_backup_is_whole_though_datasets_are_deleted_meanwhile() {
 /// rows. Every later release must open them, so they are never written again.
 #[test]
 fn a_folder_in_each_released_format_opens_and_can_be_moved() {
-    for (format, is_moved) in ["1", "2", "3"].into_iter().flat_map(|format| [(format, false), (format, true)]) {
+    for (format, is_moved) in ["1", "2", "3", "4"].into_iter().flat_map(|format| [(format, false), (format, true)]) {
         let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/stored").join(format);
         let mut backend = Backend::embedded();
         for folder in ["", "datasets", "models"] {
@@ -320,7 +320,7 @@ fn a_folder_in_each_released_format_opens_and_can_be_moved() {
 #[test]
 fn an_export_in_each_released_format_is_imported() {
     let server = Server::start();
-    for format in ["exported-1", "exported-2"] {
+    for format in ["exported-1", "exported-2", "exported-3"] {
         let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/stored").join(format);
         let read = |name: &str| std::fs::read(stored.join(name)).unwrap();
         server.post(&format!("models/import?name={format}"), read("model.json")).expect(201);

@@ -48,6 +48,16 @@ fn interactions_are_found_without_any_effect_of_their_columns_alone() {
 }
 
 #[test]
+fn class_weights_do_not_hide_an_interaction() {
+    let table = csv("a,b,c,y", 4000, 1, |random, _| {
+        let [a, b, c] = [(); 3].map(|()| random.normal());
+        format!("{a},{b},{c},{}", random.label(c + 1.5 * a * b))
+    });
+    let server = Server::start();
+    assert_eq!(interactions(&server.train(table, json!({"class_weight": {"yes": 8}})))[0], json!(["a", "b"]));
+}
+
+#[test]
 fn a_spec_gets_exactly_what_it_says() {
     let (server, table) = (Server::start(), bent(3000, 1));
     let train = |spec: Value| server.train(&table, spec);
@@ -149,6 +159,7 @@ fn terms_that_make_no_sense_are_refused() {
         (json!({"terms": [{"columns": ["a"]}, {"columns": ["a"]}]}), "twice"),
         (json!({"terms": [{"columns": ["a", "b"], "curve": 1}]}), "one column"),
         (json!({"terms": [{"columns": ["a"], "scale": -1}]}), "at least 0"),
+        (json!({"terms": [{"columns": ["a", "b"]}], "strength": 0}), "above 0"),
         (json!({"temperature": 0}), "at least 0.01"),
     ] {
         server.job(&table, merged(json!({"target": "y"}), spec)).problem(422, &[phrase]);

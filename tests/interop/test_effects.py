@@ -65,7 +65,10 @@ def test_the_base_and_the_effects_add_up_to_the_score(service, case):
         totals.append(effects["base"] + np.sum([read[item["type"]](item, rows) for item in effects["items"]], axis=0))
         for item in effects["items"]:
             listed = item.get("points", []) + item.get("levels", []) + item.get("cells", [])
-            assert sum(each["rows"] for each in listed + [item[key] for key in ("missing", "other") if key in item]) == 3000
+            assert (
+                sum(each["rows"] for each in listed + [item[key] for key in ("missing", "other") if key in item])
+                == 3000
+            )
     # A row's explanation is of one class's score.
     assert np.abs(np.array(totals) - scores).min(axis=0).max() < 1e-9
 

@@ -10,9 +10,10 @@ use indexmap::IndexSet;
 
 pub use self::reply::Effects;
 use self::reply::{Axis, AxisValue, Cell, Item, Level, Outcome, Point, Shape};
+use super::profiled_effect::ProfiledEffect;
 use crate::error::{Code, Result, quoted, suggestion};
-use crate::features::{Aspect, Domain, Effect, Factor, OneHot, Value};
-use crate::model::{EffectProfile, Model};
+use crate::features::{Aspect, Domain, Factor, Input, OneHot, Value};
+use crate::model::Model;
 use crate::table::Kind;
 
 /// Lists the `top` effects on one class's score. With a `column`, only those that depend on it are listed.
@@ -26,10 +27,10 @@ pub fn list(model: &Model, class: usize, column: Option<&str>, top: usize) -> Re
     };
     let wanted = column.map(find).transpose()?;
     let view = View::new(model, class);
-    let is_wanted = |part: &&Part| {
+    let is_wanted = |part: &&ProfiledEffect| {
         wanted.is_none_or(|input| part.effect.encoders.iter().any(|(encoder, _)| encoder.inputs().contains(&input)))
     };
-    let mut ranked: Vec<(&Part, f64)> =
+    let mut ranked: Vec<(&ProfiledEffect, f64)> =
         view.parts.iter().filter(is_wanted).map(|part| (part, view.importance(part))).collect();
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
     let items = ranked.into_iter().take(top).map(|(part, importance)| view.item(part, importance)).collect();
@@ -42,66 +43,12 @@ pub fn list(model: &Model, class: usize, column: Option<&str>, top: usize) -> Re
     })
 }
 
-/// An effect, with what the model remembers of it.
-pub(super) struct Part<'a> {
-    pub effect: Effect<'a>,
-    pub profile: Option<&'a EffectProfile>,
-}
-
-impl<'a> Part<'a> {
-    pub fn all(model: &'a Model) -> Vec<Self> {
-        let part = |(index, effect)| Part { effect, profile: model.profile.as_ref().map(|profile| &profile[index]) };
-        model.features.effects().into_iter().enumerate().map(part).collect()
-    }
-
-    /// What some features add to each output's score, less the effect's mean. `encode` gives them with their values.
-    fn scores(&self, model: &Model, encode: impl FnOnce(&mut dyn FnMut(usize, f64))) -> Vec<f64> {
-        let mut scores: Vec<f64> = match self.profile {
-            Some(profile) => profile.means.iter().map(|mean| -mean).collect(),
-            None => vec![0.0; model.outputs()],
-        };
-        encode(&mut |feature, x| {
-            scores
-                .iter_mut()
-                .zip(model.weights().row(feature))
-                .for_each(|(score, &weight)| *score += x * f64::from(weight));
-        });
-        scores
-    }
-
-    /// Its scores where its first input has this value. A span's start counts as zero.
-    pub fn at(&self, model: &Model, value: Value) -> Vec<f64> {
-        self.scores(model, |emit| {
-            for (encoder, features) in &self.effect.encoders {
-                let of_input = |input: usize| if input == encoder.input() { value } else { Value::Number(0.0) };
-                encoder.encode(of_input, |feature, x| emit(features.start + feature, x));
-            }
-        })
-    }
-
-    /// Its scores in a state of its one-hot encoder, or in one that training never saw.
-    fn in_state(&self, model: &Model, one_hot: &OneHot, state: Option<u64>) -> Vec<f64> {
-        let start = self.effect.encoders[0].1.start;
-        self.scores(model, |emit| {
-            one_hot.feature(state).into_iter().for_each(|feature| emit(start + feature as usize, 1.0))
-        })
-    }
-
-    fn rows(&self, index: usize) -> Option<u64> {
-        self.profile.map(|profile| profile.rows[index])
-    }
-
-    fn points(&self, model: &Model) -> Vec<f64> {
-        self.profile.map_or_else(|| self.effect.breakpoints(&model.features.inputs), |profile| profile.points.clone())
-    }
-}
-
 struct View<'a> {
     model: &'a Model,
     class: usize,
     output: usize,
     sign: f64,
-    parts: Vec<Part<'a>>,
+    parts: Vec<ProfiledEffect<'a>>,
     /// Each output's score for the typical row.
     base: Vec<f64>,
     total_deviation: f64,
@@ -122,7 +69,7 @@ impl<'a> View<'a> {
             class,
             output,
             sign,
-            parts: Part::all(model),
+            parts: ProfiledEffect::all(model),
             base: (0..model.outputs()).map(base).collect(),
             card_importance: model.card.importance.iter().map(|share| (&*share.column, share.importance)).collect(),
             total_deviation: profiles().map(|profile| profile.deviation).sum::<f64>().max(f64::MIN_POSITIVE),
@@ -142,12 +89,10 @@ impl<'a> View<'a> {
         Outcome { effect: self.sign * scores[self.output], probability: self.probability(&[scores]), rows }
     }
 
-    fn item(&self, part: &Part, importance: f64) -> Item {
+    fn item(&self, part: &ProfiledEffect, importance: f64) -> Item {
         let inputs = &self.model.features.inputs;
         let shape = match part.effect.domain {
-            Domain::Number { input, since } => {
-                self.curve(part, inputs[input].kind == Kind::Datetime && since.is_none())
-            }
+            Domain::Number { input, since } => self.curve(part, since.is_none().then(|| &inputs[input])),
             Domain::States(one_hot) if one_hot.factors.len() == 1 => self.levels(part, one_hot),
             Domain::States(one_hot) => self.table(part, one_hot),
             Domain::Many(_) => {
@@ -157,13 +102,15 @@ impl<'a> View<'a> {
         Item { name: part.effect.name(inputs), columns: part.effect.columns(inputs), importance, shape }
     }
 
-    fn importance(&self, part: &Part) -> f64 {
+    fn importance(&self, part: &ProfiledEffect) -> f64 {
         let on_card =
             || self.card_importance.get(&*part.effect.encoders[0].0.column(&self.model.features.inputs)).copied();
         part.profile.map(|profile| profile.deviation / self.total_deviation).or_else(on_card).unwrap_or(0.0)
     }
 
-    fn curve(&self, part: &Part, is_time: bool) -> Shape {
+    /// A span has no `input` whose values it shows.
+    fn curve(&self, part: &ProfiledEffect, input: Option<&Input>) -> Shape {
+        let is_time = input.is_some_and(|input| input.kind == Kind::Datetime);
         let values = part.points(self.model);
         let point = |(index, &value): (usize, &f64)| Point {
             value,
@@ -175,13 +122,17 @@ impl<'a> View<'a> {
             .map(|(number, feature)| f64::from(self.model.weights()[(feature, self.output)]) * number.affine.factor);
         Shape::Curve {
             points: values.iter().enumerate().map(point).collect(),
+            sentinels: input
+                .iter()
+                .flat_map(|input| input.parse_options.sentinels().chain(input.sentinels.clone()))
+                .collect(),
             slope_outside: slope.map_or(0.0, |slope| self.sign * slope),
             missing: self.outcome(&part.at(self.model, Value::Missing), part.rows(values.len())),
         }
     }
 
     /// The states that have an effect of their own, in ascending order and with their rows, and the rows in all others.
-    fn states(&self, part: &Part, one_hot: &OneHot) -> (Vec<(u64, Option<u64>)>, Option<u64>) {
+    fn states(&self, part: &ProfiledEffect, one_hot: &OneHot) -> (Vec<(u64, Option<u64>)>, Option<u64>) {
         let without_feature = part.rows(one_hot.width());
         let own = one_hot.states.iter().enumerate().map(|(feature, &state)| (state, part.rows(feature)));
         let states = one_hot.base.map(|base| (base, without_feature)).into_iter().chain(own).collect();
@@ -193,7 +144,7 @@ impl<'a> View<'a> {
         (states, others)
     }
 
-    fn levels(&self, part: &Part, one_hot: &OneHot) -> Shape {
+    fn levels(&self, part: &ProfiledEffect, one_hot: &OneHot) -> Shape {
         let factor = &one_hot.factors[0];
         let outcome = |state: Option<u64>, rows| self.outcome(&part.in_state(self.model, one_hot, state), rows);
         let missing = factor.states() - 1;
@@ -216,7 +167,7 @@ impl<'a> View<'a> {
         }
     }
 
-    fn table(&self, part: &Part, one_hot: &OneHot) -> Shape {
+    fn table(&self, part: &ProfiledEffect, one_hot: &OneHot) -> Shape {
         let (states, other_rows) = self.states(part, one_hot);
         let split: Vec<Vec<usize>> = states.iter().map(|&(state, _)| one_hot.split(state)).collect();
         let states_on = |axis: usize| {
@@ -259,7 +210,7 @@ impl<'a> View<'a> {
     /// What a column adds on its own in one state of an interaction's axis. A range counts as its middle.
     fn own_effect(&self, factor: &Factor, state: usize) -> Vec<f64> {
         let model = self.model;
-        let of_part = |part: &Part| match (part.effect.domain, &factor.aspect) {
+        let of_part = |part: &ProfiledEffect| match (part.effect.domain, &factor.aspect) {
             (Domain::States(own), _) if own.factors == std::slice::from_ref(factor) => {
                 Some(part.in_state(model, own, Some(state as u64)))
             }
@@ -276,7 +227,7 @@ impl<'a> View<'a> {
     }
 
     /// About the mean of the training values in a range.
-    fn middle(&self, part: &Part, [from, below]: [Option<f64>; 2]) -> f64 {
+    fn middle(&self, part: &ProfiledEffect, [from, below]: [Option<f64>; 2]) -> f64 {
         let points = part.points(self.model).into_iter().enumerate();
         let within = points
             .filter(|&(_, point)| from.is_none_or(|from| point >= from) && below.is_none_or(|below| point < below));

@@ -40,6 +40,9 @@ pub enum Shape {
         points: Vec<Point>,
         /// Its change for one unit beyond the first and the last point. It is 0 if the model clips.
         slope_outside: f64,
+        /// Values that count as missing, such as −999.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        sentinels: Vec<f64>,
         missing: Outcome,
     },
     /// A category, or the month, weekday or hour of a time.

@@ -138,13 +138,18 @@ fn is_letter(c: char) -> bool {
 }
 
 /// The word of a normalised text that a run of characters first touches. A run of marks alone gives its first mark.
+/// In a script without spaces, the run itself is the nearest thing to a word.
 pub fn word_around(words: &str, run: Range<usize>) -> &str {
+    if words[run.clone()].chars().any(is_unspaced) {
+        return words[run].trim();
+    }
     let Some(first) = words[run.clone()].find(is_letter).map(|offset| run.start + offset) else {
         let marks = words[run].trim_start();
         return &marks[..marks.ceil_char_boundary(1)];
     };
-    let end = words[first..].find(|c| !is_letter(c)).map_or(words.len(), |length| first + length);
-    &words[words[..first].trim_end_matches(is_letter).len()..end]
+    let is_spaced_letter = |c: char| is_letter(c) && !is_unspaced(c);
+    let end = words[first..].find(|c| !is_spaced_letter(c)).map_or(words.len(), |length| first + length);
+    &words[words[..first].trim_end_matches(is_spaced_letter).len()..end]
 }
 
 /// Terms are told apart by this alone. Among millions of them, a clash in 64 bits is as good as impossible.

@@ -34,10 +34,16 @@ impl Damping {
     /// Adjusts the level to the length that the line search chose, where 1 is the whole step.
     pub fn adapt(&mut self, step_length: f64) {
         if step_length < SHORT_STEP {
-            self.level = (self.level * LEVEL_FACTOR).clamp(FIRST_LEVEL, MAX_LEVEL);
+            self.raise();
         } else if step_length >= 1.0 {
             self.level = if self.level > NEGLIGIBLE_LEVEL { self.level / LEVEL_FACTOR } else { 0.0 };
         }
+    }
+
+    /// Returns false if the level was already the highest.
+    pub fn raise(&mut self) -> bool {
+        let raised = (self.level * LEVEL_FACTOR).clamp(FIRST_LEVEL, MAX_LEVEL);
+        std::mem::replace(&mut self.level, raised) < raised
     }
 
     /// The largest factor by which damping may have shrunk a step's predicted decrease.
@@ -58,7 +64,9 @@ impl Damping {
     pub fn ridge(&mut self, objective: &mut Objective, curvature: &Curvature) -> Result<Vec<f32>> {
         let problem = objective.problem;
         let typical_curvature = if curvature.mean > 0.0 { curvature.mean } else { problem.loss.curvature_bound() };
-        self.added = typical_curvature * self.level.max(MIN_LEVEL);
+        // A bounded step needs the inverse itself to be accurate.
+        let floor = if problem.is_constrained() { NEGLIGIBLE_LEVEL } else { MIN_LEVEL };
+        self.added = typical_curvature * self.level.max(floor);
         let mut ridge = vec![problem.penalty.l2 as f32; problem.parameters()];
         let (weights, biases) = ridge.split_at_mut(problem.penalised());
         biases.fill(self.added as f32);

@@ -139,7 +139,8 @@ impl Descent {
                 self.gains.push(self.predicted_decrease * length);
                 return Ok(true);
             }
-            if !self.model.reset() {
+            // A bounded step is found from the inverse Hessian, which rounding spoils where columns are collinear.
+            if !self.model.reset() && !(objective.problem.is_constrained() && self.damping.raise()) {
                 break;
             }
             self.compute_step(objective, point)?;

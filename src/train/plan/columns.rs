@@ -142,7 +142,7 @@ fn cross_part(
     ensure!(eligible.contains(&column), InvalidSpec, "`crosses`: column {} is not among the features", quoted(name));
     let kind = kind_of(column);
     ensure!(
-        kind.is_scalar() && kind != Kind::Text,
+        kind.is_single_value(),
         InvalidSpec,
         "`crosses`: column {} is a {}, which cannot be crossed",
         quoted(name),

@@ -70,6 +70,13 @@ pub struct InputPlan {
     pub mean_length: usize,
 }
 
+impl InputPlan {
+    /// Whether it is a number that is not treated as a time.
+    pub fn may_bend(&self) -> bool {
+        self.kind == Kind::Number && self.time.is_none()
+    }
+}
+
 pub struct FeaturePlan {
     pub inputs: Vec<InputPlan>,
     /// The inputs' positions in the table, as one slice.

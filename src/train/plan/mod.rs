@@ -18,7 +18,9 @@ pub(super) use self::decision::{DecisionPlan, RulePlan};
 pub(super) use self::features::{Extra, FeaturePlan, InputPlan, TimePart, TimePlan};
 pub(super) use self::solver::{SearchPlan, SolverPlan};
 pub(super) use self::target::Target;
-pub(super) use self::terms::{CALENDAR_PARTS, Term, TermKind, TermsPlan, Variable};
+pub(super) use self::terms::{
+    CALENDAR_PARTS, MAX_FOUND_MONOTONE_WEIGHTS, MAX_MONOTONE_WEIGHTS, Term, TermKind, TermsPlan, Variable,
+};
 pub(super) use self::validation::{HOLDOUT_FRACTION, Scheme, ValidationPlan};
 use crate::error::{Result, Warning, ensure, listed};
 use crate::limits::Limits;

@@ -24,6 +24,10 @@ const MAX_CURVE_CELLS: usize = 10_000_000;
 const MAX_INTERACTING_CLASSES: usize = 30;
 /// More bins than this gain nothing, and fewer save next to no time.
 const CURVE_BINS: usize = 32;
+/// The solver holds a matrix over the weights that have a sign, so it takes only so many.
+pub const MAX_MONOTONE_WEIGHTS: usize = 4096;
+/// The interactions that a job finds may have this many between them, which keeps it quick.
+pub const MAX_FOUND_MONOTONE_WEIGHTS: usize = 512;
 pub const CALENDAR_PARTS: [(&str, TimePart); 3] =
     [(":month", TimePart::Month), (":weekday", TimePart::Weekday), (":hour", TimePart::Hour)];
 
@@ -100,7 +104,6 @@ impl TermsPlan {
             spec.is_default_job() && spec.l1_ratios() == [0.0] && !is_wide_hinge && spec.image_shape.is_none();
         let has_rows = target.examples.len() >= MIN_ROWS_FOR_EXTRAS;
         let is_affordable = features.inputs.len() * target.outputs() <= MAX_SMOOTHED_WEIGHTS;
-        let has_no_bins = matches!(spec.bins, Some(Auto::Given(0 | 1)));
         let affordable =
             (MAX_INTERACTION_CELLS / target.examples.len()).clamp(MIN_AUTO_INTERACTIONS, MAX_AUTO_INTERACTIONS);
         let max_interactions = match spec.interactions {
@@ -111,9 +114,8 @@ impl TermsPlan {
         };
         let contrast = has_kind(&[Kind::Text]) && spec.contrast.unwrap_or(is_free && has_rows);
         let mut plan = Self { monotone, contrast, ..Self::default() };
-        let is_open =
-            |input: usize| features.inputs[input].kind == Kind::Number && features.inputs[input].time.is_none();
-        let numbers: Vec<usize> = (0..features.inputs.len()).filter(|&input| is_open(input)).collect();
+        let numbers: Vec<usize> =
+            (0..features.inputs.len()).filter(|&input| features.inputs[input].may_bend()).collect();
         let cells = numbers.len() * target.examples.len();
         let has_curves = match spec.bins {
             Some(Auto::Given(_)) => false,
@@ -133,7 +135,7 @@ impl TermsPlan {
             }));
         } else {
             plan.curves.extend(numbers.iter().filter(|_| has_curves));
-            plan.rescales = is_free && has_rows && is_affordable && (max_interactions > 0 || !has_no_bins);
+            plan.rescales = is_free && has_rows && is_affordable && (max_interactions > 0 || !has_no_bins(spec));
             plan.max_interactions = max_interactions;
             plan.searches = plan.rescales || !plan.curves.is_empty() || max_interactions > 0;
         }
@@ -149,6 +151,11 @@ impl TermsPlan {
     pub fn has_monotone(&self) -> bool {
         self.monotone.iter().any(Option::is_some)
     }
+}
+
+/// One bin is a straight line.
+fn has_no_bins(spec: &Spec) -> bool {
+    matches!(spec.bins, Some(Auto::Given(0 | 1)))
 }
 
 fn find_monotone(
@@ -190,7 +197,6 @@ fn given_terms(listed: &[TermScales], spec: &Spec, index: &ColumnIndex, features
     let mut terms = Vec::new();
     let mut seen = HashSet::new();
     let mut tables_left = spec.interactions.as_ref().and_then(Auto::given).copied().unwrap_or(usize::MAX);
-    let has_curves = !matches!(spec.bins, Some(Auto::Given(0 | 1)));
     for TermScales { columns, scale, curve, spikes } in listed {
         let variables = columns.iter().map(|name| variable(name, index, features));
         let Some(mut variables) = variables.collect::<Result<Option<Vec<Variable>>>>()? else { continue };
@@ -198,8 +204,7 @@ fn given_terms(listed: &[TermScales], spec: &Spec, index: &ColumnIndex, features
         let mut own = Vec::new();
         if let [Variable { input, part: None }] = variables[..] {
             own.push((TermKind::Plain(input), scale));
-            let is_number = features.inputs[input].kind == Kind::Number && features.inputs[input].time.is_none();
-            if is_number && has_curves {
+            if features.inputs[input].may_bend() && !has_no_bins(spec) {
                 own.extend(curve.map(|scale| (TermKind::Curve(input), scale)));
                 own.extend(spikes.map(|scale| (TermKind::Spikes(input), scale)));
             }

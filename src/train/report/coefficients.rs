@@ -32,6 +32,9 @@ fn try_wald(context: TrainingContext, fitted: &Fitted) -> Result<Vec<Coefficient
     if context.plan.terms.has_monotone() {
         return Err("the usual standard errors do not hold for `monotone` weights".to_owned());
     }
+    if fitted.temperature != 1.0 || !fitted.terms.is_empty() {
+        return Err("a `temperature` or `terms` rescale the weights; leave those out".to_owned());
+    }
     let loss = context.loss(fitted.setting.loss);
     let examples = context.for_solver(&target.examples, loss.outputs());
     let problem = Problem { design: &fitted.design, examples: &examples, loss: &*loss, penalty: Penalty::default() };

@@ -4,7 +4,6 @@ use rayon::prelude::*;
 
 use crate::error::{Warning, quoted};
 use crate::features::Value;
-use crate::table::Kind;
 use crate::train::fit::TrainingContext;
 
 /// A glance at this many rows clears any column whose neighbours differ at over this share of the rate of chance.
@@ -19,7 +18,7 @@ pub fn find(context: TrainingContext, inputs: &[usize]) -> Vec<Warning> {
     let warn = |&input: &usize| {
         let described = &context.prepared.inputs[input];
         let is_under = |(rows, share): (usize, f64)| change_rate(context, input, rows).map(|rate| rate <= share);
-        let is_sortable = described.kind.is_scalar() && described.kind != Kind::Text;
+        let is_sortable = described.kind.is_single_value();
         let detail = || {
             format!(
                 "column {} predicts the target almost perfectly by itself; if it is only known afterwards, put it in `exclude`",

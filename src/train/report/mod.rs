@@ -34,6 +34,7 @@ pub fn card(
     let target = &context.plan.target;
     let importance = profile::importance(&fitted.features, profile);
     warnings.extend(warnings::of_inputs(context, fitted, time_parts));
+    warnings.extend(warnings::of_monotone(context, fitted));
     warnings.extend(leaks::find(context, &fitted.input_indices));
     warnings.extend(warnings::of_validation(context, fitted, training_sample));
     warnings.extend(warnings::of_fit(context, fitted, head, &importance));

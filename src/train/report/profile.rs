@@ -6,34 +6,62 @@ use rayon::prelude::*;
 
 use crate::features::{Domain, Effect, Features};
 use crate::model::{EffectProfile, Importance};
+use crate::solve::Solution;
+use crate::table::Moments;
 use crate::train::fit::TrainingContext;
 use crate::train::refit::Fitted;
 
-/// The rows are sampled so that the moments take about so many multiplications, within these bounds on the rows.
+/// The rows are sampled so that the deviations take about so many multiplications, within these bounds on the rows.
 const MULTIPLICATIONS: f64 = 4e6;
 const MIN_ROWS: usize = 100;
 const MAX_ROWS: usize = 4000;
-/// One task counts this many rows, which `f32` does exactly.
-const COUNTED_ROWS: usize = 1 << 16;
+/// One task counts at most this many rows, which `f32` does exactly.
+const COUNTED_ROWS: usize = 1 << 20;
 
 pub fn measure(context: TrainingContext, fitted: &Fitted) -> Vec<EffectProfile> {
     let effects = fitted.features.effects();
-    let has_states = effects.iter().any(|effect| matches!(effect.domain, Domain::States(_)));
-    let ((means, deviations), sums) =
-        rayon::join(|| moments(context, fitted, &effects), || has_states.then(|| feature_sums(context, fitted)));
-    let profile = |(index, effect): (usize, &Effect)| {
-        let (points, rows) = match (effect.domain, &sums) {
-            (Domain::Number { input, since }, _) => count_numbers(context, fitted, effect, input, since),
-            (Domain::States(_), Some(sums)) => {
-                let mut rows = sums[effect.encoders[0].1.clone()].to_vec();
-                rows.push((context.plan.target.examples.len() as u64).saturating_sub(rows.iter().sum()));
+    if let [Effect { domain: Domain::Many(_), .. }] = effects[..] {
+        return vec![of_sole_effect(context, fitted)];
+    }
+    let (deviations, sums) = rayon::join(|| deviations(context, fitted, &effects), || feature_sums(context, fitted));
+    let examples = &context.plan.target.examples;
+    let profile = |(effect, deviation): (&Effect, f64)| {
+        let features = || effect.encoders.iter().flat_map(|(_, features)| features.clone());
+        let (points, rows) = match effect.domain {
+            Domain::Number { input, since } => count_numbers(context, fitted, effect, input, since),
+            Domain::States(_) => {
+                let mut rows: Vec<u64> = features().map(|feature| sums[(feature, PLAIN_SUM)] as u64).collect();
+                rows.push((examples.len() as u64).saturating_sub(rows.iter().sum()));
                 (Vec::new(), rows)
             }
-            _ => Default::default(),
+            Domain::Many(_) => Default::default(),
         };
-        EffectProfile { means: means.row(index).to_vec(), deviation: deviations[index], points, rows }
+        let mut means = Array1::zeros(fitted.solution.weights.ncols());
+        for feature in features() {
+            let mean = sums[(feature, WEIGHTED_SUM)] / examples.total_weight();
+            means.zip_mut_with(&fitted.solution.weights.row(feature), |sum, &weight| *sum += mean * f64::from(weight));
+        }
+        EffectProfile { means: means.to_vec(), deviation, points, rows }
     };
-    effects.par_iter().enumerate().map(profile).collect()
+    effects.par_iter().zip(deviations).map(profile).collect()
+}
+
+/// A text or a vector that is all there is to a model needs no pass over the rows, since it is the score less the bias.
+fn of_sole_effect(context: TrainingContext, fitted: &Fitted) -> EffectProfile {
+    let examples = &context.plan.target.examples;
+    let Solution { weights, scores, .. } = &fitted.solution;
+    let of_output = |output: usize| {
+        let own = scores[output..].iter().step_by(weights.ncols()).zip(&examples.weights);
+        Moments::of(own.map(|(&score, &weight)| (score.into(), weight.into())))
+    };
+    let moments: Vec<Moments> = (0..weights.ncols()).into_par_iter().map(of_output).collect();
+    let bias = |output: usize| f64::from(weights.get((fitted.design.features(), output)).copied().unwrap_or(0.0));
+    EffectProfile {
+        means: moments.iter().enumerate().map(|(output, own)| own.mean - bias(output)).collect(),
+        deviation: moments.iter().map(|own| own.deviation()).fold(0.0, f64::hypot),
+        points: Vec::new(),
+        rows: Vec::new(),
+    }
 }
 
 /// Ranks the columns and the interactions. The parts of a time count as one, as if they were independent.
@@ -54,8 +82,8 @@ pub fn importance(features: &Features, profile: &[EffectProfile]) -> Vec<Importa
     shares
 }
 
-/// The mean of each effect's part of each score, and its standard deviation over all outputs.
-fn moments(context: TrainingContext, fitted: &Fitted, effects: &[Effect]) -> (Array2<f64>, Array1<f64>) {
+/// The standard deviation of each effect's part of the scores, over all outputs.
+fn deviations(context: TrainingContext, fitted: &Fitted, effects: &[Effect]) -> Vec<f64> {
     let weights = &fitted.solution.weights;
     let outputs = weights.ncols();
     let mut owners = vec![0; fitted.design.features()];
@@ -63,11 +91,7 @@ fn moments(context: TrainingContext, fitted: &Fitted, effects: &[Effect]) -> (Ar
         effect.encoders.iter().for_each(|(_, features)| owners[features.clone()].fill(owner));
     }
     let (dense, sparse) = fitted.design.values_per_row();
-    let affordable_rows = match effects {
-        // There is nothing to rank it against, and nothing to draw.
-        [Effect { domain: Domain::Many(_), .. }] => 0,
-        _ => (MULTIPLICATIONS / ((dense + sparse + 1.0) * outputs as f64)) as usize,
-    };
+    let affordable_rows = (MULTIPLICATIONS / ((dense + sparse + 1.0) * outputs as f64)) as usize;
     let examples = &context.plan.target.examples;
     let sample = examples.select(examples.sample_evenly(affordable_rows.clamp(MIN_ROWS, MAX_ROWS)));
 
@@ -83,19 +107,26 @@ fn moments(context: TrainingContext, fitted: &Fitted, effects: &[Effect]) -> (Ar
         means.scaled_add(share, &parts);
         mean_squares.zip_mut_with(&parts, |mean_square, part| *mean_square += share * part * part);
     }
-    let deviations = (mean_squares - &means * &means).sum_axis(Axis(1)).mapv(|variance| variance.max(0.0).sqrt());
-    (means, deviations)
+    (mean_squares - &means * &means).sum_axis(Axis(1)).iter().map(|variance| variance.max(0.0).sqrt()).collect()
 }
 
-/// Each feature's sum over the training rows, which for an indicator is its count of rows.
-fn feature_sums(context: TrainingContext, fitted: &Fitted) -> Vec<u64> {
-    let of_rows = |rows: &[u32]| {
-        let mut sums = vec![0.0; fitted.design.columns()];
-        fitted.design.add_gradient(rows, 1, &vec![1.0; rows.len()], &mut sums, &[]);
-        sums.into_iter().map(|sum| sum as u64).collect::<Vec<u64>>()
+/// The columns of [`feature_sums`]. The plain sum of an indicator is its count of rows.
+const PLAIN_SUM: usize = 0;
+const WEIGHTED_SUM: usize = 1;
+
+/// Each feature's two sums over the training rows.
+fn feature_sums(context: TrainingContext, fitted: &Fitted) -> Array2<f64> {
+    let examples = &context.plan.target.examples;
+    let of_rows = |(rows, weights): (&[u32], &[f32])| {
+        let factors: Vec<f32> = weights.iter().flat_map(|&weight| [1.0, weight]).collect();
+        let mut sums = vec![0.0; 2 * fitted.design.columns()];
+        fitted.design.add_gradient(rows, 2, &factors, &mut sums, &[]);
+        fitted.design.unflatten(sums, 2).mapv(f64::from)
     };
-    let add = |left: Vec<u64>, right: Vec<u64>| left.into_iter().zip(right).map(|(a, b)| a.saturating_add(b)).collect();
-    context.plan.target.examples.rows.par_chunks(COUNTED_ROWS).map(of_rows).reduce_with(add).unwrap_or_default()
+    // The chunks are added in order, so that a job repeats to the bit.
+    let chunk_rows = examples.len().div_ceil(rayon::current_num_threads()).min(COUNTED_ROWS);
+    let chunks = examples.rows.par_chunks(chunk_rows).zip(examples.weights.par_chunks(chunk_rows));
+    chunks.map(of_rows).collect::<Vec<_>>().into_iter().reduce(|sum, own| sum + own).expect("there are examples")
 }
 
 /// The points at which a number's effect is shown, and the rows from each up to the next. The missing ones come last.

@@ -1,7 +1,10 @@
 //! What a user should know about the inputs, the validation and the final fit.
 
+use ndarray::s;
+
 use super::diagnosis;
 use crate::error::{Warning, listed, quoted};
+use crate::features::Encoder;
 use crate::model::overlap::{Overlap, TrainingSample};
 use crate::model::{Head, Importance};
 use crate::solve::Stop;
@@ -32,6 +35,28 @@ pub fn of_inputs(context: TrainingContext, fitted: &Fitted, time_parts: &[(usize
         Warning::new("time_left_out", detail)
     });
     constants_warning(&constants).into_iter().chain(of_times).collect()
+}
+
+/// Names the monotone columns that came to have no effect, which mostly means that a direction is the wrong way round.
+pub fn of_monotone(context: TrainingContext, fitted: &Fitted) -> Option<Warning> {
+    let positive = context.plan.target.positive?;
+    let mut is_flat: Vec<bool> = fitted.input_indices.iter().map(|&input| context.monotone(input).is_some()).collect();
+    for (encoder, start) in
+        fitted.features.spans().filter(|(encoder, _)| matches!(encoder, Encoder::Number(_) | Encoder::Bins(_)))
+    {
+        let weights = fitted.solution.weights.slice(s![start..start + encoder.width(), ..]);
+        is_flat[encoder.input()] &= weights.iter().all(|&weight| weight == 0.0);
+    }
+    let flat = fitted.features.inputs.iter().zip(is_flat).filter(|(_, is_flat)| *is_flat);
+    let names: Vec<&String> = flat.map(|(input, _)| &input.name).collect();
+    let detail = || {
+        format!(
+            "these columns have no effect of their own, since the data goes against their `monotone` direction: {}. A direction is that of the probability of {}; `positive` names another class",
+            listed(&names),
+            quoted(context.plan.target.classes.key(positive))
+        )
+    };
+    (!names.is_empty()).then(|| Warning::new("monotone_flat", detail()))
 }
 
 pub fn of_validation(context: TrainingContext, fitted: &Fitted, sample: &TrainingSample) -> Vec<Warning> {

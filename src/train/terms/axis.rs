@@ -5,14 +5,19 @@ use std::sync::Arc;
 use ndarray::{Array2, s};
 
 use super::functions::{centred, cosines, decorrelated, hats, normalised, ramps, ranks};
-use crate::features::{Aspect, Factor, OneHot, quantiles};
+use crate::features::{Aspect, Factor, OneHot, quantiles, round_between};
 use crate::linalg::Basis;
 use crate::spec::Monotone;
+use crate::table::number::spell;
 use crate::train::fit::TrainingContext;
 use crate::train::plan::{TimePart, Variable};
 
 /// In a monotone table, a number has this many functions. Each is a constraint, and those are slow to solve for.
 const MONOTONE_FUNCTIONS: usize = 4;
+/// An edge is part of its cells' names. One that is longer than this moves down to a rounder number, by at most this
+/// share of the range below it.
+const MAX_EDGE_CHARACTERS: usize = 6;
+const EDGE_SLACK: f64 = 0.1;
 /// The sizes of the cosines fall as their frequency to this power.
 const DECAY: f64 = 0.8;
 /// The size of the indicator of a missing number, beside that of the coarsest cosine.
@@ -102,7 +107,11 @@ impl TableAxis {
 
 /// Each cut starts a range. The greatest value has one to itself only among so few values that each has its own.
 fn edges(cuts: Vec<f64>, ranges: usize) -> Vec<f64> {
-    cuts.into_iter().skip(1).take(ranges - 1).collect()
+    let edge = |pair: &[f64]| match spell(pair[1]).len() <= MAX_EDGE_CHARACTERS {
+        true => pair[1],
+        false => round_between(pair[1] - (pair[1] - pair[0]) * EDGE_SLACK, pair[1]),
+    };
+    cuts.windows(2).map(edge).take(ranges - 1).collect()
 }
 
 /// Extends functions over the first cells with an indicator of this `size` for each of the other cells.

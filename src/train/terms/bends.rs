@@ -1,7 +1,7 @@
 //! Finds out whether a fit's numbers bend, and if so gives each a curve.
 
 use super::FoldFit;
-use super::evidence::{Evidence, Moments};
+use super::evidence::{EvidenceGain, Moments};
 use super::shapes::Curves;
 use crate::linalg::{Design, Direction, TensorProduct};
 use crate::train::fit::TrainingContext;
@@ -10,6 +10,8 @@ use crate::train::plan::{Term, TermKind};
 /// Every curve starts with at least this much room, in log-odds, so that the first fit can show whether it needs more.
 const MIN_CURVE_DEVIATION: f64 = 0.15;
 const MIN_SPIKES_DEVIATION: f64 = 0.07;
+/// Near a variance of zero, the one knot that most rows share would drown out the evidence of the others.
+const FIRST_SPIKES_VARIANCE: f32 = 0.1;
 /// The smooth curve will take up most of what the knots show on their own, and leave the spikes about this share.
 const SPIKES_SHARE: f64 = 0.3;
 
@@ -26,7 +28,7 @@ pub(super) fn curve_terms(context: TrainingContext, fit: &FoldFit, curves: &Curv
 
     let mut product = TensorProduct::default();
     let mut start = 0;
-    let mut judged: Vec<(usize, Evidence, Evidence)> = Vec::new();
+    let mut judged: Vec<(usize, EvidenceGain, EvidenceGain)> = Vec::new();
     for (encoder, basis) in block.encoders.iter().zip(&curves.bases) {
         let own = start..start + encoder.width() * outputs;
         start = own.end;
@@ -35,7 +37,7 @@ pub(super) fn curve_terms(context: TrainingContext, fit: &FoldFit, curves: &Curv
             slopes: product.apply(&[basis], Direction::ToFunctions, &knots.slopes, outputs).to_vec(),
             curvatures: product.apply(&[basis], Direction::ToSquares, &knots.curvatures, outputs).to_vec(),
         };
-        judged.push((encoder.input(), smooth.evidence(outputs), knots.evidence(outputs)));
+        judged.push((encoder.input(), smooth.evidence(outputs, 0.0), knots.evidence(outputs, FIRST_SPIKES_VARIANCE)));
     }
     let count = 2 * judged.len();
     if !judged.iter().any(|(_, smooth, spikes)| smooth.is_significant(count) || spikes.is_significant(count)) {
@@ -45,7 +47,7 @@ pub(super) fn curve_terms(context: TrainingContext, fit: &FoldFit, curves: &Curv
     for (input, smooth, spikes) in judged {
         let deviation = smooth.variance.sqrt().hypot(MIN_CURVE_DEVIATION);
         terms.push(Term { kind: TermKind::Curve(input), scale: fit.scale_for(deviation) });
-        if context.direction(input).is_none() {
+        if context.monotone(input).is_none() {
             let deviation = (SPIKES_SHARE * spikes.variance).sqrt().hypot(MIN_SPIKES_DEVIATION);
             terms.push(Term { kind: TermKind::Spikes(input), scale: fit.scale_for(deviation) });
         }

@@ -18,14 +18,14 @@ pub struct Moments {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Evidence {
+pub struct EvidenceGain {
     /// The most that the term can add to the logarithm of the evidence.
     pub gain: f64,
     /// The prior variance of its weights at which it does.
     pub variance: f64,
 }
 
-impl Evidence {
+impl EvidenceGain {
     /// Whether it is more than chance would give the best of so many terms.
     pub fn is_significant(self, terms: usize) -> bool {
         self.gain > ((terms as f64).ln() - SIGNIFICANT_MARGIN).max(MIN_SIGNIFICANT_GAIN)
@@ -34,14 +34,14 @@ impl Evidence {
 
 impl Moments {
     /// With the Hessian taken as diagonal, a weight of slope `G` and curvature `H` adds
-    /// `(G² v / (1 + v H) − ln(1 + v H)) / 2` at a prior variance of `v`.
-    pub fn evidence(&self, outputs: usize) -> Evidence {
-        let mut variance = 0.0;
+    /// `(G² v / (1 + v H) − ln(1 + v H)) / 2` at a prior variance of `v`. The search for the best `v` starts from `first`.
+    pub fn evidence(&self, outputs: usize, first: f32) -> EvidenceGain {
+        let mut variance = first;
         for _ in 0..STEPS {
             let weight = |curvature: f32| (1.0 + variance * curvature).powi(-2);
             let excess = self.sum(|slope, curvature| weight(curvature) * (slope * slope - curvature));
             if excess.is_nan() || excess <= 0.0 {
-                return Evidence::default();
+                return EvidenceGain::default();
             }
             variance = (excess / self.sum(|_, curvature| weight(curvature) * curvature * curvature)) as f32;
         }
@@ -50,8 +50,8 @@ impl Moments {
         });
         let share = free_share(outputs);
         match gain > 0.0 && variance.is_finite() {
-            true => Evidence { gain: share * gain / 2.0, variance: share * f64::from(variance) },
-            false => Evidence::default(),
+            true => EvidenceGain { gain: share * gain / 2.0, variance: share * f64::from(variance) },
+            false => EvidenceGain::default(),
         }
     }
 

@@ -20,13 +20,12 @@ use indexmap::IndexMap;
 use ndarray::Array2;
 use rayon::prelude::*;
 
-pub use self::axis::TableAxis;
 pub use self::curve::steps;
 pub use self::shapes::{Shapes, table_block};
 use super::candidate::Candidate;
 use super::feature_set::FeatureSet;
 use super::fit::TrainingContext;
-use super::plan::{Term, TermKind};
+use super::plan::{MAX_FOUND_MONOTONE_WEIGHTS, Term, TermKind};
 use super::validate::Validated;
 use crate::error::Result;
 use crate::solve::{Derivatives, Examples, Penalty, Problem};
@@ -57,7 +56,7 @@ impl FoldFit<'_, '_> {
         deviation * (self.strength * self.effective_rows).sqrt()
     }
 
-    /// Uneven row weights make the slopes noisier than their curvature says. Multiplying both by this makes up for it.
+    /// Under uneven row weights, the slopes' noise is not what their curvature says. Multiplying both by this makes up for it.
     fn derivative_factor(&self) -> f32 {
         (self.effective_rows / self.examples.total_weight()) as f32
     }
@@ -69,6 +68,19 @@ impl FoldFit<'_, '_> {
             [self.weights, &self.derivatives.diagonal].map(|all| all.as_slice().expect("standard layout"));
         (&weights[entries.clone()], &curvatures[entries])
     }
+}
+
+/// How many times as noisy the weighted `slopes` are as those of equal rows would be. It goes by the slopes rather than
+/// by the weights alone, since weights that follow the class can make them less noisy.
+fn dispersion(examples: &Examples, slopes: &[f32]) -> f64 {
+    let rows = slopes.chunks_exact(slopes.len() / examples.len()).zip(&examples.weights);
+    let (mut weighted, mut plain) = (0.0, 0.0);
+    for (slopes, &weight) in rows.filter(|(_, weight)| **weight > 0.0) {
+        let squares: f64 = slopes.iter().map(|&slope| f64::from(slope).powi(2)).sum();
+        weighted += squares;
+        plain += squares / f64::from(weight);
+    }
+    if plain > 0.0 { weighted / plain } else { 1.0 }
 }
 
 /// The candidate that follows from one which has been `fitted` under a likelihood and L2.
@@ -89,26 +101,21 @@ pub fn next_candidate<'a, 'f>(
         let examples = &*context.for_solver(&candidate.folds.folds[index].training, loss.outputs());
         let problem = Problem { design: &set.design, examples, loss: &*loss, penalty: Penalty::default() };
         let weights = &fitted.weights[index];
-        let squared_weights: f64 = examples.weights.iter().map(|&weight| f64::from(weight).powi(2)).sum();
-        let fit = FoldFit {
-            set,
-            examples,
-            weights,
-            derivatives: Derivatives::at(problem, weights.view(), context.control)?,
-            strength: fitted.setting.strength,
-            effective_rows: examples.total_weight().powi(2) / squared_weights,
-        };
+        let derivatives = Derivatives::at(problem, weights.view(), context.control)?;
+        let effective_rows = examples.total_weight() / dispersion(examples, &derivatives.slopes);
+        let fit = FoldFit { set, examples, weights, derivatives, strength: fitted.setting.strength, effective_rows };
         let mut terms = scales::updated(context, &fit);
         terms.extend(curves.into_iter().flat_map(|curves| bends::curve_terms(context, &fit, curves)));
         if let Round::AddInteractions(count) = round {
             let room = context.plan.terms.max_interactions - terms.iter().filter(|term| term.is_table()).count();
             terms.extend(interactions::best(context, &fit, count.min(room))?);
+            limit_monotone_tables(context, &mut terms);
         }
         Ok(terms)
     };
     let mut terms: Vec<Vec<Term>> =
         (0..candidate.sets.len()).into_par_iter().map(terms_of_fold).collect::<Result<_>>()?;
-    // What most folds see no sign of is chance in the others. This only ever takes terms away, so it cannot flatter them.
+    // What most folds see no sign of is chance in the others.
     for is_of_kind in [Term::is_curve, Term::is_table] {
         if 2 * terms.iter().filter(|own| own.iter().any(is_of_kind)).count() < terms.len() {
             terms.iter_mut().for_each(|own| own.retain(|term| !is_of_kind(term)));
@@ -135,9 +142,21 @@ pub fn consensus(context: TrainingContext, candidate: &Candidate) -> Vec<Term> {
     let term = |(kind, variance): (&TermKind, f64)| Term { kind: kind.clone(), scale: rounded(variance.sqrt()) };
     let (mut tables, mut terms): (Vec<Term>, Vec<Term>) = variances.into_iter().map(term).partition(Term::is_table);
     tables.sort_by(|a, b| b.scale.total_cmp(&a.scale));
+    limit_monotone_tables(context, &mut tables);
     tables.truncate(context.plan.terms.max_interactions);
     terms.extend(tables);
     terms
+}
+
+/// Drops the monotone tables that there is no room for, after those that come before them.
+fn limit_monotone_tables(context: TrainingContext, terms: &mut Vec<Term>) {
+    let mut room = MAX_FOUND_MONOTONE_WEIGHTS;
+    terms.retain(|term| {
+        let TermKind::Table(variables) = &term.kind else { return true };
+        let bases = context.table_axes(variables).and_then(|axes| context.monotone_bases(&axes));
+        let weights = bases.map_or(0, |bases| bases.iter().map(|basis| basis.functions()).product());
+        room.checked_sub(weights).map(|left| room = left).is_some()
+    });
 }
 
 /// A scale is shown in the model's spec, where three digits are plenty.

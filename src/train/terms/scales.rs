@@ -12,6 +12,7 @@ use indexmap::IndexMap;
 
 use super::FoldFit;
 use super::evidence::free_share;
+use crate::linalg::math::ln_1p;
 use crate::linalg::vector;
 use crate::train::fit::TrainingContext;
 use crate::train::plan::{Term, TermKind};
@@ -22,6 +23,9 @@ const DETAIL_PRIOR_WEIGHTS: f64 = 0.5;
 /// A curve or a table overlaps with other terms, which a diagonal Hessian does not see. So its weights are less
 /// determined than they seem, and its variance is raised by this factor.
 const OVERLAP: f64 = 1.5;
+/// Spikes with no evidence are dropped only if the data determines at most this many. More overlap with their curve, which
+/// hides their evidence.
+const NEGLIGIBLE_SPIKES: f64 = 5.0;
 /// A term keeps this much of a scale, so that a later round can revive it.
 const MIN_SCALE: f64 = 1e-6;
 
@@ -31,6 +35,8 @@ struct Spread {
     /// The sum of their squares, in units in which it estimates `determined · scale²`.
     squares: f64,
     determined: f64,
+    /// What the weights add to the logarithm of the evidence, at their present scale.
+    gain: f64,
 }
 
 /// A weighted geometric mean, which a few large terms do not sway.
@@ -68,7 +74,11 @@ pub(super) fn updated(context: TrainingContext, fit: &FoldFit) -> Vec<Term> {
         let variance = overlap * (own.squares + prior_weights * usual) / (own.determined + prior_weights);
         Term { kind: kind.clone(), scale: variance.sqrt().max(MIN_SCALE) }
     };
-    spreads.into_iter().map(term).collect()
+    // Spikes that the data does not call for would only roughen a curve.
+    let is_kept = |(kind, own): &(&TermKind, Spread)| {
+        !matches!(kind, TermKind::Spikes(_)) || own.gain > 0.0 || own.determined > NEGLIGIBLE_SPIKES
+    };
+    spreads.into_iter().filter(is_kept).map(term).collect()
 }
 
 impl Spread {
@@ -80,5 +90,10 @@ impl Spread {
         self.squares += scale * scale * vector::dot(weights, weights) * fit.strength * fit.effective_rows;
         let penalty = (share * fit.strength) as f32;
         self.determined += share * vector::sum(curvatures, curvatures, |own, _| (own / (own + penalty)).into());
+        let rows = fit.effective_rows as f32;
+        let gain = |weight: f32, own: f32| {
+            rows * weight * weight * (own + penalty) / share as f32 - share as f32 * ln_1p(own / penalty)
+        };
+        self.gain += vector::sum(weights, curvatures, |weight, own| gain(weight, own).into()) / 2.0;
     }
 }

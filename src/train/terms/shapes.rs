@@ -54,6 +54,13 @@ impl<'a> TrainingContext<'a> {
         cache().entry((variable, axes)).or_insert(axis).clone()
     }
 
+    /// The bases of a table that has a monotone column. Any other table has those of its axes.
+    pub fn monotone_bases(self, axes: &[Arc<TableAxis>]) -> Option<Vec<Arc<Basis>>> {
+        let monotone = |axis: &TableAxis| self.monotone(axis.factor.input);
+        let count = axes.iter().filter(|axis| monotone(axis).is_some()).count();
+        (count > 0).then(|| axes.iter().map(|axis| axis.monotone_basis(monotone(axis), count == 1)).collect())
+    }
+
     pub fn table_axes(self, variables: &[Variable]) -> Option<Vec<Arc<TableAxis>>> {
         variables.iter().map(|&variable| self.axis(variable, variables.len())).collect()
     }
