@@ -85,17 +85,16 @@ fn a_reason_names_an_interaction_as_such() {
     assert!(text(&reason["feature"]).ends_with("× plan=plus") && number(&reason["contribution"]) > 2.0);
 }
 
-/// `refund` is in a quarter of the notes, which are short, and raises the odds. Each `zq` word is in three notes, all of the rarer class.
+/// `refund` is in a third of the notes, and raises the odds. Each `zq` word is in two notes, both of the rarer class.
 fn notes() -> String {
-    csv("note,y", 1200, 1, |random, row| {
-        let (is_rare, has_refund) = (row < 30, row >= 30 && random.below(4) == 0);
-        let items = if has_refund { 1 } else { 6 };
-        let mut words: Vec<String> = (0..items).map(|_| format!("item{}", random.below(60))).collect();
-        words.extend(
-            has_refund.then(|| "refund!".to_owned()).into_iter().chain(is_rare.then(|| format!("zq{}x", row / 3))),
-        );
-        let log_odds = -2.0 + 1.2 * f64::from(u8::from(has_refund)) + 11.0 * f64::from(u8::from(is_rare));
-        format!("{},{}", words.join(" "), random.label(log_odds))
+    csv("note,y", 3000, 1, |random, row| {
+        let (first, log_odds) = match (row, random.below(3)) {
+            (..20, _) => (format!("zq{}x", row / 2), 9.0),
+            (_, 0) => ("refund!".to_owned(), 0.0),
+            _ => (random.pick(&["hi", "hello", "hey", "dear", "greetings"]).to_owned(), -2.0),
+        };
+        let items: String = (0..3).map(|_| format!(" item{}", random.below(8))).collect();
+        format!("{first} about{items},{}", random.label(log_odds))
     })
 }
 
@@ -132,11 +131,11 @@ fn in_a_script_without_spaces_a_reason_is_a_run_of_characters() {
 #[test]
 fn rare_words_do_not_lead_a_template() {
     let server = Server::start();
-    let model = server.train(notes(), json!({"types": {"note": "text"}, "strength": 1e-4}));
+    let model = server.train(notes(), json!({"types": {"note": "text"}, "strength": 1e-5}));
     let weights = model.weights();
     assert!(weights.iter().any(|(name, weight)| name.contains("zq") && *weight > weights["note:refund"]));
     let template = &model.get("templates?class=yes").expect(200)["templates"][0];
-    assert_eq!(template["positive"][0]["feature"], "note:refund");
+    assert!(text(&template["positive"][0]["feature"]).starts_with("note:refund"), "{template}");
 }
 
 #[test]

@@ -140,7 +140,8 @@ impl Descent {
                 return Ok(true);
             }
             // A bounded step is found from the inverse Hessian, which rounding spoils where columns are collinear.
-            if !self.model.reset() && !(objective.problem.is_constrained() && self.damping.raise()) {
+            let may_differ = self.model.reset() || (objective.problem.is_constrained() && self.damping.raise());
+            if !may_differ {
                 break;
             }
             self.compute_step(objective, point)?;

@@ -15,7 +15,6 @@ use super::evidence::{EvidenceGain, Moments};
 use crate::error::Result;
 use crate::features::{Aspect, Encoder};
 use crate::linalg::{Basis, Direction, TensorProduct, vector};
-use crate::solve::Derivatives;
 use crate::train::feature_set::FeatureSet;
 use crate::train::fit::TrainingContext;
 use crate::train::plan::{Term, TermKind, TimePart, Variable};
@@ -36,8 +35,6 @@ const MIN_GAIN_SHARE: f64 = 0.2;
 const FIRST_VARIANCE_SHARE: f64 = 0.7;
 /// The terms that are there already have taken up some of a new table's curvature, and leave about this share.
 const CURVATURE_LEFT: f32 = 0.9;
-/// A fit that has all but separated the classes leaves too little noise to measure chance by.
-const MIN_NOISE_SHARE: f64 = 0.7;
 
 /// Fits the axes that every fold is sure to use, if there are so few. Otherwise each is fitted when it is first needed.
 pub(super) fn fit_axes(context: TrainingContext, set: &FeatureSet) {
@@ -157,11 +154,8 @@ impl Sample {
         let outputs = fit.weights.ncols();
         let indices: Vec<usize> = fit.examples.sample_evenly(SAMPLED_ROWS).collect();
         let factor = fit.derivative_factor();
-        // The first tables must be more than chance. So their bar is the slopes' own noise, which a close fit has shrunk.
-        let left = match fit.set.terms.iter().any(Term::is_table) {
-            true => CURVATURE_LEFT,
-            false => noise_share(fit).clamp(MIN_NOISE_SHARE, 1.0) as f32,
-        };
+        // The first tables must be more than chance, which is only tested fairly with all of the curvature.
+        let left = if fit.set.terms.iter().any(Term::is_table) { CURVATURE_LEFT } else { 1.0 };
         let of_output = |output: usize| {
             let entries = indices.iter().map(|index| index * outputs + output);
             entries
@@ -173,13 +167,6 @@ impl Sample {
             derivatives: (0..outputs).map(of_output).collect(),
         }
     }
-}
-
-/// The slopes' noise as a share of what their curvature says, which is what it would be on rows that were not fitted.
-fn noise_share(fit: &FoldFit) -> f64 {
-    let Derivatives { slopes, curvatures, .. } = &fit.derivatives;
-    let curvature = vector::sum(curvatures, curvatures, |curvature, _| curvature.into());
-    f64::from(fit.derivative_factor()) * vector::dot(slopes, slopes) / curvature.max(f64::MIN_POSITIVE)
 }
 
 /// The sample's cells on several axes.

@@ -16,11 +16,13 @@ use crate::train::plan::Variable;
 /// The codes of this many rows stay in the cache while one table after another is written.
 const CHUNK_ROWS: usize = 512;
 
+/// By variable, and by the number of axes in the table.
+type Axes = HashMap<(Variable, usize), Option<Arc<TableAxis>>>;
+
 #[derive(Default)]
 pub struct Shapes {
     curves: OnceLock<Curves>,
-    /// By variable, and by the number of axes in the table.
-    axes: Mutex<HashMap<(Variable, usize), Option<Arc<TableAxis>>>>,
+    axes: Mutex<Axes>,
 }
 
 pub struct Curves {

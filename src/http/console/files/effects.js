@@ -89,7 +89,7 @@ function heatMap({ name, axes, cells }) {
     );
   return svg(
     "svg.chart.matrix",
-    { viewBox: `0 0 ${left + width + 20} ${height + bottom}`, role: "img", "aria-label": name },
+    { viewBox: `0 -8 ${left + width + 20} ${height + bottom + 8}`, role: "img", "aria-label": name },
     cells.map(draw),
     ticks(axes[0], 5, (index) => ({ x: x(index), y: height + 16, "text-anchor": "middle" })),
     ticks(axes[1], 10, (index) => ({ x: left - 6, y: y(index), dy: 4, "text-anchor": "end" })),
@@ -111,17 +111,15 @@ const SHAPES = {
 };
 
 export function effectsTab({ classes, spec, route }) {
-  const place = h("div");
+  const [place, typical] = [h("div"), h("span")];
   const load = async () => {
     const { probability, items } = await api.get(
       route + api.path`/effects?top=${SHOWN_EFFECTS}&class=${chooser.value}`,
     );
     const effectCard = (item) =>
       card(item.name, `${percent(item.importance)} of what moves the score.`, SHAPES[item.type](item, chooser.value));
-    return [
-      probability !== null && h("p.note", `A typical row has a chance of ${percent(probability)}.`),
-      h("div.split.even", items.map(effectCard)),
-    ];
+    fill(typical, probability !== null && `A typical row has a chance of ${percent(probability)}.`);
+    return h("div.split.even", items.map(effectCard));
   };
   const show = () => fill(place, later(load()));
   const chooser = select({ onchange: show }, classes.map(String), String(spec.positive));
@@ -130,7 +128,7 @@ export function effectsTab({ classes, spec, route }) {
     card(
       "Effects",
       `What each column or interaction does to a row that is otherwise typical. Up to ${SHOWN_EFFECTS} are shown, the most important first.`,
-      field("Class", chooser),
+      field("Class", chooser, typical),
     ),
     place,
   ];

@@ -82,7 +82,7 @@ function spec(form, dataset, excluded, types) {
   try {
     more = given("more", JSON.parse);
   } catch (error) {
-    throw new Error(`the other fields are not valid JSON: ${error.message}`);
+    throw new Error(`the other fields are not valid JSON: ${error.message}`, { cause: error });
   }
   const fields = {
     dataset,

@@ -15,7 +15,7 @@ function parse(text, what) {
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw new Error(`${what} is not valid JSON: ${error.message}`);
+    throw new Error(`${what} is not valid JSON: ${error.message}`, { cause: error });
   }
 }
 
