@@ -66,7 +66,6 @@ CASES: dict[str, tuple[Upload, dict[str, Any]]] = {
     "sparse 20,000 x 50,000, 40 classes": (sparse(20_000, 50_000, 20, 40), {}),
     "25,000 texts of 200 words": (table(lambda: reviews(25_000)), {}),
     "10,000 short texts, 60 classes": (table(tickets), {}),
-    "the same, character n-grams": (table(tickets), {"char_ngrams": True}),
 }
 
 

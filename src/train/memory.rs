@@ -1,7 +1,9 @@
 //! Estimates how much memory a plan will take, besides its mapped table.
 //! The sizes here are in bytes, and are fitted to what `benches/memory.py` measures.
 
-use super::plan::{Extra, MAX_FOUND_MONOTONE_WEIGHTS, MAX_MONOTONE_WEIGHTS, Plan, Scheme, Term};
+use super::plan::{
+    Extra, INTERACTION_CELL_BYTES, MAX_FOUND_MONOTONE_WEIGHTS, MAX_MONOTONE_WEIGHTS, Plan, Scheme, Term,
+};
 use crate::table::{Column, Kind};
 
 const JOB_BYTES: f64 = 4e6;
@@ -30,8 +32,6 @@ const KEPT_WEIGHT_BYTES: f64 = 30.0;
 /// A cross is assumed to have at most this many combinations.
 const CROSS_FEATURES: f64 = 1e4;
 
-/// A row's cell in one interaction, in one fold. The tables of two rounds are held at once.
-const INTERACTION_CELL_BYTES: f64 = 8.0;
 /// A row's cells on the axes of one variable, and the weights of a usual table.
 const AXIS_CELL_BYTES: f64 = 2.0;
 const INTERACTION_FEATURES: f64 = 150.0;
@@ -83,7 +83,7 @@ impl Plan<'_> {
         let tables = (given + self.terms.max_interactions.min(variables * variables.saturating_sub(1))) as f64;
         let axes = if tables > 0.0 { variables as f64 } else { 0.0 };
         let row_bytes =
-            INTERACTION_CELL_BYTES * tables * self.validation.folds().max(1) as f64 + AXIS_CELL_BYTES * axes;
+            INTERACTION_CELL_BYTES as f64 * tables * self.validation.folds().max(1) as f64 + AXIS_CELL_BYTES * axes;
         EncodedSize { bytes: rows * row_bytes, features: INTERACTION_FEATURES * tables, dense_features: 0.0 }
     }
 

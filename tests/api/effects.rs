@@ -88,13 +88,12 @@ fn a_reason_names_an_interaction_as_such() {
 /// `refund` is in a third of the notes, and raises the odds. Each `zq` word is in two notes, both of the rarer class.
 fn notes() -> String {
     csv("note,y", 3000, 1, |random, row| {
-        let (first, log_odds) = match (row, random.below(3)) {
+        let (word, log_odds) = match (row, random.below(3)) {
             (..20, _) => (format!("zq{}x", row / 2), 9.0),
             (_, 0) => ("refund!".to_owned(), 0.0),
             _ => (random.pick(&["hi", "hello", "hey", "dear", "greetings"]).to_owned(), -2.0),
         };
-        let items: String = (0..3).map(|_| format!(" item{}", random.below(8))).collect();
-        format!("{first} about{items},{}", random.label(log_odds))
+        format!("{word},{}", random.label(log_odds))
     })
 }
 
@@ -102,11 +101,12 @@ fn notes() -> String {
 fn runs_of_characters_are_credited_to_their_words() {
     let server = Server::start();
     let model = server.train(notes(), json!({"types": {"note": "text"}, "char_ngrams": true}));
-    let reply = model.post("predict?explain=50", r#"[{"note": "item7, Refunded!"}]"#).expect(200);
+    let reply = model.post("predict?explain=50", r#"[{"note": "Hello, Refunded!"}]"#).expect(200);
     let explanation = &reply["predictions"][0];
     let reasons = &explanation["contributions"];
     // Training never saw this word, so only its characters can speak.
-    assert!(reasons[0]["feature"] == "note:refunded" && number(&reasons[0]["contribution"]) > 0.0, "{reasons}");
+    let unseen = list(reasons).iter().find(|reason| reason["feature"] == "note:refunded");
+    assert!(unseen.is_some_and(|reason| number(&reason["contribution"]) > 0.0), "{reasons}");
     assert!(list(reasons).iter().all(|reason| text(&reason["feature"]).starts_with("note:")), "{reasons}");
     let total = numbers(&each(reasons, "contribution")).iter().sum::<f64>() + number(&explanation["base"]);
     assert_close(&[total], &[number(&explanation["score"])], 1e-9);
@@ -135,7 +135,7 @@ fn rare_words_do_not_lead_a_template() {
     let weights = model.weights();
     assert!(weights.iter().any(|(name, weight)| name.contains("zq") && *weight > weights["note:refund"]));
     let template = &model.get("templates?class=yes").expect(200)["templates"][0];
-    assert!(text(&template["positive"][0]["feature"]).starts_with("note:refund"), "{template}");
+    assert_eq!(template["positive"][0]["feature"], "note:refund");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::image::Image;
 use super::target::Target;
 use crate::error::{Code, Result, ensure, quoted};
 use crate::features::{Aspect, Pooling, Scaling};
+use crate::memory;
 use crate::spec::{Auto, SolverKind, Spec, TimeFeature, WhichColumns};
 use crate::table::{ColumnIndex, Kind, Table, is_unspaced};
 
@@ -13,9 +14,11 @@ use crate::table::{ColumnIndex, Kind, Table, is_unspaced};
 pub(super) const MIN_ROWS_FOR_EXTRAS: usize = 500;
 /// It tries bins if it has at most this many numbers.
 pub(super) const MAX_BINNED_COLUMNS: usize = 64;
-/// It tries character n-grams on texts of at most this mean length, if their bytes times the classes are at most this.
+/// It takes character n-grams for texts of at most this mean length, if their bytes times the classes are at most this,
+/// and at most the machine's memory divided by this.
 const SHORT_TEXT_BYTES: usize = 250;
-const MAX_CHARACTER_WORK: usize = 100_000_000;
+const MAX_CHARACTER_WORK: u64 = 100_000_000;
+const CHARACTER_MEMORY_DIVISOR: u64 = 64;
 /// The length and the script of a text column are judged from this many rows.
 const SAMPLED_TEXTS: usize = 500;
 /// A column lacks spaces if one in so many of the first characters of those texts is from such a script.
@@ -152,7 +155,7 @@ fn find_input(columns: &[usize], index: &ColumnIndex, name: &str, field: &str) -
 /// What an input gets unless the spec lists it by name.
 struct Defaults<'a> {
     spec: &'a Spec,
-    /// Whether the job tries bins and character n-grams without being asked to.
+    /// Whether the job tries bins, and takes character n-grams, without being asked to.
     tries_extras: bool,
     numbers: usize,
     /// The rows times the classes, or times a few if the classes are fewer.
@@ -210,7 +213,8 @@ impl<'a> Defaults<'a> {
         // Words cannot be told apart in a script without spaces, even if only some of the texts are in one.
         let lacks_spaces =
             || characters().filter(|&c| is_unspaced(c)).count() * UNSPACED_DIVISOR > characters().count();
-        let is_affordable = mean_length <= SHORT_TEXT_BYTES && mean_length * self.work_per_byte <= MAX_CHARACTER_WORK;
+        let max_work = memory::share(CHARACTER_MEMORY_DIVISOR).min(MAX_CHARACTER_WORK) as usize;
+        let is_affordable = mean_length <= SHORT_TEXT_BYTES && mean_length * self.work_per_byte <= max_work;
         match &self.spec.char_ngrams {
             Some(Auto::Given(WhichColumns::All(true))) => Extra::Yes,
             Some(Auto::Given(_)) => Extra::No,

@@ -19,7 +19,8 @@ pub(super) use self::features::{Extra, FeaturePlan, InputPlan, TimePart, TimePla
 pub(super) use self::solver::{SearchPlan, SolverPlan};
 pub(super) use self::target::Target;
 pub(super) use self::terms::{
-    CALENDAR_PARTS, MAX_FOUND_MONOTONE_WEIGHTS, MAX_MONOTONE_WEIGHTS, Term, TermKind, TermsPlan, Variable,
+    CALENDAR_PARTS, INTERACTION_CELL_BYTES, MAX_FOUND_MONOTONE_WEIGHTS, MAX_MONOTONE_WEIGHTS, Term, TermKind,
+    TermsPlan, Variable,
 };
 pub(super) use self::validation::{HOLDOUT_FRACTION, Scheme, ValidationPlan};
 use crate::error::{Result, Warning, ensure, listed};
@@ -70,9 +71,9 @@ impl<'a> Plan<'a> {
         let reserved: Vec<usize> = target.weight_column.into_iter().chain(group).collect();
         let chosen = columns::choose(table, spec, &index, &types, target.column, &reserved, &mut warnings)?;
         let mut features = FeaturePlan::new(data, &index, chosen, &target)?;
-        let terms = TermsPlan::new(data, &index, &mut features, &target)?;
         let decision = spec.decision.as_ref().map(|decision| DecisionPlan::new(decision, spec, &target)).transpose()?;
         let validation = ValidationPlan::new(data, &index, group, &target, &features, &mut warnings)?;
+        let terms = TermsPlan::new(data, &index, &mut features, &target, validation.folds())?;
         warnings.extend(index.into_warnings());
         let plan = Self {
             table,

@@ -8,13 +8,17 @@ use super::TrainingData;
 use super::features::{Extra, FeaturePlan, MAX_BINNED_COLUMNS, MIN_ROWS_FOR_EXTRAS, TimePart, TimePlan};
 use super::target::Target;
 use crate::error::{Result, bail, ensure, quoted};
+use crate::memory;
 use crate::spec::{Auto, Monotone, Spec, TermScales};
 use crate::table::{ColumnIndex, Kind};
 
-/// `"auto"` adds at most this many interactions. On very many rows it adds fewer, so that their cells take at most
-/// 400 MB, but always has room for a few.
+/// `"auto"` adds at most this many interactions. On very many rows it adds fewer, so that they take at most so many bytes
+/// and at most the machine's memory divided by this. It always has room for a few.
 const MAX_AUTO_INTERACTIONS: usize = 64;
-const MAX_INTERACTION_CELLS: usize = 100_000_000;
+const MAX_INTERACTION_BYTES: u64 = 800_000_000;
+const INTERACTION_MEMORY_DIVISOR: u64 = 16;
+/// A row's cell in one interaction, in one fold. The tables of two rounds are held at once.
+pub const INTERACTION_CELL_BYTES: usize = 8;
 const MIN_AUTO_INTERACTIONS: usize = 4;
 /// A job looks for curves and scales by itself if its inputs times its outputs are at most this.
 const MAX_SMOOTHED_WEIGHTS: usize = 2048;
@@ -94,6 +98,7 @@ impl TermsPlan {
         index: &ColumnIndex,
         features: &mut FeaturePlan,
         target: &Target,
+        folds: usize,
     ) -> Result<Self> {
         let spec = data.spec;
         let monotone = find_monotone(spec, index, features, target)?;
@@ -104,8 +109,7 @@ impl TermsPlan {
             spec.is_default_job() && spec.l1_ratios() == [0.0] && !is_wide_hinge && spec.image_shape.is_none();
         let has_rows = target.examples.len() >= MIN_ROWS_FOR_EXTRAS;
         let is_affordable = features.inputs.len() * target.outputs() <= MAX_SMOOTHED_WEIGHTS;
-        let affordable =
-            (MAX_INTERACTION_CELLS / target.examples.len()).clamp(MIN_AUTO_INTERACTIONS, MAX_AUTO_INTERACTIONS);
+        let affordable = affordable_interactions(target.examples.len() * folds.max(1));
         let max_interactions = match spec.interactions {
             Some(Auto::Given(count)) => count,
             Some(Auto::Auto) => affordable,
@@ -151,6 +155,12 @@ impl TermsPlan {
     pub fn has_monotone(&self) -> bool {
         self.monotone.iter().any(Option::is_some)
     }
+}
+
+/// `rows` counts each row once for each fold.
+fn affordable_interactions(rows: usize) -> usize {
+    let bytes = memory::share(INTERACTION_MEMORY_DIVISOR).min(MAX_INTERACTION_BYTES) as usize;
+    (bytes / INTERACTION_CELL_BYTES / rows).clamp(MIN_AUTO_INTERACTIONS, MAX_AUTO_INTERACTIONS)
 }
 
 /// One bin is a straight line.
