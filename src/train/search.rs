@@ -30,7 +30,7 @@ const WORTHWHILE_SHARE: f64 = 2e-3;
 const TYPICAL_LOG_LOSS: (f64, f64) = (0.1, 0.5);
 
 /// The temperature at which models were found to do `best`, and the powers of ten by which the strength must fall for
-/// the temperature to rise by one.
+/// the temperature to rise tenfold.
 struct TemperatureGuide {
     best: f64,
     decades: f64,

@@ -162,8 +162,11 @@ impl Text {
     /// Both follow from the idf.
     pub fn usage(&self) -> Vec<TermUsage> {
         let share = |idf: f32| (1.0 - f64::from(idf)).exp().min(1.0);
-        let length = self.idf.iter().map(|&idf| share(idf) * f64::from(idf).powi(2)).sum::<f64>().sqrt();
-        self.idf.iter().map(|&idf| TermUsage { share: share(idf), value: f64::from(idf) / length }).collect()
+        let square = |idf: f32| f64::from(idf).powi(2);
+        let mean_squared_length: f64 = self.idf.iter().map(|&idf| share(idf) * square(idf)).sum();
+        // A text that has the term is longer than the mean by that term, which matters most in short ones.
+        let value = |idf: f32| f64::from(idf) / (mean_squared_length + (1.0 - share(idf)) * square(idf)).sqrt();
+        self.idf.iter().map(|&idf| TermUsage { share: share(idf), value: value(idf) }).collect()
     }
 
     /// Gives `review:not good` for words, and `review~_go` for characters, where `_` is a word's edge.
