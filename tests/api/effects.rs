@@ -89,9 +89,9 @@ fn a_reason_names_an_interaction_as_such() {
 fn notes() -> String {
     csv("note,y", 3000, 1, |random, row| {
         let (word, log_odds) = match (row, random.below(3)) {
-            (..20, _) => (format!("zq{}x", row / 2), 9.0),
+            (..6, _) => (format!("zq{}x", row / 2), 9.0),
             (_, 0) => ("refund!".to_owned(), 0.0),
-            _ => (random.pick(&["hi", "hello", "hey", "dear", "greetings"]).to_owned(), -2.0),
+            _ => (format!("order{}", random.below(40)), -2.0),
         };
         format!("{word},{}", random.label(log_odds))
     })
@@ -101,7 +101,7 @@ fn notes() -> String {
 fn runs_of_characters_are_credited_to_their_words() {
     let server = Server::start();
     let model = server.train(notes(), json!({"types": {"note": "text"}, "char_ngrams": true}));
-    let reply = model.post("predict?explain=50", r#"[{"note": "Hello, Refunded!"}]"#).expect(200);
+    let reply = model.post("predict?explain=50", r#"[{"note": "Order7, Refunded!"}]"#).expect(200);
     let explanation = &reply["predictions"][0];
     let reasons = &explanation["contributions"];
     // Training never saw this word, so only its characters can speak.
