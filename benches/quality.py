@@ -80,7 +80,7 @@ def linear_model(service: Service, csv: bytes, **spec: int) -> Scorer:
 
     def score(rows: pd.DataFrame) -> np.ndarray:
         reply = service.send("POST", f"models/{model}/predict", data=rows.to_csv(index=False).encode()).json()
-        return pd.DataFrame([row["probabilities"] for row in reply["predictions"]]).sort_index(axis=1).to_numpy()
+        return np.asarray(pd.DataFrame([row["probabilities"] for row in reply["predictions"]]).sort_index(axis=1))
 
     return score
 
