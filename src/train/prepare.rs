@@ -202,8 +202,8 @@ fn survey_numbers(
         let [low, high, farthest] =
             [outliers.inliers.low, outliers.inliers.high, farthest].map(|value| input.spell_size(value));
         let detail = format!(
-            "column {column}: {} rows lie far outside {low} to {high}, as far as {farthest}; {}",
-            outliers.rows(),
+            "column {column}: {} far outside {low} to {high}, as far as {farthest}; {}",
+            if outliers.rows() == 1 { "1 row lies".to_owned() } else { format!("{} rows lie", outliers.rows()) },
             treatment(clips)
         );
         warnings.push(Warning::new("outliers", detail));
@@ -215,9 +215,13 @@ fn survey_numbers(
 fn survey_norms(training: TrainingRows, index: usize, input: &Input, clips: bool) -> Option<Extent> {
     let VectorNorms { range, outliers } = VectorNorms::of(training, index, clips)?;
     let warning = (outliers > 0).then(|| {
-        let rows = if clips { outliers.to_string() } else { "some".to_owned() };
+        let rows = match (clips, outliers) {
+            (false, _) => "some rows have".to_owned(),
+            (true, 1) => "1 row has".to_owned(),
+            (true, count) => format!("{count} rows have"),
+        };
         let detail = format!(
-            "column {}: {rows} rows have an L2 norm far above the others', which reach {}; {}",
+            "column {}: {rows} an L2 norm far above the others', which reach {}; {}",
             quoted(&input.name),
             input.spell_size(range.high),
             treatment(clips)

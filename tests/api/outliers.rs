@@ -27,7 +27,7 @@ fn one_slip_does_not_erase_a_column() {
         let file = with_a(400, 1, |row, a| if row == 7 { slip.to_owned() } else { a.to_string() });
         let model = server.train(&file, json!({}));
         assert!(log_loss(&model, &two_classes(3000, 2, 0.0)) < SOUND, "{slip}");
-        assert!(warning(&model.card, "outliers").unwrap().starts_with("column `a`: 1 rows"));
+        assert!(warning(&model.card, "outliers").unwrap().starts_with("column `a`: 1 row lies"));
     }
 }
 
@@ -104,7 +104,7 @@ fn vectors_in_other_units_are_named_and_one_wild_cell_spoils_nothing() {
         })
     };
     let model = server.train(pictures(1, 1.0, 5), json!({}));
-    assert!(warning(&model.card, "outliers").unwrap().starts_with("column `pixels`: 1 rows"));
+    assert!(warning(&model.card, "outliers").unwrap().starts_with("column `pixels`: 1 row has"));
     for (unit, is_warned) in [(1.0, false), (255.0, true)] {
         let reply = model.post("evaluate", pictures(2, unit, usize::MAX)).expect(200);
         assert!(number(&reply["metrics"]["accuracy"]) > 0.97);
