@@ -57,7 +57,7 @@ impl Effect<'_> {
             Domain::Number { input, since } => {
                 [input].into_iter().chain(since).map(|at| inputs[at].name.clone()).collect()
             }
-            Domain::States(one_hot) => one_hot.factors.iter().map(|factor| factor.column(inputs)).collect(),
+            Domain::States(one_hot) => one_hot.columns(inputs),
             Domain::Many(input) => vec![inputs[input].name.clone()],
         }
     }

@@ -250,8 +250,12 @@ impl OneHot {
         Lookup::Dense(features)
     }
 
+    pub fn columns(&self, inputs: &[Input]) -> Vec<String> {
+        self.factors.iter().map(|factor| factor.column(inputs)).collect()
+    }
+
     pub fn column(&self, inputs: &[Input]) -> String {
-        self.factors.iter().map(|factor| factor.column(inputs)).collect::<Vec<_>>().join(" × ")
+        self.columns(inputs).join(" × ")
     }
 
     pub fn name(&self, feature: usize, inputs: &[Input]) -> String {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Model;
-use crate::features::{Encoder, Features, OneHot, Value};
+use crate::features::{Encoder, Features, Value};
 
 /// `base`, the contributions and `remainder` add up to `score`.
 #[derive(Serialize, ToSchema)]
@@ -55,9 +55,7 @@ impl Source {
             }
             Self::Feature { encoder, feature } => {
                 let interaction = match &encoders[encoder] {
-                    Encoder::OneHot(OneHot { factors, .. }) if factors.len() > 1 => {
-                        Some(factors.iter().map(|factor| factor.column(inputs)).collect())
-                    }
+                    Encoder::OneHot(table) if table.factors.len() > 1 => Some(table.columns(inputs)),
                     _ => None,
                 };
                 (encoders[encoder].column(inputs), encoders[encoder].name(feature, inputs), interaction)

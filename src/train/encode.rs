@@ -102,7 +102,7 @@ impl<'a> TrainingContext<'a> {
                 let is_kept = keeps_constant || !summary.is_constant() || summary.is_partly_missing();
                 let is_time = self.features().inputs[input].time.is_some();
                 let number = (is_kept && !is_time).then(|| Number::fit(input, &summary, self.features().scaling));
-                let has_tails = self.features().has_tails && !is_time && self.plan.terms.monotone[input].is_none();
+                let has_tails = self.features().has_tails && !is_time && self.monotone(input).is_none();
                 let tails = has_tails.then(|| OneHot::of_tails(input, &self.prepared.tails[input])).flatten();
                 let number = number.transpose()?.map(Encoder::Number);
                 [number, indicator(summary.is_partly_missing()), tails.map(Encoder::OneHot)]

@@ -116,14 +116,12 @@ impl Parts<'_> {
         self.scales.len()
     }
 
-    /// Returns the new columns.
-    fn push(&mut self, kind: Option<TermKind>, mapping: Mapping, scale: f64, is_monotone: bool) -> Range<usize> {
+    fn push(&mut self, kind: Option<TermKind>, mapping: Mapping, scale: f64, is_monotone: bool) {
         let columns = self.columns()..self.columns() + mapping.width();
         self.scales.resize(columns.end, scale as f32);
         self.nonnegative.extend(columns.clone().filter(|_| is_monotone));
         self.mappings.push(mapping);
-        self.spans.push((kind, columns.clone()));
-        columns
+        self.spans.push((kind, columns));
     }
 }
 
@@ -165,7 +163,7 @@ impl<'a> Builder<'_, 'a> {
                     self.parts.push(kind, Mapping { stored, axes: vec![steps(bins, direction)] }, scale, true)
                 }
                 _ => self.parts.push(kind, Mapping::identity(stored), scale, false),
-            };
+            }
         }
         let own = group.scales.as_deref().unwrap_or_default();
         self.parts.scales[first..].iter_mut().zip(own).for_each(|(scale, own)| *scale *= own);

@@ -1,7 +1,7 @@
 //! Finds out whether a fit's numbers bend, and if so gives each a curve.
 
 use super::FoldFit;
-use super::evidence::{EvidenceGain, Moments};
+use super::evidence::{EvidenceGain, TermDerivatives};
 use super::shapes::Curves;
 use crate::linalg::{Design, Direction, TensorProduct};
 use crate::train::fit::TrainingContext;
@@ -32,8 +32,8 @@ pub(super) fn curve_terms(context: TrainingContext, fit: &FoldFit, curves: &Curv
     for (encoder, basis) in block.encoders.iter().zip(&curves.bases) {
         let own = start..start + encoder.width() * outputs;
         start = own.end;
-        let knots = Moments { slopes: slopes[own.clone()].to_vec(), curvatures: curvatures[own].to_vec() };
-        let smooth = Moments {
+        let knots = TermDerivatives { slopes: slopes[own.clone()].to_vec(), curvatures: curvatures[own].to_vec() };
+        let smooth = TermDerivatives {
             slopes: product.apply(&[basis], Direction::ToFunctions, &knots.slopes, outputs).to_vec(),
             curvatures: product.apply(&[basis], Direction::ToSquares, &knots.curvatures, outputs).to_vec(),
         };

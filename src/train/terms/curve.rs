@@ -36,7 +36,7 @@ impl Curve {
         (bins.knots.len() > 2).then(|| {
             let shares = shares(&bins, &values);
             let ranks = ranks(&shares);
-            let functions = match context.plan.terms.monotone[input] {
+            let functions = match context.monotone(input) {
                 Some(direction) => {
                     let resolutions = RAMPS.map(|(count, size)| ramps(&ranks, count, direction) * size);
                     let views = resolutions.each_ref().map(|ramps| ramps.view());

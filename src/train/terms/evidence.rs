@@ -12,7 +12,7 @@ const MIN_SIGNIFICANT_GAIN: f64 = 1.5;
 
 /// The first and the second derivative of the summed loss by each of a term's weights, which are all zero so far.
 #[derive(Clone, Default)]
-pub struct Moments {
+pub struct TermDerivatives {
     pub slopes: Vec<f32>,
     pub curvatures: Vec<f32>,
 }
@@ -32,7 +32,7 @@ impl EvidenceGain {
     }
 }
 
-impl Moments {
+impl TermDerivatives {
     /// With the Hessian taken as diagonal, a weight of slope `G` and curvature `H` adds
     /// `(G² v / (1 + v H) − ln(1 + v H)) / 2` at a prior variance of `v`. The search for the best `v` starts from `first`.
     pub fn evidence(&self, outputs: usize, first: f32) -> EvidenceGain {

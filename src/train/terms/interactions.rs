@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::FoldFit;
 use super::axis::TableAxis;
-use super::evidence::{EvidenceGain, Moments};
+use super::evidence::{EvidenceGain, TermDerivatives};
 use crate::error::Result;
 use crate::features::{Aspect, Encoder};
 use crate::linalg::{Basis, Direction, TensorProduct, vector};
@@ -202,17 +202,19 @@ impl Grid {
     fn extensions(&self, anchor: &[usize], first: usize, sample: &Sample) -> Vec<Proposal> {
         let others: Vec<usize> = (first..self.axes.len()).filter(|other| !anchor.contains(other)).collect();
         let total_slots = self.starts[self.axes.len()];
-        let mut moments = vec![Moments::default(); others.len()];
+        let mut sums_by_weight = vec![TermDerivatives::default(); others.len()];
         let mut product = TensorProduct::default();
         let mut cells = Vec::new();
         for derivatives in sample.derivatives.iter().filter(|_| !others.is_empty()) {
             let histogram = self.histogram(anchor, first, derivatives);
-            for (&other, moments) in others.iter().zip(&mut moments) {
+            for (&other, sums_by_weight) in others.iter().zip(&mut sums_by_weight) {
                 let bases: Vec<&Arc<Basis>> =
                     anchor.iter().chain([&other]).map(|&axis| &self.axes[axis].basis).collect();
                 let own = self.starts[other]..self.starts[other + 1] - 1;
-                let parts =
-                    [(&mut moments.slopes, Direction::ToFunctions), (&mut moments.curvatures, Direction::ToSquares)];
+                let parts = [
+                    (&mut sums_by_weight.slopes, Direction::ToFunctions),
+                    (&mut sums_by_weight.curvatures, Direction::ToSquares),
+                ];
                 for (part, (sums, direction)) in parts.into_iter().enumerate() {
                     cells.clear();
                     for line in histogram.chunks_exact(total_slots) {
@@ -222,13 +224,13 @@ impl Grid {
                 }
             }
         }
-        let propose = |(other, moments): (usize, Moments)| {
+        let propose = |(other, sums_by_weight): (usize, TermDerivatives)| {
             let mut variables: Vec<Variable> =
                 anchor.iter().chain([&other]).map(|&axis| self.variables[axis]).collect();
             variables.sort_unstable();
-            Proposal { variables, evidence: moments.evidence(sample.derivatives.len(), 0.0) }
+            Proposal { variables, evidence: sums_by_weight.evidence(sample.derivatives.len(), 0.0) }
         };
-        others.into_iter().zip(moments).map(propose).collect()
+        others.into_iter().zip(sums_by_weight).map(propose).collect()
     }
 
     /// Sums the derivatives by the anchor's cell, and within that by slot, for the axes from the `first` on.
