@@ -148,8 +148,13 @@ impl<'a, 'f> Growth<'_, 'a, 'f> {
     fn take(&mut self, round: Round) -> Result<Option<f64>> {
         let (last, last_fit) = self.latest();
         let candidate = next_candidate(self.context, last, last_fit, round)?;
-        let is_added = |term: &Term| term.is_curve() || term.is_table();
-        if !matches!(round, Round::Rescale) && candidate.count(is_added) == last.count(is_added) {
+        // Each kind is counted apart, since any round may also drop spikes.
+        let has_found_nothing = match round {
+            Round::Rescale => false,
+            Round::AddCurves => candidate.count(Term::is_curve) == 0,
+            Round::AddInteractions(_) => candidate.count(Term::is_table) == last.count(Term::is_table),
+        };
+        if has_found_nothing {
             return Ok(None);
         }
         let mut search = Search::new(self.context, &candidate);
