@@ -82,6 +82,7 @@ pub mod limits;
 pub mod memory;
 #[cfg(feature = "server")]
 pub mod problem;
+pub mod spill;
 
 pub use error::{Code, Error, Result, Warning};
 pub use model::{Model, PredictOptions, Predictions, Rows};

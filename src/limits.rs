@@ -6,7 +6,7 @@ const ALWAYS_UNPACKED_BYTES: u64 = 256 << 20;
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "server", derive(clap::Args), command(next_help_heading = "Limits"))]
 pub struct Limits {
-    /// Bytes in a file, both as sent and decompressed
+    /// Bytes in a file or in all of its parts, both as sent and decompressed
     #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_FILE_BYTES", default_value_t = Self::default().max_file_bytes))]
     pub max_file_bytes: u64,
     /// Bytes in a file that is read in memory: an .xlsx or .npz, decompressed, or an exported model
@@ -15,6 +15,9 @@ pub struct Limits {
     /// How many times its own size a compressed file may grow, beyond its first 256 MiB
     #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_EXPANSION", default_value_t = Self::default().max_expansion))]
     pub max_expansion: u64,
+    /// Files in one upload, zip archive or import, and parts in a combined dataset
+    #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_PARTS", default_value_t = Self::default().max_parts))]
+    pub max_parts: usize,
     /// Bytes in one row of a text file
     #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_ROW_BYTES", default_value_t = Self::default().max_row_bytes))]
     pub max_row_bytes: usize,
@@ -42,6 +45,7 @@ impl Default for Limits {
             max_archive_bytes: crate::memory::share(8).min(2 << 30),
             max_expansion: 500,
             max_row_bytes: crate::memory::share(128).min(64 << 20) as usize,
+            max_parts: 10_000,
             max_columns: 100_000,
             max_classes: 10_000,
             max_width: 1 << 26,

@@ -32,6 +32,11 @@ pub fn share(parts: u64) -> u64 {
     *LIMIT / parts
 }
 
+/// What jobs may have by default, in bytes.
+pub fn for_jobs() -> u64 {
+    2 * share(3)
+}
+
 pub fn mebibytes(bytes: u64) -> String {
     format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
 }
@@ -75,5 +80,21 @@ impl Reservation {
     /// Grows to `bytes` in all. It never shrinks.
     pub fn grow_to(&self, bytes: u64) -> Result<()> {
         self.budget.reserve(bytes.saturating_sub(self.bytes.fetch_max(bytes, Relaxed)))
+    }
+
+    /// A budget for one of several tasks that run in turn. The reservation grows to the most that any of them takes.
+    pub fn reuse(self: &Arc<Self>) -> MemoryBudget {
+        MemoryBudget::new(Arc::new(Turn { shared: self.clone(), bytes: 0.into() }))
+    }
+}
+
+struct Turn {
+    shared: Arc<Reservation>,
+    bytes: AtomicU64,
+}
+
+impl MemoryPool for Turn {
+    fn try_reserve(&self, bytes: u64) -> Result<()> {
+        self.shared.grow_to(self.bytes.fetch_add(bytes, Relaxed).saturating_add(bytes))
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use linclass::control::{Control, Progress};
 use linclass::export::predictions::{JsonLabels, OutputFormat, PredictRequest, PredictionWriter};
 use linclass::export::{portable, write_file};
-use linclass::formats::{ReadOptions, Reader, Source, read_table};
+use linclass::formats::{Absent, Part, ReadOptions, Reader, Source, read_parts};
 use linclass::limits::Limits;
 use linclass::model::{Model, PredictOptions, Rows};
 use linclass::spec::{Spec, from_json};
@@ -36,10 +36,16 @@ impl Data {
         linclass::http::parse_query::<ReadOptions, linclass::http::Nothing>(pairs).map(|(options, _)| options)
     }
 
-    fn table(&self, path: &Path) -> Result<Table> {
+    fn table(&self, paths: &[PathBuf], absent: Absent) -> Result<Table> {
         let options = self.options()?;
-        let read = || read_table(source(path)?, &options, &self.limits);
-        let (table, description) = read().map_err(|error| error.at(path.display()))?;
+        let part = |path: &PathBuf| {
+            let source = source(path).map_err(|error| error.at(path.display()))?;
+            Ok(Part { source, path: if paths.len() > 1 { path.display().to_string() } else { String::new() } })
+        };
+        let read = read_parts(paths.iter().map(part).collect::<Result<_>>()?, &options, absent, &self.limits);
+        // With several files, an error names its own.
+        let (table, description) =
+            read.map_err(|error| if let [path] = paths { error.at(path.display()) } else { error })?;
         warn(&description.warnings);
         Ok(table)
     }
@@ -64,8 +70,12 @@ fn warn(warnings: &[Warning]) {
 
 #[derive(clap::Args)]
 pub struct Train {
-    /// The data, in any supported format, or - for standard input
-    file: PathBuf,
+    /// The data or its parts, in any supported format, or - for standard input
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// Take a column that some parts lack as missing there
+    #[arg(long)]
+    absent_is_missing: bool,
     /// The column to predict
     #[arg(long, required_unless_present = "spec")]
     target: Option<String>,
@@ -92,12 +102,13 @@ impl Train {
 
     pub fn run(self) -> Result<()> {
         let (started, spec) = (Instant::now(), self.spec()?);
-        let table = self.data.table(&self.file)?;
+        let table =
+            self.data.table(&self.files, if self.absent_is_missing { Absent::Missing } else { Absent::Error })?;
         let validation = spec
             .validation
             .as_ref()
             .and_then(|validation| validation.id.as_ref())
-            .map(|path| self.data.table(path.as_ref()))
+            .map(|path| self.data.table(&[path.into()], Absent::Error))
             .transpose()?;
         let old = spec.warm_start.as_ref().map(|path| self.data.model(path.as_ref())).transpose()?;
         let job = TrainingData {
@@ -108,11 +119,8 @@ impl Train {
             limits: &self.data.limits,
         };
         let is_terminal = std::io::stderr().is_terminal();
-        let model = Plan::new(job)?.train(&if is_terminal {
-            progress_bar(spec.tolerance.unwrap_or(linclass::solve::SolverOptions::default().tolerance))
-        } else {
-            Control::default()
-        });
+        let model =
+            Plan::new(job)?.within_memory().train(&if is_terminal { progress_bar() } else { Control::default() });
         eprint!("{}", if is_terminal { "\r\x1b[K" } else { "" });
         let model = model?;
         model.save(&self.output)?;
@@ -127,16 +135,15 @@ impl Train {
     }
 }
 
-/// The bar shows how many of the digits down to the tolerance the present fit has gained.
-fn progress_bar(tolerance: f64) -> Control {
+fn progress_bar() -> Control {
     const WIDTH: usize = 24;
     let state = Mutex::new((Progress::default(), None::<Instant>));
     Control::observed(move |change| {
         let Ok(mut state) = state.lock() else { return };
         change(&mut state.0);
         if state.1.is_none_or(|drawn| drawn.elapsed() > Duration::from_millis(50)) {
-            let Progress { stage, iteration, cost, gap, .. } = state.0;
-            let filled = ((gap.unwrap_or(1.0).ln() / tolerance.ln() * WIDTH as f64) as usize).min(WIDTH);
+            let Progress { stage, done, iteration, cost, .. } = state.0;
+            let filled = ((done * WIDTH as f64) as usize).min(WIDTH);
             let cost = cost.map_or_else(String::new, |cost| format!("iteration {iteration}, cost {cost:.5}"));
             eprint!("\r\x1b[K{:<10} [{:<WIDTH$}] {cost}", format!("{stage:?}"), "#".repeat(filled));
             state.1 = Some(Instant::now());

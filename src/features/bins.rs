@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::frame::WeightedNumbers;
 use super::interval::Interval;
 use super::value::Value;
+use super::weighted_numbers::WeightedNumbers;
 
 /// Quantiles are taken from a sample of this many rows.
 pub const QUANTILE_ROWS: usize = 20_000;
@@ -27,12 +27,19 @@ impl Bins {
         (knots.len() > 2).then_some(Self { input, knots })
     }
 
+    /// The knot below a number, and the share that the next one gets.
+    #[inline(always)]
+    pub fn locate(&self, value: Value) -> Option<(usize, f64)> {
+        let number = value.number()?;
+        let above = self.knots.partition_point(|&knot| knot <= number).clamp(1, self.knots.len() - 1);
+        let share = (number - self.knots[above - 1]) / (self.knots[above] - self.knots[above - 1]);
+        Some((above - 1, share.clamp(0.0, 1.0)))
+    }
+
     #[inline(always)]
     pub fn encode(&self, value: Value, mut emit: impl FnMut(usize, f64)) {
-        let Value::Number(number) = value else { return };
-        let above = self.knots.partition_point(|&knot| knot <= number).clamp(1, self.knots.len() - 1);
-        let share = ((number - self.knots[above - 1]) / (self.knots[above] - self.knots[above - 1])).clamp(0.0, 1.0);
-        for (knot, share) in [(above - 1, 1.0 - share), (above, share)] {
+        let Some((lower, share)) = self.locate(value) else { return };
+        for (knot, share) in [(lower, 1.0 - share), (lower + 1, share)] {
             if share > 0.0 {
                 emit(knot, share);
             }

@@ -1,11 +1,12 @@
 //! Hashes of rows, by which copies are found. Models store some, so they must never change between releases.
 
+use super::frame::Frame;
 use super::value::Value;
 
-/// Mixes a value into a fingerprint. Texts that differ only in ASCII case give the same one.
+/// What a value adds to a fingerprint. Texts that differ only in ASCII case give the same.
 #[inline(always)]
-fn extend_fingerprint(fingerprint: u64, value: Value) -> u64 {
-    let bits = match value {
+fn bits(value: Value) -> u64 {
+    match value {
         Value::Missing => u64::MAX,
         Value::Unseen => u64::MAX - 1,
         // Adding zero turns −0 into 0.
@@ -18,8 +19,7 @@ fn extend_fingerprint(fingerprint: u64, value: Value) -> u64 {
         Value::Sparse(indices, values) => {
             checksum(bytemuck::cast_slice(indices)) << 32 ^ checksum(bytemuck::cast_slice(values))
         }
-    };
-    combine_fingerprints(fingerprint, bits)
+    }
 }
 
 #[inline(always)]
@@ -31,7 +31,18 @@ pub fn combine_fingerprints(first: u64, second: u64) -> u64 {
 
 #[inline(always)]
 pub fn row_fingerprint<'a>(values: impl Iterator<Item = Value<'a>>) -> u64 {
-    values.fold(0, extend_fingerprint)
+    values.map(bits).fold(0, combine_fingerprints)
+}
+
+/// The [`row_fingerprint`] of every row of a frame, by some of its inputs.
+pub fn row_fingerprints(frame: &Frame, inputs: &[usize]) -> Vec<u64> {
+    frame.map_parts(|part, fingerprints: &mut [u64]| {
+        for &input in inputs {
+            part.columns[input].zip_map(0..fingerprints.len(), fingerprints.iter_mut(), bits, |fingerprint, bits| {
+                *fingerprint = combine_fingerprints(*fingerprint, bits)
+            });
+        }
+    })
 }
 
 fn checksum(bytes: &[u8]) -> u64 {

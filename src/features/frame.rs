@@ -1,76 +1,130 @@
 //! A table's columns as the inputs read them. Each is read once, and every encoder is then fitted and run on that.
 
-use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow_array::Array;
+use arrow_array::{Array, StringArray};
 use rayon::prelude::*;
 
 use super::input::Input;
 use super::value::{OwnedValue, Value};
+use super::weighted_numbers::WeightedNumbers;
 use crate::control::Control;
 use crate::error::{Result, quoted};
-use crate::table::{Batch, Cell, Column, Moments, Table};
+use crate::spill::Spill;
+use crate::table::{Batch, Cell, CodedBatches, Column, Floats, Kind, Packed, Table, trim};
 
-/// The number of rows that one task encodes.
+/// One task encodes at most this many rows.
 pub(super) const CHUNK_ROWS: usize = 2048;
 
-/// The codes of a missing and of an unseen level. A known level's code is its index plus `FIRST_LEVEL`.
-const MISSING: u32 = 0;
-const UNSEEN: u32 = 1;
-const FIRST_LEVEL: u32 = 2;
+/// These stand for a missing and an unseen level, where any other number is a level's index.
+const MISSING: u32 = u32::MAX;
+const UNSEEN: u32 = u32::MAX - 1;
 
-/// One batch of one input.
+/// One batch of one input. Nearly all are the stored column itself, so a frame takes next to no memory.
 pub enum FrameColumn<'a> {
-    /// NaN is missing. A stored column of numbers is borrowed where it lies.
-    Numbers(Cow<'a, [f64]>),
-    /// The codes of levels, each in as few bytes as the input's levels allow.
-    Levels8(Vec<u8>),
-    Levels16(Vec<u16>),
-    Levels32(Vec<u32>),
-    /// Vectors or sparse rows that are used where they lie.
+    /// NaN is missing.
+    Numbers(Floats),
+    /// The stored codes, and the level of each.
+    Levels {
+        codes: Packed,
+        levels: Arc<[u32]>,
+    },
+    Texts {
+        codes: &'a Packed,
+        texts: &'a StringArray,
+    },
+    /// Vectors or sparse rows.
     Stored(&'a Column),
     Other(Vec<OwnedValue<'a>>),
 }
 
-impl<'a> FrameColumn<'a> {
-    fn read(input: &Input, column: &'a Column, rows: usize) -> Result<Self> {
-        use crate::table::Kind::{Boolean, Category, Datetime, Number, Sparse, Vector};
-        let options = &input.parse_options;
-        let values = (0..rows).map(|row| input.read(column.cell(row), options));
-        Ok(match (input.kind, column) {
-            (Number, Column::Numbers(numbers))
-                if numbers.is_parsed && input.keeps_plain_numbers(options) && is_plain(numbers) =>
-            {
-                Self::Numbers(numbers.values[..].into())
-            }
-            (Number | Datetime, _) => {
-                let numbers = values.map(|value| Ok(value?.value().number().unwrap_or(f64::NAN)));
-                Self::Numbers(numbers.collect::<Result<_>>()?)
-            }
-            (Boolean | Category, _) => Self::read_levels(input, column, rows)?,
-            (Vector, Column::Vectors { width, .. }) if *width == input.width => Self::Stored(column),
-            (Sparse, Column::Sparse { .. }) => Self::Stored(column),
-            _ => Self::Other(values.collect::<Result<_>>()?),
-        })
+#[inline(always)]
+fn level_value(level: u32) -> Value<'static> {
+    match level {
+        MISSING => Value::Missing,
+        UNSEEN => Value::Unseen,
+        level => Value::Level(level),
     }
+}
 
-    /// Reads each distinct spelling once.
-    fn read_levels(input: &Input, column: &Column, rows: usize) -> Result<Self> {
-        let (spellings_of_rows, spellings) = column.words(rows);
-        let code = |spelling: usize| {
-            Ok(match input.read(Cell::Text(spellings.value(spelling)), &input.parse_options)? {
-                OwnedValue::Level(level) => level + FIRST_LEVEL,
+#[inline(always)]
+fn number_value(number: f64) -> Value<'static> {
+    if number.is_nan() { Value::Missing } else { Value::Number(number) }
+}
+
+/// Reads a column of a table, one batch after another.
+fn read_column<'a>(
+    input: &Input,
+    table: &'a Table,
+    position: usize,
+    control: &Control,
+) -> Result<Vec<FrameColumn<'a>>> {
+    let read = |batch: &'a Batch| {
+        control.proceed()?;
+        FrameColumn::read(input, &batch.columns[position], batch.rows)
+    };
+    let columns = match input.kind.has_levels() {
+        true => read_levels(input, table.words(position), control),
+        false => table.batches.par_iter().map(read).collect(),
+    };
+    columns.map_err(|error| error.at(format_args!("column {}", quoted(&input.name))))
+}
+
+/// Reads each spelling of each dictionary once.
+fn read_levels(input: &Input, dictionaries: Vec<CodedBatches>, control: &Control) -> Result<Vec<FrameColumn<'static>>> {
+    let read = |coded: CodedBatches| {
+        control.proceed()?;
+        // A sample of a table has the dictionaries of the whole.
+        let totals = (coded.rows() < coded.names.len()).then(|| coded.totals(None));
+        let level = |code: usize| {
+            let is_used = totals.as_ref().is_none_or(|totals| totals[code] > 0.0);
+            let cell = if is_used { Cell::Text(coded.names.value(code)) } else { Cell::Missing };
+            Ok(match input.read(cell, &input.parse_options)? {
+                OwnedValue::Level(level) => level,
                 OwnedValue::Missing => MISSING,
                 _ => UNSEEN,
             })
         };
-        let codes: Vec<u32> = (0..spellings.len()).map(code).collect::<Result<_>>()?;
-        let codes = spellings_of_rows.iter().map(|&spelling| codes[spelling as usize]);
-        Ok(match input.levels.len() as u32 + FIRST_LEVEL {
-            ..=0x100 => Self::Levels8(codes.map(|code| code as u8).collect()),
-            0x101..=0x1_0000 => Self::Levels16(codes.map(|code| code as u16).collect()),
-            _ => Self::Levels32(codes.collect()),
+        let levels: Vec<u32> =
+            (0..coded.names.len()).into_par_iter().with_min_len(CHUNK_ROWS).map(level).collect::<Result<_>>()?;
+        let levels: Arc<[u32]> = levels.into();
+        let batches = coded.batches.into_iter();
+        Ok(batches
+            .map(|batch| (batch.index, FrameColumn::Levels { codes: batch.codes, levels: levels.clone() }))
+            .collect())
+    };
+    let by_dictionary: Vec<Vec<_>> = dictionaries.into_par_iter().map(read).collect::<Result<_>>()?;
+    let mut columns: Vec<_> = by_dictionary.into_iter().flatten().collect();
+    columns.sort_unstable_by_key(|&(index, _)| index);
+    Ok(columns.into_iter().map(|(_, column)| column).collect())
+}
+
+impl<'a> FrameColumn<'a> {
+    fn read(input: &Input, column: &'a Column, rows: usize) -> Result<Self> {
+        let options = &input.parse_options;
+        let values = (0..rows).map(|row| input.read(column.cell(row), options));
+        Ok(match (input.kind, column) {
+            (Kind::Number, Column::Numbers(numbers))
+                if numbers.is_parsed && input.keeps_plain_numbers(options) && numbers.is_plain() =>
+            {
+                Self::Numbers(numbers.values.clone())
+            }
+            (Kind::Number | Kind::Datetime, _) => {
+                let read = values.map(|value| Ok(value?.value().number().unwrap_or(f64::NAN)));
+                let read: Vec<f64> = read.collect::<Result<_>>()?;
+                let is_read = |stored: &Floats| (0..rows).all(|row| stored.get(row).total_cmp(&read[row]).is_eq());
+                match column {
+                    Column::Numbers(stored) if is_read(&stored.values) => Self::Numbers(stored.values.clone()),
+                    _ => Self::Numbers(Floats::pack(read)),
+                }
+            }
+            (Kind::Text, Column::Words { codes, names }) if options.missing.is_empty() => {
+                Self::Texts { codes, texts: names }
+            }
+            (Kind::Vector, Column::Vectors { width, .. }) if *width == input.width => Self::Stored(column),
+            (Kind::Sparse, Column::Sparse { .. }) => Self::Stored(column),
+            _ => Self::Other(values.collect::<Result<_>>()?),
         })
     }
 
@@ -84,17 +138,13 @@ impl<'a> FrameColumn<'a> {
 
     #[inline(always)]
     pub fn value(&self, row: usize) -> Value<'_> {
-        let level = |code: u32| match code {
-            MISSING => Value::Missing,
-            UNSEEN => Value::Unseen,
-            code => Value::Level(code - FIRST_LEVEL),
-        };
         match self {
-            Self::Numbers(numbers) if numbers[row].is_nan() => Value::Missing,
-            Self::Numbers(numbers) => Value::Number(numbers[row]),
-            Self::Levels8(codes) => level(codes[row].into()),
-            Self::Levels16(codes) => level(codes[row].into()),
-            Self::Levels32(codes) => level(codes[row]),
+            Self::Numbers(numbers) => number_value(numbers.get(row)),
+            Self::Levels { codes, levels } => level_value(levels[codes.get(row) as usize]),
+            Self::Texts { codes, texts } => match trim(texts.value(codes.get(row) as usize)) {
+                "" => Value::Missing,
+                text => Value::Text(text),
+            },
             Self::Stored(column) => match column.cell(row) {
                 Cell::Vector(vector) => Value::Vector(vector),
                 Cell::Sparse(indices, values) => Value::Sparse(indices, values),
@@ -103,11 +153,25 @@ impl<'a> FrameColumn<'a> {
             Self::Other(values) => values[row].value(),
         }
     }
-}
 
-/// Whether no cell is spelt with letters. Such a cell may be a duration or a stray word, which inputs read in their own ways.
-fn is_plain(numbers: &crate::table::Numbers) -> bool {
-    !numbers.spellings.values().iter().any(u8::is_ascii_alphabetic)
+    /// Calls `visit(slot, function(value))` for each of the `rows`, with the next of the `slots`. It is much quicker than
+    /// asking for one value after another, and `function` may be called just once for values that are the same.
+    #[inline(always)]
+    pub fn zip_map<S, T: Copy>(
+        &self,
+        rows: Range<usize>,
+        slots: impl Iterator<Item = S>,
+        function: impl Fn(Value) -> T,
+        mut visit: impl FnMut(S, T),
+    ) {
+        match self {
+            Self::Numbers(numbers) => numbers.zip_map(rows, slots, |number| function(number_value(number)), visit),
+            Self::Levels { codes, levels } => {
+                codes.zip(rows, slots, |slot, code| visit(slot, function(level_value(levels[code as usize]))))
+            }
+            _ => slots.zip(rows).for_each(|(slot, row)| visit(slot, function(self.value(row)))),
+        }
+    }
 }
 
 /// One batch of every input.
@@ -115,47 +179,43 @@ pub struct Part<'a> {
     /// Its rows within the frame.
     pub rows: Range<usize>,
     pub columns: Vec<FrameColumn<'a>>,
-    /// The batch that it was read from, and the position of each input in that.
-    source: (&'a Batch, &'a [usize]),
 }
 
 /// The rows of the training table, followed by those of a validation table if there is one.
-#[derive(Default)]
 pub struct Frame<'a> {
     pub parts: Vec<Part<'a>>,
-}
-
-fn read_column<'a>(input: &Input, batch: &'a Batch, position: usize, control: &Control) -> Result<FrameColumn<'a>> {
-    control.proceed()?;
-    FrameColumn::read(input, &batch.columns[position], batch.rows)
-        .map_err(|error| error.at(format_args!("column {}", quoted(&input.name))))
+    /// Where the features that are encoded from it are kept.
+    pub spill: Spill,
 }
 
 impl<'a> Frame<'a> {
+    pub fn new(spill: Spill) -> Self {
+        Self { parts: Vec::new(), spill }
+    }
+
     /// Adds a table's rows. `positions` says which of its columns each input is.
-    pub fn append(
-        &mut self,
-        table: &'a Table,
-        inputs: &[Input],
-        positions: &'a [usize],
-        control: &Control,
-    ) -> Result<()> {
-        let read = |batch: &'a Batch| -> Result<Vec<FrameColumn>> {
-            inputs.par_iter().zip(positions).map(|(input, &at)| read_column(input, batch, at, control)).collect()
-        };
-        let batches: Vec<_> = table.batches.par_iter().map(read).collect::<Result<_>>()?;
-        for (batch, columns) in table.batches.iter().zip(batches) {
-            self.parts.push(Part { rows: self.rows()..self.rows() + batch.rows, columns, source: (batch, positions) });
+    pub fn append(&mut self, table: &'a Table, inputs: &[Input], positions: &[usize], control: &Control) -> Result<()> {
+        let read = |(input, &position)| read_column(input, table, position, control).map(Vec::into_iter);
+        let mut columns: Vec<_> = inputs.par_iter().zip(positions).map(read).collect::<Result<_>>()?;
+        for batch in &table.batches {
+            let columns = columns.iter_mut().map(|batches| batches.next().expect("each batch was read")).collect();
+            self.parts.push(Part { rows: self.rows()..self.rows() + batch.rows, columns });
         }
         Ok(())
     }
 
-    /// Reads the input at `index` again, after it has been given sentinels.
-    pub fn reread(&mut self, index: usize, input: &Input, control: &Control) -> Result<()> {
-        self.parts.par_iter_mut().try_for_each(|part| {
-            let (batch, positions) = part.source;
-            read_column(input, batch, positions[index], control).map(|column| part.columns[index] = column)
-        })
+    /// Reads the input at `index` from its `position` in the first table again, after it has been given sentinels.
+    pub fn reread(
+        &mut self,
+        index: usize,
+        input: &Input,
+        table: &'a Table,
+        position: usize,
+        control: &Control,
+    ) -> Result<()> {
+        let columns = read_column(input, table, position, control)?;
+        self.parts.iter_mut().zip(columns).for_each(|(part, column)| part.columns[index] = column);
+        Ok(())
     }
 
     pub fn rows(&self) -> usize {
@@ -167,10 +227,24 @@ impl<'a> Frame<'a> {
         part.columns[input].value(row - part.rows.start)
     }
 
-    /// Computes something for every row, in parallel. `compute` gets a part, and a row within it.
-    pub fn map_rows<T: Send>(&self, compute: impl Fn(&Part, usize) -> T + Sync) -> Vec<T> {
-        let of_part = |part: &Part| (0..part.rows.len()).map(|row| compute(part, row)).collect::<Vec<T>>();
-        self.parts.par_iter().map(of_part).collect::<Vec<_>>().into_iter().flatten().collect()
+    /// Computes something for every row, in parallel. `fill` gets a part, and a default value for each of its rows.
+    pub fn map_parts<T: Clone + Default + Send>(&self, fill: impl Fn(&Part, &mut [T]) + Sync) -> Vec<T> {
+        let mut values = vec![T::default(); self.rows()];
+        let mut rest = &mut values[..];
+        let own = |part: &Part| rest.split_off_mut(..part.rows.len()).expect("the parts add up");
+        let slices: Vec<&mut [T]> = self.parts.iter().map(own).collect();
+        self.parts.par_iter().zip(slices).for_each(|(part, own)| fill(part, own));
+        values
+    }
+
+    /// Cuts the parts into chunks of even length, as rows within each.
+    pub(super) fn chunks(&self) -> Vec<(&Part<'a>, Range<usize>)> {
+        let mut chunks = Vec::new();
+        for part in &self.parts {
+            let (rows, count) = (part.rows.len(), part.rows.len().div_ceil(CHUNK_ROWS));
+            chunks.extend((0..count).map(|chunk| (part, chunk * rows / count..(chunk + 1) * rows / count)));
+        }
+        chunks
     }
 }
 
@@ -185,16 +259,9 @@ pub struct TrainingRows<'a> {
 }
 
 impl<'a> TrainingRows<'a> {
-    /// Calls `visit(part, row within it, count)` for each row that is not left out.
-    #[inline(always)]
-    pub fn for_each_count(self, mut visit: impl FnMut(&'a Part<'a>, usize, f64)) {
-        for part in &self.frame.parts {
-            for (row, &count) in self.counts.get(part.rows.clone()).unwrap_or_default().iter().enumerate() {
-                if count > 0.0 {
-                    visit(part, row, count.into());
-                }
-            }
-        }
+    /// Each part of the training table, with the counts of its rows.
+    pub fn counted_parts(self) -> impl Iterator<Item = (&'a Part<'a>, &'a [f32])> {
+        self.frame.parts.iter().filter_map(move |part| Some((part, self.counts.get(part.rows.clone())?)))
     }
 
     /// The values of up to about `count` evenly spaced rows, with their weights.
@@ -207,58 +274,14 @@ impl<'a> TrainingRows<'a> {
     /// The values of an input that is a number or a time.
     pub fn numbers(self, input: usize) -> WeightedNumbers<'a> {
         let of_part = |part: &'a Part| match (&part.columns[input], self.weights.get(part.rows.clone())) {
-            (FrameColumn::Numbers(numbers), Some(weights)) => Some((Cow::from(&numbers[..]), weights)),
+            (FrameColumn::Numbers(numbers), Some(weights)) => Some((numbers, weights)),
             _ => None,
         };
-        WeightedNumbers { parts: self.frame.parts.iter().filter_map(of_part).collect() }
+        WeightedNumbers::new(self.frame.parts.iter().filter_map(of_part))
     }
 }
 
 /// An odd step does not fall in with rows that alternate.
-fn sampling_step(rows: usize, count: usize) -> usize {
+pub(super) fn sampling_step(rows: usize, count: usize) -> usize {
     (rows / count.max(1)) | 1
-}
-
-/// One number for each training row, with the row's weight. NaN is missing.
-pub struct WeightedNumbers<'a> {
-    parts: Vec<(Cow<'a, [f64]>, &'a [f32])>,
-}
-
-impl WeightedNumbers<'_> {
-    /// Subtracts another input's values, row by row.
-    pub fn minus(mut self, other: &Self) -> Self {
-        for ((values, _), (others, _)) in self.parts.iter_mut().zip(&other.parts) {
-            *values = values.iter().zip(&**others).map(|(value, other)| value - other).collect();
-        }
-        self
-    }
-
-    /// The values of the rows that have weight, missing ones included.
-    pub fn values(&self) -> impl Iterator<Item = f64> {
-        let rows = self.parts.iter().flat_map(|(values, weights)| values.iter().zip(*weights));
-        rows.filter(|(_, weight)| **weight > 0.0).map(|(&value, _)| value)
-    }
-
-    /// The weighted moments of the values after `transform`.
-    pub fn moments(&self, transform: impl Fn(f64) -> f64) -> Moments {
-        let of_part = |(values, weights): &(Cow<[f64]>, &[f32])| {
-            Moments::of(values.iter().zip(*weights).map(|(&value, &weight)| (transform(value), weight.into())))
-        };
-        self.parts.iter().map(of_part).fold(Moments::default(), Moments::merge)
-    }
-
-    /// The distinct values among up to about `count` evenly spaced rows, in ascending order and with their weights.
-    pub fn distinct_sample(&self, count: usize) -> Vec<(f64, f64)> {
-        let step = sampling_step(self.parts.iter().map(|(values, _)| values.len()).sum(), count);
-        let mut sample = Vec::new();
-        let mut first_row = 0;
-        for (values, weights) in &self.parts {
-            let rows = (usize::next_multiple_of(first_row, step) - first_row..values.len()).step_by(step);
-            sample.extend(rows.map(|row| (values[row], f64::from(weights[row]))));
-            first_row += values.len();
-        }
-        sample.retain(|&(value, weight)| !value.is_nan() && weight > 0.0);
-        sample.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        sample.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.iter().map(|pair| pair.1).sum())).collect()
-    }
 }

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::interval::Interval;
+use super::one_hot::Pooling;
 use super::value::{OwnedValue, Value};
 use crate::control::Control;
 use crate::error::{Code, Result, Warning, ensure, listed, quoted};
@@ -46,12 +47,14 @@ impl Input {
         Self { name, kind, parse_options, levels: Levels::default(), width: 0, sentinels: Vec::new(), range: None }
     }
 
-    /// Describes a table's column as an input of the given type, going by the rows whose weight is above zero.
+    /// Describes a table's column as an input of the given type, going by the rows whose count is above zero.
+    /// A category with very many levels forgets those that `pooling` would pool.
     pub fn fit(
         table: &Table,
         column: usize,
         kind: Kind,
-        weights: &[f32],
+        counts: &[f32],
+        pooling: Pooling,
         control: &Control,
     ) -> Result<(Self, Option<Warning>)> {
         let info = &table.columns[column];
@@ -60,7 +63,8 @@ impl Input {
         let mut warning = None;
         match kind {
             Kind::Boolean | Kind::Category => {
-                input.levels = Levels::of(table, column, Some(weights), &input.parse_options, control)?;
+                let least = |counts: &[f32]| pooling.least_count(counts.iter().map(|&count| count.into())) as f32;
+                input.levels = Levels::of(table, column, Some(counts), least, control)?;
             }
             Kind::Number | Kind::Datetime if kind != info.kind => {
                 warning = input.find_strays(&Tally::of(table, column, None, control)?)?;

@@ -18,6 +18,7 @@ mod outliers;
 mod text;
 mod value;
 mod vector;
+mod weighted_numbers;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,8 +26,8 @@ pub use self::bins::{Bins, QUANTILE_ROWS, quantiles, quantiles_of_distinct};
 pub use self::block::FeatureBlock;
 pub use self::effect::{Domain, Effect};
 pub use self::encoder::Encoder;
-pub use self::fingerprint::{combine_fingerprints, row_fingerprint};
-pub use self::frame::{Frame, FrameColumn, TrainingRows, WeightedNumbers};
+pub use self::fingerprint::{combine_fingerprints, row_fingerprint, row_fingerprints};
+pub use self::frame::{Frame, FrameColumn, TrainingRows};
 pub use self::input::Input;
 pub use self::interval::Interval;
 pub use self::number::{Affine, Number, NumberSummary, Scaling};
@@ -35,6 +36,7 @@ pub use self::outliers::{Outliers, Tails, round_between};
 pub use self::text::{TermUsage, Text, TextOptions, Unit};
 pub use self::value::{OwnedValue, Value};
 pub use self::vector::{Sparse, Vector, VectorNorms};
+pub use self::weighted_numbers::WeightedNumbers;
 use crate::error::{Result, ensure};
 
 /// A model's inputs and fitted encoders. The encoders' features lie side by side.

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::frame::WeightedNumbers;
 use super::interval::Interval;
 use super::value::Value;
+use super::weighted_numbers::WeightedNumbers;
 use crate::error::{Result, ensure};
 use crate::table::Moments;
 
@@ -58,7 +58,7 @@ impl NumberSummary {
         let moments = measure(1.0);
         let size = moments.max.abs().max(moments.min.abs());
         let unit = if size.is_normal() && !(1e-100..1e100).contains(&size) { size } else { 1.0 };
-        let has_missing = numbers.values().any(f64::is_nan);
+        let has_missing = numbers.has_missing();
         Self { moments: if unit == 1.0 { moments } else { measure(unit) }, unit, bounds, has_missing }
     }
 

@@ -1,12 +1,13 @@
 //! Indicators: for the levels of a category, the parts of a time, and the combinations in a cross.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use chrono::Datelike;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::frame::TrainingRows;
+use super::frame::{Part, TrainingRows};
 use super::input::Input;
 use super::outliers::Tails;
 use super::value::Value;
@@ -20,8 +21,11 @@ const MIN_COUNTS: [usize; 4] = [5, 4, 3, 2];
 const LARGEST_POOL: f64 = 0.1;
 /// The counts of copies are fractions, whose sum may fall just short of a whole number.
 const COUNT_ROUNDING: f64 = 1e-3;
+/// With more states than this, the commonest come first, so that the weights that most rows use share cache lines.
+const MAX_STATES_IN_ORDER: usize = 1000;
 /// Up to this many possible states are looked up in an array.
 const DENSE_STATES: u64 = 1 << 20;
+const NO_FEATURE: u32 = u32::MAX;
 
 /// What is taken from an input's value.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -119,6 +123,25 @@ pub struct Pooling {
     pub drops_base: bool,
 }
 
+impl Pooling {
+    /// The count of rows that a state needs for a feature of its own, given the counts of all that occur.
+    pub fn least_count(self, counts: impl ExactSizeIterator<Item = f64> + Clone) -> f64 {
+        let least = |min_count: usize| if min_count > 1 { min_count as f64 - COUNT_ROUNDING } else { 0.0 };
+        let rows_below = |least: f64| -> f64 { counts.clone().filter(|&count| count < least).sum() };
+        let is_small_pool =
+            |&min_count: &usize| rows_below(least(min_count)) <= LARGEST_POOL * rows_below(f64::INFINITY);
+        least(self.min_count.unwrap_or_else(|| {
+            if counts.len() <= MANY_LEVELS { 1 } else { MIN_COUNTS.into_iter().find(is_small_pool).unwrap_or(2) }
+        }))
+    }
+}
+
+/// How many training rows are in each state that occurs, in ascending order, and how many have a forgotten level.
+pub struct StateCounts {
+    pub of_states: Vec<(u64, f64)>,
+    forgotten: f64,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OneHot {
     pub factors: Vec<Factor>,
@@ -131,30 +154,35 @@ pub struct OneHot {
     lookup: OnceLock<Lookup>,
 }
 
+/// The feature of each state, in an array if there are few possible ones and otherwise in a map.
 #[derive(Clone)]
-enum Lookup {
-    Dense(Vec<Option<u32>>),
-    Sparse(HashMap<u64, Option<u32>>),
+struct Lookup {
+    dense: Vec<u32>,
+    sparse: HashMap<u64, u32>,
+    pool: u32,
+}
+
+impl Lookup {
+    #[inline(always)]
+    fn feature(&self, state: Option<u64>) -> Option<u32> {
+        let known = state.and_then(|state| self.dense.get(state as usize).or_else(|| self.sparse.get(&state)));
+        Some(known.copied().unwrap_or(self.pool)).filter(|&feature| feature != NO_FEATURE)
+    }
 }
 
 impl OneHot {
     pub fn fit(training: TrainingRows, factors: Vec<Factor>, pooling: Pooling) -> Self {
         let mut encoder = Self::of_states(factors, Vec::new());
-        let counts = encoder.count_states(training);
-        let is_rare = |count: f64, min_count: usize| min_count > 1 && count + COUNT_ROUNDING < min_count as f64;
-        let rare_rows = |min_count: usize| -> f64 {
-            counts.iter().map(|&(_, count)| count).filter(|&count| is_rare(count, min_count)).sum()
-        };
-        let min_count = pooling.min_count.unwrap_or_else(|| {
-            let is_small_pool = |&min_count: &usize| rare_rows(min_count) <= LARGEST_POOL * rare_rows(usize::MAX);
-            if counts.len() <= MANY_LEVELS { 1 } else { MIN_COUNTS.into_iter().find(is_small_pool).unwrap_or(2) }
-        });
-        encoder.pools = rare_rows(min_count) > 0.0;
-        encoder.states =
-            counts.iter().filter(|(_, count)| !is_rare(*count, min_count)).map(|&(state, _)| state).collect();
-        if pooling.drops_base && !encoder.states.is_empty() {
-            encoder.base = Some(encoder.states.remove(0));
+        let StateCounts { of_states: mut counts, forgotten } = encoder.count_states(training);
+        let least = pooling.least_count(counts.iter().map(|&(_, count)| count));
+        encoder.pools = counts.extract_if(.., |&mut (_, count)| count < least).count() > 0 || forgotten > 0.0;
+        if pooling.drops_base && !counts.is_empty() {
+            encoder.base = Some(counts.remove(0).0);
         }
+        if counts.len() > MAX_STATES_IN_ORDER {
+            counts.sort_by(|a, b| b.1.total_cmp(&a.1));
+        }
+        encoder.states = counts.into_iter().map(|(state, _)| state).collect();
         encoder
     }
 
@@ -171,22 +199,61 @@ impl OneHot {
         Self { factors, states, base: None, pools: false, lookup: OnceLock::new() }
     }
 
-    /// Returns each state that occurs, in ascending order, with its count of rows.
-    pub fn count_states(&self, training: TrainingRows) -> Vec<(u64, f64)> {
+    pub fn count_states(&self, training: TrainingRows) -> StateCounts {
         let mut dense = vec![0.0; self.dense_states().unwrap_or(0)];
         let mut sparse = HashMap::<u64, f64>::new();
-        training.for_each_count(|part, row, count| {
-            if let Some(state) = self.state(|input| part.columns[input].value(row)) {
-                *dense.get_mut(state as usize).unwrap_or_else(|| sparse.entry(state).or_default()) += count;
-            }
-        });
-        let mut counts: Vec<(u64, f64)> = (0..).zip(dense).filter(|&(_, count)| count > 0.0).chain(sparse).collect();
+        let mut forgotten = 0.0;
+        for (part, counts) in training.counted_parts() {
+            self.zip_states(
+                part,
+                0..counts.len(),
+                counts.iter(),
+                |state| state,
+                |&count, state| match state {
+                    Some(state) if (state as usize) < dense.len() => dense[state as usize] += f64::from(count),
+                    Some(state) => *sparse.entry(state).or_default() += f64::from(count),
+                    None => forgotten += f64::from(count),
+                },
+            );
+        }
+        let mut counts: Vec<(u64, f64)> = (0..).zip(dense).chain(sparse).filter(|&(_, count)| count > 0.0).collect();
         counts.sort_unstable_by_key(|&(state, _)| state);
         if self.is_part_of_a_time() {
             // The time's own indicator says that it is missing.
             counts.retain(|&(state, _)| state != self.factors[0].states() - 1);
         }
-        counts
+        StateCounts { of_states: counts, forgotten }
+    }
+
+    /// Calls `visit(slot, function(state))` for each of a part's `rows`, with the next of the `slots`.
+    #[inline(always)]
+    fn zip_states<S, T: Copy>(
+        &self,
+        part: &Part,
+        rows: Range<usize>,
+        slots: impl Iterator<Item = S>,
+        function: impl Fn(Option<u64>) -> T,
+        mut visit: impl FnMut(S, T),
+    ) {
+        if let [factor] = &self.factors[..] {
+            return part.columns[factor.input].zip_map(rows, slots, |value| function(factor.state(value)), visit);
+        }
+        slots
+            .zip(rows)
+            .for_each(|(slot, row)| visit(slot, function(self.state(|input| part.columns[input].value(row)))));
+    }
+
+    /// Calls `visit(slot, feature)` for each of a part's `rows`, with the next of the `slots`.
+    #[inline(always)]
+    pub fn zip_features<S>(
+        &self,
+        part: &Part,
+        rows: Range<usize>,
+        slots: impl Iterator<Item = S>,
+        visit: impl FnMut(S, Option<u32>),
+    ) {
+        let lookup = self.lookup();
+        self.zip_states(part, rows, slots, |state| lookup.feature(state), visit);
     }
 
     /// Whether it marks the ranges of one number's outliers.
@@ -234,20 +301,23 @@ impl OneHot {
     /// The feature of a combined state, or of a row with an unseen level.
     #[inline(always)]
     pub fn feature(&self, state: Option<u64>) -> Option<u32> {
-        let pool = self.pools.then_some(self.states.len() as u32);
-        match (state, self.lookup.get_or_init(|| self.build_lookup(pool))) {
-            (None, _) => pool,
-            (Some(state), Lookup::Dense(features)) => features.get(state as usize).copied().flatten(),
-            (Some(state), Lookup::Sparse(features)) => features.get(&state).copied().unwrap_or(pool),
-        }
+        self.lookup().feature(state)
     }
 
-    fn build_lookup(&self, pool: Option<u32>) -> Lookup {
-        let known = self.states.iter().copied().zip((0..).map(Some)).chain(self.base.map(|base| (base, None)));
-        let Some(states) = self.dense_states() else { return Lookup::Sparse(known.collect()) };
-        let mut features = vec![pool; states];
-        known.for_each(|(state, feature)| features[state as usize] = feature);
-        Lookup::Dense(features)
+    #[inline(always)]
+    fn lookup(&self) -> &Lookup {
+        self.lookup.get_or_init(|| self.build_lookup())
+    }
+
+    fn build_lookup(&self) -> Lookup {
+        let pool = if self.pools { self.states.len() as u32 } else { NO_FEATURE };
+        let known = self.states.iter().copied().zip(0..).chain(self.base.map(|base| (base, NO_FEATURE)));
+        let Some(states) = self.dense_states() else {
+            return Lookup { dense: Vec::new(), sparse: known.collect(), pool };
+        };
+        let mut dense = vec![pool; states];
+        known.for_each(|(state, feature)| dense[state as usize] = feature);
+        Lookup { dense, sparse: HashMap::new(), pool }
     }
 
     pub fn columns(&self, inputs: &[Input]) -> Vec<String> {

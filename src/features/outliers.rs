@@ -1,7 +1,7 @@
 //! Finds the few values that lie so far from the rest of a column that they would decide its scale.
 
-use super::frame::WeightedNumbers;
 use super::interval::Interval;
+use super::weighted_numbers::WeightedNumbers;
 use crate::table::number::spell;
 
 /// The fences are set from a sample of this many rows.
@@ -46,10 +46,14 @@ impl Outliers {
         let mut inliers = Interval::EMPTY;
         let mut outliers = Vec::new();
         let is_code = |value: f64| (value == codes[0]) | (value == codes[1]);
-        numbers.values().for_each(|value| match (value < fences.low) | (value > fences.high) | is_code(value) {
-            true => outliers.push(value),
-            false => inliers = inliers.including(value),
-        });
+        let is_outlier = |value: f64| (value < fences.low) | (value > fences.high) | is_code(value);
+        numbers.for_each(
+            |value| (value, is_outlier(value)),
+            |(value, is_outlier)| match is_outlier {
+                true => outliers.push(value),
+                false => inliers = inliers.including(value),
+            },
+        );
         outliers.sort_unstable_by(f64::total_cmp);
         let (below, above) = outliers.split_at(outliers.partition_point(|&value| value < inliers.low));
         let widen = |range: Interval, &value: &f64| {

@@ -33,7 +33,9 @@ impl VectorNorms {
     pub fn of(training: TrainingRows, input: usize, is_exact: bool) -> Option<Self> {
         let mut norms: Vec<f64> = match is_exact {
             true => {
-                let norms = training.frame.map_rows(|part, row| norm(part.columns[input].value(row)));
+                let norms = training.frame.map_parts(|part, norms: &mut [f64]| {
+                    norms.iter_mut().enumerate().for_each(|(row, own)| *own = norm(part.columns[input].value(row)))
+                });
                 norms
                     .into_iter()
                     .zip(training.weights)

@@ -1,9 +1,10 @@
-//! Zip archives, which may be a workbook, NumPy's arrays, or a wrapper around one table.
+//! Zip archives, which may be a workbook, NumPy's arrays, or a wrapper around a table or its parts.
 
 use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::options::Format;
+use super::partition::{is_marker, natural_order, objection};
 use super::source::{ReadSeek, Source};
 use crate::error::{Code, Error, Result, bail, ensure, listed};
 use crate::limits::{Limits, within};
@@ -56,8 +57,8 @@ pub struct Member {
 pub enum Contents<'a> {
     /// The archive itself is a file of this format.
     Format(Format),
-    /// The archive wraps this one table.
-    Table(&'a Member),
+    /// The archive wraps one table, or the parts of one in this order.
+    Tables(Vec<&'a Member>),
 }
 
 pub fn is_zip(prefix: &[u8]) -> bool {
@@ -96,14 +97,14 @@ impl Archive {
             let is_foreign = self.files.iter().any(|file| file.path == path);
             ensure!(!is_foreign, InvalidFile, "this is {name}; save the table as .xlsx or CSV");
         }
-        let tables: Vec<&Member> = self.files.iter().filter(|file| !file.is_documentation()).collect();
+        let tables: Vec<&Member> = self.files.iter().filter(|file| !is_documentation(&file.path)).collect();
         let has_arrays = tables.iter().any(|file| file.array_name().is_some());
         // NumPy lets an .npz hold other members, and a JSON file beside arrays is their metadata.
         if has_arrays && tables.iter().all(|file| file.array_name().is_some() || file.path.ends_with(".json")) {
             return Ok(Contents::Format(Format::Npz));
         }
         match (&tables[..], &self.files[..]) {
-            (&[table], _) | ([], [table]) => Ok(Contents::Table(table)),
+            (&[table], _) | ([], [table]) => Ok(Contents::Tables(vec![table])),
             ([], []) => bail!(InvalidFile, "the zip archive is empty"),
             ([], files) => {
                 bail!(
@@ -112,11 +113,15 @@ impl Archive {
                     listed(files.iter().map(|file| &file.path))
                 )
             }
-            (tables, _) => bail!(
-                InvalidFile,
-                "the zip archive holds several tables, {}; send one of them",
-                listed(tables.iter().map(|file| &file.path))
-            ),
+            _ => {
+                let paths: Vec<_> = self.zip.file_names().flatten().collect();
+                if let Some(objection) = objection(paths.iter().map(|path| &**path)) {
+                    bail!(InvalidFile, "{objection}");
+                }
+                let mut parts: Vec<&Member> = tables.iter().copied().filter(|file| !is_marker(&file.path)).collect();
+                parts.sort_by(|a, b| natural_order(&a.path, &b.path));
+                Ok(Contents::Tables(if parts.is_empty() { tables } else { parts }))
+            }
         }
     }
 
@@ -149,11 +154,12 @@ impl Member {
             || self.file_name().starts_with("~$")
             || self.path.split('/').any(is_hidden)
     }
+}
 
-    fn is_documentation(&self) -> bool {
-        let name = self.file_name().to_lowercase();
-        let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
-        DOCUMENT_EXTENSIONS.contains(&extension)
-            || (NOTE_EXTENSIONS.contains(&extension) && NOTE_WORDS.iter().any(|word| stem.contains(word)))
-    }
+/// Whether a file is one of the notes that often lie beside a table.
+pub fn is_documentation(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default().to_lowercase();
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
+    DOCUMENT_EXTENSIONS.contains(&extension)
+        || (NOTE_EXTENSIONS.contains(&extension) && NOTE_WORDS.iter().any(|word| stem.contains(word)))
 }

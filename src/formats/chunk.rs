@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::error::Warning;
+use crate::error::{Warning, quoted};
 use crate::table::{Batch, Kind};
 
 /// About this many bytes of a file make one chunk: enough to be worth a thread, and few enough to stay in its cache.
@@ -38,26 +38,34 @@ pub struct Chunk {
 }
 
 /// Counts the lines that have fewer fields than the header.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct ShortLines {
     count: usize,
-    first: Option<usize>,
+    /// The first of them, as a message names it.
+    first: Option<String>,
 }
 
 impl ShortLines {
     pub(super) fn add_line(&mut self, line: usize) {
-        self.add(Self { count: 1, first: Some(line) });
+        self.count += 1;
+        self.first.get_or_insert_with(|| format!("line {line}"));
+    }
+
+    /// Notes which part of a table the lines are in.
+    pub(super) fn place_in(&mut self, path: &str) {
+        self.first.iter_mut().for_each(|first| *first += &format!(" of part {}", quoted(path)));
     }
 
     pub fn add(&mut self, later: Self) {
         self.count += later.count;
-        self.first = self.first.or(later.first);
+        self.first = self.first.take().or(later.first);
     }
 
-    pub fn warning(self) -> Option<Warning> {
+    pub fn warning(&self) -> Option<Warning> {
         let detail = format!(
-            "{} rows have too few fields, first on line {}; their last cells count as missing",
-            self.count, self.first?
+            "{} rows have too few fields, first on {}; their last cells count as missing",
+            self.count,
+            self.first.as_ref()?
         );
         Some(Warning::new("short_rows", detail))
     }

@@ -42,7 +42,7 @@ impl<'a> Context<'a> {
             limits,
             expected_names,
             encoding: options.encoding()?.map_or_else(OnceLock::new, OnceLock::from),
-            decoded_bytes: source.len()?.into(),
+            decoded_bytes: source.size()?.into(),
             decoder_memory: source.budget.reservation(),
             chunk_memory: source.budget.reservation(),
             source,

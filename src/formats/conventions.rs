@@ -83,7 +83,7 @@ fn survey(reader: &Reader, expected: &[ExpectedColumn], given: Conventions) -> R
     };
     reader.read(convert, |columns| {
         for (index, column) in columns.iter().enumerate() {
-            column.iter().try_for_each(|column| surveys.entry(index).or_default().add(column))?;
+            column.iter().try_for_each(|column| surveys.entry(index).or_default().add(&column.findings))?;
         }
         Ok(!is_settled(given.or(Conventions::shown_by(surveys.values()))))
     })?;

@@ -103,7 +103,7 @@ fn binary_format(magic: &[u8], context: &Context) -> Result<Option<Format>> {
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Some(Format::Npz),
         _ if is_zip(magic) => match Archive::open(&context.source)?.contents()? {
             Contents::Format(format) => Some(format),
-            Contents::Table(_) => None,
+            Contents::Tables(_) => None,
         },
         _ => None,
     })

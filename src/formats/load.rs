@@ -3,22 +3,31 @@
 use std::io::BufWriter;
 use std::path::Path;
 
-use tempfile::NamedTempFile;
-
 use super::ingest::{Description, ingest};
-use super::options::ReadOptions;
-use super::reader::Reader;
+use super::options::{Absent, ReadOptions};
+use super::parts::Parts;
 use super::source::Source;
+use super::unpack::Part;
 use crate::error::Result;
 use crate::limits::Limits;
+use crate::spill;
 use crate::table::{Table, file};
 
 /// The table lies in a temporary file, so memory need not hold it.
 pub fn read_table(source: Source, options: &ReadOptions, limits: &Limits) -> Result<(Table, Description)> {
-    let reader = Reader::open(source, options, limits, None)?;
-    let (description, stored) = ingest(&reader, || Ok(BufWriter::new(NamedTempFile::new()?)))?;
-    let stored = stored.into_inner().map_err(|error| error.into_error())?.into_temp_path();
-    let bytes = Source::temporary(stored, std::env::temp_dir().into()).bytes()?;
+    read_parts(vec![Part::unnamed(source)], options, Absent::Error, limits)
+}
+
+/// As [`read_table`], for a table in several files.
+pub fn read_parts(
+    files: Vec<Part>,
+    options: &ReadOptions,
+    absent: Absent,
+    limits: &Limits,
+) -> Result<(Table, Description)> {
+    let parts = Parts::open(files, options, absent, limits)?;
+    let (description, stored) = ingest(&parts, || Ok(BufWriter::new(tempfile::tempfile()?)), |_| Ok(()))?;
+    let bytes = spill::map(&stored.into_inner().map_err(|error| error.into_error())?)?;
     Ok((file::read(bytes, description.columns.clone())?, description))
 }
 

@@ -1,7 +1,7 @@
 //! Turns the bytes of a file into chunks of cells. Formats are recognised by their content.
 //!
 //! [`Reader::open`] unpacks a [`Source`], detects its format, and picks that format's reader. [`Reader::read`] parses
-//! its [`Chunk`]s in parallel, and [`ingest()`] stores them as a typed table.
+//! its [`Chunk`]s in parallel. [`Parts`] reads one file or several that way, and [`ingest()`] stores them as a typed table.
 
 mod archive;
 mod arff;
@@ -11,6 +11,7 @@ mod context;
 mod conventions;
 mod csv;
 mod detect;
+mod dictionaries;
 mod encoding;
 mod excel;
 mod fasttext;
@@ -22,19 +23,23 @@ mod load;
 mod numpy;
 mod options;
 mod parquet;
+pub mod partition;
+mod parts;
 mod pipeline;
 mod reader;
 mod source;
+mod table_survey;
 mod text;
 mod unpack;
 
+pub use self::archive::is_documentation;
 pub use self::chunk::{Chunk, ShortLines};
 pub use self::context::Context;
 pub use self::conventions::{ExpectedColumn, find_conventions};
 pub use self::ingest::{Description, ingest};
-pub use self::load::read_table;
-pub use self::options::{Dialect, Format, ReadOptions};
+pub use self::load::{read_parts, read_table};
+pub use self::options::{Absent, Dialect, Format, ReadOptions};
+pub use self::parts::Parts;
 pub use self::reader::Reader;
 pub use self::source::Source;
-#[cfg(feature = "server")]
-pub(crate) use self::source::map_file;
+pub use self::unpack::Part;

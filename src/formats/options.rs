@@ -51,6 +51,15 @@ pub fn damaged<E: std::fmt::Display>(format: Format) -> impl Fn(E) -> Error {
     move |error| Code::InvalidFile.because(format!("the file cannot be read as {format:?}: {error}"))
 }
 
+/// What it means if some rows or parts lack a column that others have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Absent {
+    #[default]
+    Error,
+    Missing,
+}
+
 /// Overrides for what is otherwise worked out from the file.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -8,9 +8,9 @@ use super::detect::detect_format;
 use super::options::{Dialect, Format, ReadOptions, damaged};
 use super::pipeline::{self, FormatReader};
 use super::source::Source;
-use super::unpack::unpack;
+use super::unpack::{Part, Unpacker};
 use super::{arff, arrow, csv, excel, fasttext, json, libsvm, numpy, parquet};
-use crate::error::{Result, Warning};
+use crate::error::{Result, Warning, ensure, listed};
 use crate::limits::Limits;
 
 /// A file whose format and dialect are known. It can be read more than once.
@@ -29,7 +29,23 @@ impl<'a> Reader<'a> {
         limits: &'a Limits,
         expected_names: Option<&'a [String]>,
     ) -> Result<Self> {
-        let (source, compression) = unpack(source, limits)?;
+        let Unpacker { mut parts, outermost, .. } = Unpacker::unpack(vec![Part::unnamed(source)], limits)?;
+        ensure!(
+            parts.len() == 1,
+            InvalidFile,
+            "the zip archive holds several tables, {}; send one of them, or upload it as a dataset if they are parts of one",
+            listed(parts.iter().map(|part| &part.path))
+        );
+        Self::open_unpacked(parts.remove(0).source, outermost, options, limits, expected_names)
+    }
+
+    pub(super) fn open_unpacked(
+        source: Source,
+        compression: Option<&str>,
+        options: &'a ReadOptions,
+        limits: &'a Limits,
+        expected_names: Option<&'a [String]>,
+    ) -> Result<Self> {
         let context = Context::new(source, options, limits, expected_names)?;
         let (format, head) = detect_format(&context)?;
         let mut dialect = Dialect::new(format, compression);

@@ -11,6 +11,7 @@ use tempfile::{NamedTempFile, TempPath};
 use crate::error::{Result, ensure};
 use crate::limits::Limits;
 use crate::memory::MemoryBudget;
+use crate::spill::map_file;
 
 /// A file is copied or searched this many bytes at a time.
 pub const BUFFER_BYTES: usize = 256 << 10;
@@ -90,7 +91,7 @@ impl Source {
         }
     }
 
-    pub(super) fn len(&self) -> Result<u64> {
+    pub fn size(&self) -> Result<u64> {
         Ok(match self.location() {
             Ok(bytes) => bytes.len() as u64,
             Err(path) => path.metadata()?.len(),
@@ -124,7 +125,7 @@ impl Source {
     }
 
     pub(super) fn expansion_limit(&self, limits: &Limits) -> Result<ExpansionLimit> {
-        Ok(ExpansionLimit { limit: limits.unpacked_bytes(self.len()?), used: 0 })
+        Ok(ExpansionLimit::new(self.size()?, limits))
     }
 }
 
@@ -148,6 +149,10 @@ pub struct ExpansionLimit {
 }
 
 impl ExpansionLimit {
+    pub fn new(packed_bytes: u64, limits: &Limits) -> Self {
+        Self { limit: limits.unpacked_bytes(packed_bytes), used: 0 }
+    }
+
     pub fn add(&mut self, bytes: u64) -> Result<()> {
         self.used = self.used.saturating_add(bytes);
         ensure!(
@@ -162,14 +167,4 @@ impl ExpansionLimit {
     pub fn used(self) -> u64 {
         self.used
     }
-}
-
-/// Maps a file that linclass itself wrote, and will not write again. It is private to the crate, so that a path from
-/// a user can only come in through [`Source::file`].
-pub(crate) fn map_file(path: &Path) -> Result<Bytes> {
-    let file = File::open(path)?;
-    #[allow(unsafe_code)]
-    // SAFETY: spooled and stored files are written once, before they are mapped, and only ever unlinked afterwards.
-    let map: io::Result<_> = unsafe { memmap2::Mmap::map(&file) };
-    Ok(Bytes::from_owner(map?))
 }

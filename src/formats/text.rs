@@ -54,7 +54,7 @@ impl<'a> TextReader<'a> {
     /// Decodes `bytes` more of the file into `pending`.
     pub fn fill(&mut self, bytes: usize) -> Result<()> {
         self.raw.clear();
-        self.raw.reserve(bytes.min(self.context.source.len()? as usize + 1));
+        self.raw.reserve(bytes.min(self.context.source.size()? as usize + 1));
         self.ended = self.file.by_ref().take(bytes as u64).read_to_end(&mut self.raw)? < bytes;
         if self.decoder.is_none() && !self.raw.is_ascii() {
             let encoding = detect_encoding(&self.context.source)?;

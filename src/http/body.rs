@@ -13,10 +13,10 @@ use futures_util::{Stream, StreamExt, TryStreamExt};
 
 use super::content_encoding::ContentEncoding;
 use crate::error::{Code, Error, Result, bail, ensure, quoted};
-use crate::formats::{ReadOptions, Source};
-use crate::limits::Limits;
+use crate::formats::{Absent, Part, ReadOptions};
+use crate::limits::{Limits, within};
 use crate::memory::MemoryBudget;
-use crate::service::{InputFile, Permit, Service, collect_in_memory};
+use crate::service::{InputFile, Permit, Service, Upload, collect_in_memory};
 
 /// The most that a spec or another small JSON body may hold. It is enough to name 100,000 columns.
 const MAX_JSON_BYTES: usize = 16 << 20;
@@ -39,7 +39,7 @@ pub struct RequestBody {
 /// The parts of a multipart body.
 #[derive(Default)]
 pub struct Form {
-    pub data: Option<InputFile>,
+    pub data: Option<Upload>,
     pub spec: Option<Bytes>,
 }
 
@@ -83,22 +83,25 @@ impl RequestBody {
     }
 
     /// Reads a file that is sent raw or as multipart `data`. It is boxed, since it is large and is passed on often.
-    pub async fn file(
-        mut self,
-        service: &Service,
-        permit: &Arc<Permit>,
-        options: ReadOptions,
-    ) -> Result<Box<InputFile>> {
+    pub async fn file(self, service: &Service, permit: &Arc<Permit>, options: ReadOptions) -> Result<Box<InputFile>> {
+        let Upload { mut files, options, limits, .. } = self.files(service, permit, options).await?;
+        ensure!(files.len() == 1, MalformedRequest, "this route takes one file; upload several as a dataset first");
+        Ok(Box::new(InputFile { source: files.remove(0).source, options, limits }))
+    }
+
+    /// Reads a file that is sent raw, or any number that are sent as multipart `data`.
+    pub async fn files(mut self, service: &Service, permit: &Arc<Permit>, options: ReadOptions) -> Result<Upload> {
         if self.is_multipart() {
             // The box keeps this large future out of every request's own.
             return match Box::pin(self.form(service, permit, options)).await? {
-                Form { data: Some(file), spec: None } => Ok(Box::new(file)),
-                _ => bail!(MalformedRequest, "this route takes one part, `data`, which holds the file"),
+                Form { data: Some(upload), spec: None } => Ok(upload),
+                _ => bail!(MalformedRequest, "this route takes only the part `data`, which holds the file"),
             };
         }
         permit.admit_file(self.declared_length())?;
-        let source = service.spool.receive(self.take_chunks(service, &permit.budget())?, permit).await?;
-        Ok(Box::new(InputFile { source, name: None, options, limits: self.file_limits(service) }))
+        let source = service.spool.receive(self.take_chunks(service, &permit.budget())?, 0, permit).await?;
+        let files = vec![Part::unnamed(source)];
+        Ok(Upload { files, name: None, options, absent: Absent::Error, limits: self.file_limits(service) })
     }
 
     pub async fn form(mut self, service: &Service, permit: &Arc<Permit>, options: ReadOptions) -> Result<Form> {
@@ -117,27 +120,34 @@ impl RequestBody {
             chunk
         });
         let mut parts = multer::Multipart::new(chunks, boundary);
-        let mut data: Option<(Source, Option<String>)> = None;
+        let (mut files, mut first_name, mut bytes) = (Vec::new(), None, 0);
         let mut spec = None;
         while let Some(part) = parts.next_field().await.map_err(multipart_error)? {
             let name = part.name().unwrap_or_default().to_owned();
             let file_name = part.file_name().map(str::to_owned);
             let content = part.map_err(multipart_error).inspect(|_| unparsed.store(0, Relaxed));
             match name.as_str() {
-                "data" if data.is_none() => data = Some((service.spool.receive(content, permit).await?, file_name)),
+                "data" => {
+                    within!(service.admission.limits, max_parts, files.len() + 1, "parts");
+                    let source = service.spool.receive(content, bytes, permit).await?;
+                    bytes += source.size()?;
+                    first_name = first_name.or(file_name.clone());
+                    files.push(Part { source, path: file_name.unwrap_or_else(|| (files.len() + 1).to_string()) });
+                }
                 "spec" if spec.is_none() => {
                     let json = collect_in_memory(content, 0, &budget, |length| ensure_within(length, MAX_JSON_BYTES));
                     budget.reserve(parsed_size(spec.insert(json.await?)))?;
                 }
                 name => bail!(
                     MalformedRequest,
-                    "unexpected part {}: the file goes in `data` and a job's spec in `spec`, once each",
+                    "unexpected part {}: files go in `data`, and a job's one spec in `spec`",
                     quoted(name)
                 ),
             }
         }
         let limits = self.file_limits(service);
-        Ok(Form { data: data.map(|(source, name)| InputFile { source, name, options, limits }), spec })
+        let upload = Upload { files, name: first_name, options, absent: Absent::Error, limits };
+        Ok(Form { data: Some(upload).filter(|upload| !upload.files.is_empty()), spec })
     }
 
     fn declared_length(&self) -> u64 {

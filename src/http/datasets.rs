@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use utoipa::IntoParams;
@@ -10,34 +10,57 @@ use utoipa::IntoParams;
 use super::ServiceState;
 use super::body::RequestBody;
 use super::idempotency::Idempotency;
-use super::query::{PageQuery, Path, Query};
-use super::schemas::{File, FileForm, Record};
+use super::query::{Nothing, PageQuery, Path, Query};
+use super::schemas::{File, FilesForm, Record};
 use crate::error::Result;
-use crate::formats::ReadOptions;
-use crate::service::{Dataset, DatasetSummary, Page};
+use crate::formats::{Absent, ReadOptions};
+use crate::service::{CombineRequest, Dataset, DatasetSummary, Page, Upload};
 use crate::table::Histogram;
 
 #[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct UploadQuery {
-    /// By default the file's name, if it was sent as multipart.
+    /// By default the first file's name, if it was sent as multipart.
     name: Option<String>,
+    /// Whether a column that only some files have is an error (the default), or is missing in the others.
+    #[param(inline)]
+    absent: Option<Absent>,
 }
 
 /// Upload a file
+///
+/// Several multipart `data` files, or a zip of tables, are the parts of one dataset.
 #[utoipa::path(post, path = "/api/v1/datasets", tag = "datasets", params(UploadQuery, ReadOptions, Idempotency),
-    request_body(content((File = "application/octet-stream"), (FileForm = "multipart/form-data"))),
+    request_body(content((File = "application/octet-stream"), (FilesForm = "multipart/form-data"))),
     responses((status = 201, description = "The dataset", body = Dataset)))]
 pub async fn upload_dataset(
     service: ServiceState,
     Query(query, options): Query<UploadQuery, ReadOptions>,
     idempotency: Idempotency,
     body: RequestBody,
-) -> Result<impl IntoResponse> {
-    let mut file = body.file(&service, &service.admission.upload_permit()?, options).await?;
-    file.name = query.name.or(file.name);
-    let dataset = service.datasets.upload(*file, idempotency.request).await?;
-    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/datasets/{}", dataset.id))], Json(dataset)))
+) -> Result<Response> {
+    let sent = body.files(&service, &service.admission.upload_permit()?, options).await?;
+    let upload = Upload { name: query.name.or(sent.name), absent: query.absent.unwrap_or_default(), ..sent };
+    service.datasets.upload(upload, idempotency.request).await.map(created)
+}
+
+pub(super) fn created(dataset: Dataset) -> Response {
+    (StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/datasets/{}", dataset.id))], Json(dataset))
+        .into_response()
+}
+
+/// Combine datasets
+///
+/// The new dataset has the rows of its parts, in order, and copies none of them. Columns are matched by name.
+#[utoipa::path(post, path = "/api/v1/datasets/combine", tag = "datasets", params(Idempotency), request_body = CombineRequest,
+    responses((status = 201, description = "The dataset", body = Dataset)))]
+pub async fn combine_datasets(
+    service: ServiceState,
+    _: Query<Nothing>,
+    idempotency: Idempotency,
+    body: RequestBody,
+) -> Result<Response> {
+    service.datasets.combine(body.json(&service).await?, idempotency.request).await.map(created)
 }
 
 /// List datasets, the newest first
@@ -55,7 +78,7 @@ pub async fn get_dataset(service: ServiceState, Path(id): Path<String>) -> Resul
     service.datasets.get(&id).await.map(Json)
 }
 
-/// Delete a dataset that no queued or running job needs
+/// Delete a dataset that no queued or running job needs, and that is part of no other
 #[utoipa::path(delete, path = "/api/v1/datasets/{id}", tag = "datasets", params(("id" = String, Path)), responses((status = 204, description = "It is gone")))]
 pub async fn delete_dataset(service: ServiceState, Path(id): Path<String>) -> Result<StatusCode> {
     service.datasets.delete(id).await.map(|()| StatusCode::NO_CONTENT)

@@ -13,32 +13,15 @@ use utoipa::IntoParams;
 use super::ServiceState;
 use super::body::{Form, RequestBody};
 use super::idempotency::Idempotency;
-use super::query::{PageQuery, Path, Query};
+use super::query::{PageQuery, Path, Query, WaitQuery};
 use super::schemas::{JobEvent, JobForm};
 use crate::error::{Result, bail, ensure};
 use crate::formats::ReadOptions;
 use crate::service::{Job, Page, Status};
 use crate::spec::Spec;
 
-const MAX_WAIT_SECONDS: f64 = 3600.0;
 /// The least time between two events of progress.
 const MIN_EVENT_INTERVAL: Duration = Duration::from_millis(50);
-
-#[derive(Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct WaitQuery {
-    /// Seconds to wait for the job to end. More than an hour counts as an hour.
-    #[param(minimum = 0)]
-    wait: Option<f64>,
-}
-
-impl WaitQuery {
-    fn duration(&self) -> Result<Duration> {
-        let seconds = self.wait.unwrap_or(0.0);
-        ensure!(seconds >= 0.0, InvalidQuery, "`wait` must be a number of seconds from 0 up");
-        Ok(Duration::from_secs_f64(seconds.min(MAX_WAIT_SECONDS)))
-    }
-}
 
 #[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -59,7 +42,7 @@ pub async fn create_job(
     idempotency: Idempotency,
     body: RequestBody,
 ) -> Result<impl IntoResponse> {
-    let wait = query.duration()?;
+    let wait = query.or(Duration::ZERO)?;
     let has_read_options = options != ReadOptions::default();
     let Form { data, spec } = match body.is_multipart() {
         true => body.form(&service, &service.admission.upload_permit()?, options).await?,
@@ -93,7 +76,7 @@ pub async fn get_job(
     Path(id): Path<String>,
     Query(query, _): Query<WaitQuery>,
 ) -> Result<Json<Job>> {
-    let wait = query.duration()?;
+    let wait = query.or(Duration::ZERO)?;
     let job = service.jobs.get(&id).await?;
     Ok(Json(service.jobs.wait_until_ended(job, wait).await))
 }

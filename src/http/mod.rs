@@ -12,6 +12,7 @@ mod errors;
 mod evaluations;
 mod health;
 mod idempotency;
+mod imports;
 mod inference;
 mod jobs;
 mod middleware;
@@ -56,6 +57,11 @@ struct Api;
 fn routes() -> OpenApiRouter<Arc<Service>> {
     OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(datasets::upload_dataset, datasets::list_datasets))
+        .routes(routes!(datasets::combine_datasets))
+        .routes(routes!(imports::import_dataset))
+        .routes(routes!(imports::list_imports))
+        .routes(routes!(imports::get_import))
+        .routes(routes!(imports::cancel_import))
         .routes(routes!(datasets::get_dataset, datasets::delete_dataset))
         .routes(routes!(datasets::preview_dataset))
         .routes(routes!(datasets::dataset_histograms))

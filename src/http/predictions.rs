@@ -10,12 +10,12 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::query::{Path, Query};
-use super::rows::{self, Absent};
+use super::rows;
 use super::schemas::{File, FileForm, JsonRows, Reference};
 use super::{ServiceState, accept, reply};
 use crate::error::{Result, Warning, ensure};
 use crate::export::predictions::{OutputFormat, PredictRequest, PredictionsReply};
-use crate::formats::ReadOptions;
+use crate::formats::{Absent, ReadOptions};
 use crate::memory::MemoryBudget;
 use crate::model::PredictOptions;
 use crate::service::PredictionOutput;

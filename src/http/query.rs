@@ -1,5 +1,7 @@
 //! Paths and query strings, with errors that name the parameter.
 
+use std::time::Duration;
+
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use serde::Deserialize;
@@ -109,5 +111,23 @@ impl PageQuery {
         let limit = self.limit.unwrap_or(DEFAULT_PAGE_SIZE);
         ensure!((1..=MAX_PAGE_SIZE).contains(&limit), InvalidQuery, "`limit` must be from 1 to {MAX_PAGE_SIZE}");
         Ok(PageRequest { after: self.after, limit })
+    }
+}
+
+pub const MAX_WAIT: Duration = Duration::from_hours(1);
+
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct WaitQuery {
+    /// Seconds to wait for the end. More than an hour counts as an hour.
+    #[param(minimum = 0)]
+    wait: Option<f64>,
+}
+
+impl WaitQuery {
+    pub fn or(&self, default: Duration) -> Result<Duration> {
+        let Some(seconds) = self.wait else { return Ok(default) };
+        ensure!(seconds >= 0.0, InvalidQuery, "`wait` must be a number of seconds from 0 up");
+        Ok(Duration::from_secs_f64(seconds.min(MAX_WAIT.as_secs_f64())))
     }
 }

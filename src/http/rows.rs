@@ -2,7 +2,6 @@
 
 use axum::extract::Request;
 use serde::Deserialize;
-use utoipa::ToSchema;
 
 use super::access::Scope;
 use super::body::RequestBody;
@@ -13,13 +12,6 @@ use crate::service::{InputRows, Service};
 
 /// A body that names a dataset is shorter than this, so longer ones need not be parsed to find out.
 const MAX_REFERENCE_BYTES: usize = 200;
-
-#[derive(Clone, Copy, PartialEq, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Absent {
-    Error,
-    Missing,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

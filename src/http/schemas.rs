@@ -19,6 +19,13 @@ pub struct FileForm {
 }
 
 #[derive(ToSchema)]
+pub struct FilesForm {
+    /// One file, or the parts of a table.
+    #[schema(min_items = 1)]
+    data: Vec<File>,
+}
+
+#[derive(ToSchema)]
 pub struct JobForm {
     data: File,
     spec: Spec,

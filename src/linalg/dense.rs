@@ -8,13 +8,14 @@ use pulp::{Simd, WithSimd};
 
 use super::chunked::Chunked;
 use super::simd::{dispatch, prefetch};
+use super::values::Values;
 
 /// The gradient kernel sums this many rows in registers before it touches memory. They fit the first-level cache.
 const BAND_ROWS: usize = 32;
 
 #[derive(Clone)]
 pub struct Dense<'a> {
-    chunks: Chunked<Cow<'a, [f32]>>,
+    chunks: Chunked<Values<'a, f32>>,
     width: usize,
     /// Multiplies every value, so that borrowed data is scaled without a copy.
     pub(super) scale: f32,
@@ -22,7 +23,8 @@ pub struct Dense<'a> {
 
 impl<'a> Dense<'a> {
     /// `chunks` are stacked, and each holds whole rows of `width` values.
-    pub fn new(chunks: Vec<Cow<'a, [f32]>>, width: usize, scale: f32) -> Self {
+    pub fn new(chunks: Vec<impl Into<Values<'a, f32>>>, width: usize, scale: f32) -> Self {
+        let chunks: Vec<Values<f32>> = chunks.into_iter().map(Into::into).collect();
         assert!(width > 0 && chunks.iter().all(|chunk| chunk.len() % width == 0));
         Self { chunks: Chunked::new(chunks, |chunk| chunk.len() / width), width, scale }
     }
@@ -68,7 +70,7 @@ impl<'a> From<ArrayView2<'a, f32>> for Dense<'a> {
 impl From<Array2<f32>> for Dense<'_> {
     fn from(array: Array2<f32>) -> Self {
         let width = array.ncols();
-        Self::new(vec![array.into_iter().collect()], width, 1.0)
+        Self::new(vec![Vec::from_iter(array)], width, 1.0)
     }
 }
 

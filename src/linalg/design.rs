@@ -9,15 +9,18 @@ use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2};
 
+use super::codes::Codes;
 use super::dense::Dense;
 use super::expansion::{Expansion, Mapping};
+use super::knots::Knots;
 use super::simd::prefetch;
-use super::sparse::{self, Codes, Csr, Sparse, SparseRows};
+use super::sparse::{self, Csr, Sparse};
 
 #[derive(Clone)]
 pub enum Block<'a> {
     Dense(Dense<'a>),
     Codes(Codes),
+    Knots(Knots),
     Sparse(Sparse<'a>),
 }
 
@@ -26,19 +29,31 @@ impl Block<'_> {
         match self {
             Self::Dense(block) => (block.rows(), block.width()),
             Self::Codes(block) => (block.rows(), block.width),
+            Self::Knots(block) => (block.rows(), block.width),
             Self::Sparse(block) => (block.rows(), block.width),
         }
     }
 
-    /// A row's positions (none if it is dense), its values, and their scale.
+    /// A row's positions, unless it is dense, and its values, unless the positions hold those too.
     #[inline(always)]
-    fn stored(&self, row: u32) -> (&[u32], &[f32], f32) {
-        let (indices, values) = match self {
-            Self::Dense(block) => return (&[], block.row(row), block.scale),
-            Self::Codes(block) => block.row(row),
-            Self::Sparse(block) => block.row(row),
-        };
-        (indices, values, 1.0)
+    fn stored(&self, row: u32) -> (&[u32], &[f32]) {
+        match self {
+            Self::Dense(block) => (&[], block.row(row)),
+            Self::Codes(block) => block.entries(row),
+            Self::Knots(block) => (block.positions(row), &[]),
+            Self::Sparse(block) => block.entries(row),
+        }
+    }
+
+    fn squared_norm(&self, row: u32) -> f32 {
+        let values = self.stored(row).1;
+        let mut sum = super::vector::dot(values, values) as f32;
+        match self {
+            Self::Dense(block) => sum *= block.scale * block.scale,
+            Self::Knots(block) => block.visit(row, |_, share| sum += share * share),
+            Self::Codes(_) | Self::Sparse(_) => {}
+        }
+        sum
     }
 
     #[inline(always)]
@@ -47,8 +62,9 @@ impl Block<'_> {
             Self::Dense(block) => {
                 return block.row(row).iter().enumerate().for_each(|(index, value)| visit(index, value * block.scale));
             }
-            Self::Codes(block) => (block.row(row), block.width),
-            Self::Sparse(block) => (block.row(row), block.width),
+            Self::Knots(block) => return block.visit(row, visit),
+            Self::Codes(block) => (block.entries(row), block.width),
+            Self::Sparse(block) => (block.entries(row), block.width),
         };
         for (&index, &value) in indices.iter().zip(values) {
             if (index as usize) < width {
@@ -178,6 +194,7 @@ impl<'a> Design<'a> {
         self.stored().blocks.iter().fold((0.0, 0.0), |(dense, sparse), (block, _)| match &**block {
             Block::Dense(block) => (dense + block.width() as f64, sparse),
             Block::Codes(block) => (dense, sparse + block.stored() as f64 / rows),
+            Block::Knots(block) => (dense, sparse + block.stored() as f64 / rows),
             Block::Sparse(block) => (dense, sparse + block.stored() as f64 / rows),
         })
     }
@@ -287,6 +304,7 @@ impl<'a> Design<'a> {
             match &**block {
                 Block::Dense(block) => block.add_scores(rows, weights, scores),
                 Block::Codes(block) => sparse::add_scores(block, rows, outputs, weights, scores, upcoming),
+                Block::Knots(block) => sparse::add_scores(block, rows, outputs, weights, scores, upcoming),
                 Block::Sparse(block) => sparse::add_scores(block, rows, outputs, weights, scores, upcoming),
             }
         }
@@ -320,6 +338,7 @@ impl<'a> Design<'a> {
             match &**block {
                 Block::Dense(block) => block.add_transposed::<SQUARED>(rows, slopes, sums, upcoming),
                 Block::Codes(block) => sparse::add_transposed::<SQUARED>(block, rows, outputs, slopes, sums),
+                Block::Knots(block) => sparse::add_transposed::<SQUARED>(block, rows, outputs, slopes, sums),
                 Block::Sparse(block) => sparse::add_transposed::<SQUARED>(block, rows, outputs, slopes, sums),
             }
         }
@@ -360,17 +379,13 @@ impl<'a> Design<'a> {
 
     /// The sum of the squares of a row's values, without the bias's 1. An expanded design gives that of its stored row.
     pub fn squared_norm(&self, row: u32) -> f32 {
-        let norm = |(block, _): &(Arc<Block>, _)| {
-            let (_, values, scale) = block.stored(row);
-            scale * scale * super::vector::dot(values, values) as f32
-        };
-        self.stored().blocks.iter().map(norm).sum()
+        self.stored().blocks.iter().map(|(block, _)| block.squared_norm(row)).sum()
     }
 
     /// Starts fetching `row` into the cache.
     pub fn prefetch(&self, row: u32) {
         for (block, _) in &self.stored().blocks {
-            let (indices, values, _) = block.stored(row);
+            let (indices, values) = block.stored(row);
             prefetch(indices);
             prefetch(values);
         }
@@ -385,7 +400,7 @@ impl<'a> Design<'a> {
                 for (index, (&row, copy)) in rows.iter().zip(values.chunks_exact_mut(span.len())).enumerate() {
                     block.visit(row, |column, value| copy[column] = change(index, span.start + column, value));
                 }
-                return Block::Dense(Dense::new(vec![values.into()], span.len(), 1.0));
+                return Block::Dense(Dense::new(vec![values], span.len(), 1.0));
             }
             let mut copy = Csr::default();
             for (index, &row) in rows.iter().enumerate() {

@@ -4,17 +4,30 @@ use std::array::from_fn;
 use std::borrow::Cow;
 use std::ops::Range;
 
+use arrow_buffer::Buffer;
 use pulp::{Simd, WithSimd};
 
 use super::chunked::Chunked;
 use super::simd::{dispatch, prefetch};
+use super::values::Values;
 
 /// The most vectors of outputs in a span. Five of sums and five of weights leave spare registers out of sixteen.
 const SPAN_VECTORS: usize = 5;
 
-/// Rows as positions and values. A position past the block's width is skipped.
+/// Room for the positions and the values of a row that is not held that way.
+pub(super) type RowBuffer = (Vec<u32>, Vec<f32>);
+
+/// Rows of positions and values. A position past the block's width is skipped.
 pub(super) trait SparseRows {
-    fn row(&self, row: u32) -> (&[u32], &[f32]);
+    fn row<'s>(&'s self, row: u32, buffer: &'s mut RowBuffer) -> (&'s [u32], &'s [f32]);
+
+    /// A row's product with the weights of a single output. The `next` row may be fetched into the cache meanwhile.
+    fn dot(&self, row: u32, weights: &[f32], next: Option<u32>) -> f32;
+
+    /// Adds a row, or its squares, times `factor` to the sums of a single output.
+    fn add_scaled<const SQUARED: bool>(&self, row: u32, factor: f32, sums: &mut [f32])
+    where
+        Self: Sized;
 }
 
 /// Compressed sparse rows: row `i` is `offsets[i]..offsets[i + 1]` of the other two.
@@ -41,6 +54,16 @@ impl Csr<'_> {
         self.offsets.to_mut().push(self.indices.len() as u32);
     }
 
+    /// The offsets, the indices and the values.
+    pub fn into_buffers(self) -> [Buffer; 3] {
+        let Self { offsets, indices, values } = self;
+        [
+            Buffer::from_vec(offsets.into_owned()),
+            Buffer::from_vec(indices.into_owned()),
+            Buffer::from_vec(values.into_owned()),
+        ]
+    }
+
     #[inline(always)]
     pub fn row(&self, row: usize) -> (&[u32], &[f32]) {
         let range = self.offsets[row] as usize..self.offsets[row + 1] as usize;
@@ -48,15 +71,37 @@ impl Csr<'_> {
     }
 }
 
+/// As [`Csr`], once it is complete.
+#[derive(Clone)]
+pub struct SparseChunk<'a> {
+    offsets: Values<'a, u32>,
+    indices: Values<'a, u32>,
+    values: Values<'a, f32>,
+}
+
+impl<'a> From<Csr<'a>> for SparseChunk<'a> {
+    fn from(Csr { offsets, indices, values }: Csr<'a>) -> Self {
+        Self { offsets: offsets.into(), indices: indices.into(), values: values.into() }
+    }
+}
+
+impl From<[Buffer; 3]> for SparseChunk<'_> {
+    fn from([offsets, indices, values]: [Buffer; 3]) -> Self {
+        Self { offsets: offsets.into(), indices: indices.into(), values: values.into() }
+    }
+}
+
 #[derive(Clone)]
 pub struct Sparse<'a> {
-    chunks: Chunked<Csr<'a>>,
+    chunks: Chunked<SparseChunk<'a>>,
+    stored: usize,
     pub(super) width: usize,
 }
 
 impl<'a> Sparse<'a> {
-    pub fn new(chunks: Vec<Csr<'a>>, width: usize) -> Self {
-        Self { chunks: Chunked::new(chunks, |chunk| chunk.offsets.len() - 1), width }
+    pub fn new(chunks: Vec<impl Into<SparseChunk<'a>>>, width: usize) -> Self {
+        let chunks = Chunked::new(chunks.into_iter().map(Into::into).collect(), |chunk| chunk.offsets.len() - 1);
+        Self { stored: chunks.iter().map(|chunk| chunk.values.len()).sum(), chunks, width }
     }
 
     pub fn rows(&self) -> usize {
@@ -64,49 +109,42 @@ impl<'a> Sparse<'a> {
     }
 
     pub(super) fn stored(&self) -> usize {
-        self.chunks.iter().map(|chunk| chunk.values.len()).sum()
+        self.stored
+    }
+
+    #[inline(always)]
+    pub(super) fn entries(&self, row: u32) -> (&[u32], &[f32]) {
+        let (chunk, index) = self.chunks.locate(row);
+        let range = chunk.offsets[index] as usize..chunk.offsets[index + 1] as usize;
+        (&chunk.indices[range.clone()], &chunk.values[range])
     }
 }
 
 impl SparseRows for Sparse<'_> {
     #[inline(always)]
-    fn row(&self, row: u32) -> (&[u32], &[f32]) {
-        let (chunk, offset) = self.chunks.locate(row);
-        chunk.row(offset)
-    }
-}
-
-/// One-hot columns, held as the position of each 1.
-#[derive(Clone)]
-pub struct Codes {
-    chunks: Chunked<Vec<u32>>,
-    ones: Vec<f32>,
-    pub(super) width: usize,
-}
-
-impl Codes {
-    /// Stands for a cell that sets no feature.
-    pub const NONE: u32 = u32::MAX;
-
-    /// `chunks` are stacked, and each holds whole rows of `columns` positions.
-    pub fn new(chunks: Vec<Vec<u32>>, columns: usize, width: usize) -> Self {
-        Self { chunks: Chunked::new(chunks, |chunk| chunk.len() / columns), ones: vec![1.0; columns], width }
+    fn row<'s>(&'s self, row: u32, _: &'s mut RowBuffer) -> (&'s [u32], &'s [f32]) {
+        self.entries(row)
     }
 
-    pub fn rows(&self) -> usize {
-        self.chunks.rows()
-    }
-
-    pub(super) fn stored(&self) -> usize {
-        self.rows() * self.ones.len()
-    }
-}
-
-impl SparseRows for Codes {
     #[inline(always)]
-    fn row(&self, row: u32) -> (&[u32], &[f32]) {
-        let (chunk, index) = self.chunks.locate(row);
-        (&chunk[index * self.ones.len()..][..self.ones.len()], &self.ones)
+    fn dot(&self, row: u32, weights: &[f32], next: Option<u32>) -> f32 {
+        gathered_dot(self.entries(row), weights, next.map_or((&[], &[]), |next| self.entries(next)))
+    }
+
+    #[inline(always)]
+    fn add_scaled<const SQUARED: bool>(&self, row: u32, factor: f32, sums: &mut [f32]) {
+        let mut add = |indices: &[u32], values: &[f32]| {
+            for (&index, &value) in indices.iter().zip(values) {
+                if let Some(sum) = sums.get_mut(index as usize) {
+                    *sum += factor * if SQUARED { value * value } else { value };
+                }
+            }
+        };
+        let (indices, values) = self.entries(row);
+        let (indices, last_indices) = indices.as_chunks::<4>();
+        let (values, last_values) = values.as_chunks::<4>();
+        indices.iter().zip(values).for_each(|(indices, values)| add(indices, values));
+        add(last_indices, last_values);
     }
 }
 
@@ -123,8 +161,7 @@ pub(super) fn add_scores(
         return dispatch(Product { block, rows, outputs, direction: Direction::Scores { weights, scores } });
     }
     for (index, (&row, score)) in rows.iter().zip(scores).enumerate() {
-        *score +=
-            gathered_dot(block.row(row), weights, upcoming.get(index).map_or((&[], &[]), |&next| block.row(next)));
+        *score += block.dot(row, weights, upcoming.get(index).copied());
     }
 }
 
@@ -175,20 +212,7 @@ pub(super) fn add_transposed<const SQUARED: bool>(
             direction: Direction::Transposed { slopes, sums, squared: SQUARED },
         });
     }
-    for (&row, &slope) in rows.iter().zip(slopes) {
-        let mut add = |indices: &[u32], values: &[f32]| {
-            for (&index, &value) in indices.iter().zip(values) {
-                if let Some(sum) = sums.get_mut(index as usize) {
-                    *sum += slope * if SQUARED { value * value } else { value };
-                }
-            }
-        };
-        let (indices, values) = block.row(row);
-        let (indices, last_indices) = indices.as_chunks::<4>();
-        let (values, last_values) = values.as_chunks::<4>();
-        indices.iter().zip(values).for_each(|(indices, values)| add(indices, values));
-        add(last_indices, last_values);
-    }
+    rows.iter().zip(slopes).for_each(|(&row, &slope)| block.add_scaled::<SQUARED>(row, slope, sums));
 }
 
 /// Either product for several outputs. A span of a row's outputs stays in registers while its values go by.
@@ -224,8 +248,9 @@ impl Product<'_> {
     #[inline(always)]
     fn padded<const LANES: usize>(&mut self) {
         let outputs = self.outputs;
+        let mut buffer = RowBuffer::default();
         for (slot, &row) in self.rows.iter().enumerate() {
-            let (indices, values) = self.block.row(row);
+            let (indices, values) = self.block.row(row, &mut buffer);
             let entries = indices.iter().map(|&index| index as usize * outputs).zip(values);
             match &mut self.direction {
                 Direction::Scores { weights, scores } => {
@@ -260,8 +285,9 @@ impl Product<'_> {
     #[inline(always)]
     fn by_spans<S: Simd>(&mut self, simd: S) {
         let spans = self.outputs.div_ceil(SPAN_VECTORS * S::F32_LANES);
+        let mut buffer = RowBuffer::default();
         for slot in 0..self.rows.len() {
-            let row = self.block.row(self.rows[slot]);
+            let row = self.block.row(self.rows[slot], &mut buffer);
             for span in 0..spans {
                 let span = span * self.outputs / spans..(span + 1) * self.outputs / spans;
                 match span.len().div_ceil(S::F32_LANES) {

@@ -95,6 +95,9 @@ pub struct Trial {
     /// The most interactions that any of its folds had.
     #[serde(default)]
     pub interactions: usize,
+    /// If it was made on a sample of the rows, how many that had. Its strength is for that many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<usize>,
     pub metric: Metric,
     /// The metric on the validation rows, and its standard error.
     pub value: f64,

@@ -147,7 +147,7 @@ impl Scorer<'_> {
             Rows::File(reader) => reader.read(
                 |chunk| {
                     let mut result: Result<ChunkResult<T>, BatchError> = score(&chunk.names, &chunk.batch);
-                    result.iter_mut().for_each(|result| result.warnings.short_lines = chunk.short_lines);
+                    result.iter_mut().for_each(|result| result.warnings.short_lines = chunk.short_lines.clone());
                     Ok(result)
                 },
                 |result| gather(result).map(|()| true),

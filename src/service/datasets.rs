@@ -1,28 +1,25 @@
 //! Uploading, loading and deleting datasets.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::admission::Admission;
-use super::cache::{Cache, CacheUsage, Weigh};
 use super::idempotency::{self, Created, IdempotentRequest};
-use super::input::{InputFile, InputRows, LoadedRows};
+use super::input::{InputRows, LoadedRows, Upload};
 use super::lifecycle::{Lifecycle, blocking};
 use super::page::Page;
 use super::stored_json::{from_stored, to_json};
+use super::table_cache::{self, MappedTable, TableCache};
 use super::{cleanup, previews};
 use crate::error::{Result, ensure};
-use crate::formats::{Description, Reader, ingest};
+use crate::formats::{Description, Parts, ingest};
 use crate::memory::MemoryBudget;
 use crate::store::{BlobKind, DatasetRow, IdempotencyKey, PageRequest, PendingFile, Store, now};
-use crate::table::{Histogram, Table, file};
+use crate::table::{Histogram, Table};
 
-/// However small they are, no more datasets than this stay mapped.
-const MAX_MAPPED_TABLES: u64 = 32;
 const MAX_NAME_BYTES: usize = 1000;
 
 #[derive(Serialize, ToSchema)]
@@ -30,15 +27,38 @@ pub struct Dataset {
     pub id: String,
     pub name: Option<String>,
     pub created_at: String,
-    /// As stored.
+    /// As stored. A combined dataset does not count its parts'.
     pub bytes: i64,
     #[serde(flatten)]
     pub description: Description,
+    #[serde(flatten)]
+    pub origin: Origin,
+}
+
+/// How a combined dataset was made. Any other has neither field.
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
+#[schema(as = DatasetOrigin)]
+pub struct Origin {
+    /// The uploaded or imported datasets that hold its rows, which cannot be deleted before it is.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<String>,
+    /// The columns by which later rows replaced earlier ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub key: Vec<String>,
+}
+
+/// The two are stored as one JSON object.
+#[derive(Serialize)]
+struct StoredDescription<'a> {
+    #[serde(flatten)]
+    description: &'a Description,
+    #[serde(flatten)]
+    origin: &'a Origin,
 }
 
 impl Dataset {
-    fn new(row: DatasetRow, description: Description) -> Self {
-        Self { id: row.id, name: row.name, created_at: row.created_at, bytes: row.bytes, description }
+    fn new(row: DatasetRow, description: Description, origin: Origin) -> Self {
+        Self { id: row.id, name: row.name, created_at: row.created_at, bytes: row.bytes, description, origin }
     }
 }
 
@@ -58,47 +78,28 @@ impl From<DatasetRow> for DatasetSummary {
     }
 }
 
-/// An upload that has been read but is not yet a dataset.
+/// A dataset whose file has been written, but that is not stored yet.
 pub(super) struct StagedDataset {
-    file: PendingFile,
-    name: Option<String>,
-    description: Description,
+    pub file: PendingFile,
+    pub mapped: MappedTable,
+    pub name: Option<String>,
+    pub description: Description,
+    pub origin: Origin,
     /// Holding this counts the file as an upload until it has been stored.
-    budget: MemoryBudget,
+    pub budget: MemoryBudget,
 }
 
-impl StagedDataset {
-    /// Maps the staged file as a table.
-    pub async fn with_table(mut self) -> Result<(Self, Arc<Table>)> {
-        blocking(move || {
-            let table = file::read(self.file.map()?, self.description.columns.clone())?;
-            Ok((self, Arc::new(table)))
-        })
-        .await
-    }
-}
-
-/// A dataset that stays mapped, so that the next job on it needs no download and finds its pages in memory.
-#[derive(Clone)]
-struct MappedTable {
-    table: Arc<Table>,
-    bytes: u64,
-    /// The time that its file had when it matched its checksum.
-    modified: Option<SystemTime>,
-}
-
-impl Weigh for MappedTable {
-    fn bytes(&self) -> u64 {
-        self.bytes
-    }
+pub(super) fn check_name(name: Option<&str>) -> Result<()> {
+    let is_valid = name.is_none_or(|name| name.len() <= MAX_NAME_BYTES && !name.contains('\0'));
+    ensure!(is_valid, InvalidQuery, "`name` must be text of at most {MAX_NAME_BYTES} bytes");
+    Ok(())
 }
 
 pub struct Datasets {
-    store: Arc<Store>,
-    admission: Arc<Admission>,
+    pub(super) store: Arc<Store>,
+    pub(super) admission: Arc<Admission>,
     lifecycle: Lifecycle,
-    /// The tables are cached by their ids.
-    tables: Cache<MappedTable>,
+    pub(super) tables: TableCache,
 }
 
 impl Datasets {
@@ -108,46 +109,57 @@ impl Datasets {
         lifecycle: &Lifecycle,
         cache_bytes: u64,
     ) -> Arc<Self> {
-        let tables = Cache::new(cache_bytes, MAX_MAPPED_TABLES);
+        let tables = TableCache::new(store, cache_bytes);
         Arc::new(Self { store: store.clone(), admission: admission.clone(), lifecycle: lifecycle.clone(), tables })
     }
 
-    pub async fn upload(self: &Arc<Self>, file: InputFile, request: Option<IdempotentRequest>) -> Result<Dataset> {
-        let key = idempotency::fingerprint(request, None, Some(&file.source)).await?;
-        match idempotency::create_once(&self.store, key.clone(), self.create(file, key)).await? {
+    pub async fn upload(self: &Arc<Self>, upload: Upload, request: Option<IdempotentRequest>) -> Result<Dataset> {
+        let key = idempotency::fingerprint(request, None, &upload.files).await?;
+        self.create_once(key, self.stage(upload, |_| Ok(()))).await
+    }
+
+    /// Stores what `stage` makes, unless a request with this key has made a dataset already.
+    pub(super) async fn create_once(
+        self: &Arc<Self>,
+        key: Option<IdempotencyKey>,
+        stage: impl Future<Output = Result<StagedDataset>>,
+    ) -> Result<Dataset> {
+        let (this, own_key) = (self.clone(), key.clone());
+        let create = async {
+            let staged = stage.await?;
+            let change = async move {
+                let (store, origin) = (&this.store, staged.origin.clone());
+                let commit = |row, description| async move {
+                    store.insert_dataset(&row, &origin.parts, own_key.as_ref()).await?;
+                    Ok(Dataset::new(row, description, origin))
+                };
+                this.persist(staged, commit).await
+            };
+            self.lifecycle.run_uncancellable(change).await
+        };
+        match idempotency::create_once(&self.store, key, create).await? {
             Created::Now(dataset) => Ok(dataset),
             Created::Earlier(id) => self.get(&id).await,
         }
     }
 
-    async fn create(self: &Arc<Self>, file: InputFile, key: Option<IdempotencyKey>) -> Result<Dataset> {
-        let staged = self.stage(file).await?;
-        let this = self.clone();
-        let change = async move {
-            let store = &this.store;
-            let commit = |row, description| async move {
-                store.insert_dataset(&row, key.as_ref()).await?;
-                Ok(Dataset::new(row, description))
-            };
-            this.persist(staged, commit).await
-        };
-        self.lifecycle.run_uncancellable(change).await
-    }
-
-    /// Reads an upload into the stored form, in a temporary file.
-    pub(super) async fn stage(&self, InputFile { source, name, options, limits }: InputFile) -> Result<StagedDataset> {
-        ensure!(
-            name.as_ref().is_none_or(|name| name.len() <= MAX_NAME_BYTES && !name.contains('\0')),
-            InvalidQuery,
-            "`name` must be text of at most {MAX_NAME_BYTES} bytes"
-        );
+    /// Reads an upload into the stored form, in a temporary file. `observe` is told how many rows have been read.
+    pub(super) async fn stage(
+        &self,
+        Upload { files, name, options, absent, limits }: Upload,
+        observe: impl FnMut(usize) -> Result<()> + Send + 'static,
+    ) -> Result<StagedDataset> {
+        check_name(name.as_deref())?;
         let folder = self.store.folder.clone();
-        blocking(move || {
-            let budget = source.budget.clone();
-            let (description, file) = ingest(&Reader::open(source, &options, &limits, None)?, || folder.new_file())?;
-            Ok(StagedDataset { file, name, description, budget })
+        let budget = files.first().map(|file| file.source.budget.clone()).unwrap_or_default();
+        let (description, bytes, file) = blocking(move || {
+            let (description, mut file) =
+                ingest(&Parts::open(files, &options, absent, &limits)?, || folder.new_file(), observe)?;
+            Ok((description, file.map()?, file))
         })
-        .await
+        .await?;
+        let mapped = table_cache::open(bytes, description.columns.clone(), None).await?;
+        Ok(StagedDataset { file, mapped, name, description, origin: Origin::default(), budget })
     }
 
     /// Makes the file durable, and has `commit` store its row.
@@ -156,12 +168,7 @@ impl Datasets {
         staged: StagedDataset,
         commit: impl FnOnce(DatasetRow, Description) -> F,
     ) -> Result<T> {
-        // A file that goes to the bucket stays mapped here too, so that it need not be downloaded again.
-        let (staged, local_copy) = match self.store.blobs.is_remote() {
-            true => staged.with_table().await.map(|(staged, table)| (staged, Some(table)))?,
-            false => (staged, None),
-        };
-        let StagedDataset { file, name, description, budget: _budget } = staged;
+        let StagedDataset { file, mapped, name, description, origin, budget: _budget } = staged;
         let blob = self.store.blobs.insert(BlobKind::Dataset, file).await?;
         let row = DatasetRow {
             id: blob.id.clone(),
@@ -171,20 +178,18 @@ impl Datasets {
             columns: description.columns.len() as i64,
             bytes: blob.bytes,
             checksum: blob.checksum,
-            description: to_json(&description),
+            description: to_json(&StoredDescription { description: &description, origin: &origin }),
         };
         let committed = commit(row, description).await;
         let committed = self.store.blobs.remove_if_refused(BlobKind::Dataset, &blob.id, committed).await?;
-        if let Some(table) = local_copy {
-            self.tables.insert(blob.id, MappedTable { table, bytes: blob.bytes as u64, modified: None });
-        }
+        self.tables.insert(blob.id, mapped);
         Ok(committed)
     }
 
     pub async fn get(&self, id: &str) -> Result<Dataset> {
         let row = self.store.dataset(id).await?;
-        let description = from_stored(&row.description)?;
-        Ok(Dataset::new(row, description))
+        let (description, origin) = (from_stored(&row.description)?, from_stored(&row.description)?);
+        Ok(Dataset::new(row, description, origin))
     }
 
     pub async fn list(&self, page: &PageRequest) -> Result<Page<DatasetSummary>> {
@@ -219,21 +224,7 @@ impl Datasets {
     }
 
     pub(super) async fn table(&self, id: &str) -> Result<Arc<Table>> {
-        // Another replica may have deleted it, or something else may have written to its file.
-        self.store.ensure_dataset(id).await?;
-        let modified = self.store.blobs.modified(BlobKind::Dataset, id);
-        match self.tables.get(id) {
-            Some(mapped) if mapped.modified == modified => return Ok(mapped.table),
-            Some(_) => self.tables.remove(id),
-            None => {}
-        }
-        let load = async {
-            let row = self.store.dataset(id).await?;
-            let bytes = self.store.blobs.read(BlobKind::Dataset, id, row.checksum).await?;
-            let open = move || file::read(bytes, from_stored::<Description>(&row.description)?.columns);
-            Ok(MappedTable { table: Arc::new(blocking(open).await?), bytes: row.bytes as u64, modified })
-        };
-        Ok(self.tables.get_or_load(id, load).await?.table)
+        Ok(self.tables.get(id).await?.table)
     }
 
     pub(super) async fn load_rows(&self, rows: InputRows) -> Result<LoadedRows> {
@@ -245,17 +236,5 @@ impl Datasets {
                 Ok(LoadedRows::Dataset { id, table })
             }
         }
-    }
-
-    /// Unmaps the datasets that other replicas have deleted.
-    pub(super) async fn evict_deleted(&self) -> Result<()> {
-        for id in self.store.deleted_datasets(&self.tables.keys()).await? {
-            self.tables.remove(&id);
-        }
-        Ok(())
-    }
-
-    pub(super) fn cache_usage(&self) -> CacheUsage {
-        self.tables.usage()
     }
 }

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::lifecycle::blocking;
 use crate::error::Result;
-use crate::formats::Source;
+use crate::formats::Part;
 use crate::store::{IdempotencyKey, Store};
 
 pub struct IdempotentRequest {
@@ -20,14 +20,17 @@ pub struct IdempotentRequest {
 pub(super) async fn fingerprint(
     request: Option<IdempotentRequest>,
     spec: Option<Bytes>,
-    file: Option<&Source>,
+    files: &[Part],
 ) -> Result<Option<IdempotencyKey>> {
     let Some(IdempotentRequest { key, target }) = request else { return Ok(None) };
-    let file = file.cloned();
+    let files = files.to_vec();
     blocking(move || {
         let mut hasher = Sha256::new();
-        for part in [Some(target.into()), spec, file.map(|file| file.bytes()).transpose()?] {
-            let part: Bytes = part.unwrap_or_default();
+        // Where there are several files, their paths may stand for columns.
+        let paths = files.iter().filter(|_| files.len() > 1).map(|file| Ok(file.path.clone().into()));
+        let contents = files.iter().map(|file| file.source.bytes()).chain(files.is_empty().then(|| Ok(Bytes::new())));
+        for part in [Ok(target.into()), Ok(spec.unwrap_or_default())].into_iter().chain(contents).chain(paths) {
+            let part: Bytes = part?;
             hasher.update((part.len() as u64).to_le_bytes());
             hasher.update(part);
         }

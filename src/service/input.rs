@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::formats::{Format, ReadOptions, Reader, Source, json};
+use crate::formats::{Absent, Format, Part, ReadOptions, Reader, Source, json};
 use crate::limits::Limits;
 use crate::model::Rows;
 use crate::table::Table;
@@ -11,9 +11,17 @@ use crate::table::Table;
 /// A file that has been received, with all that is needed to read it.
 pub struct InputFile {
     pub source: Source,
-    pub name: Option<String>,
     pub options: ReadOptions,
     /// The service's limits, less any expansion that the file has had on its way in.
+    pub limits: Limits,
+}
+
+/// The file or the files of a new dataset.
+pub struct Upload {
+    pub files: Vec<Part>,
+    pub name: Option<String>,
+    pub options: ReadOptions,
+    pub absent: Absent,
     pub limits: Limits,
 }
 
@@ -54,7 +62,7 @@ impl LoadedRows {
         }
         match self {
             Self::File(file) => {
-                let InputFile { source, options, limits, .. } = &**file;
+                let InputFile { source, options, limits } = &**file;
                 read(Rows::File(&Reader::open(source.clone(), options, limits, Some(&expected_columns()))?))
             }
             Self::Dataset { table, .. } => read(Rows::Table(table)),

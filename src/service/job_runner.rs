@@ -16,6 +16,7 @@ use super::trainer::Trainer;
 use crate::control::Progress;
 use crate::error::{Code, Result, bail};
 use crate::spec::Spec;
+use crate::spill::Spill;
 use crate::store::{JobMemory, JobRow, Status, Store};
 
 /// A job that has taken its process down this many times is not started again.
@@ -81,7 +82,13 @@ impl JobRunner {
     }
 
     /// Trains on the pool's threads, and returns the model with the name to publish it under.
-    pub async fn train(&self, job: &Arc<RunningJob>, pool: Arc<ThreadPool>) -> Result<(String, Arc<LoadedModel>)> {
+    /// If it `spills`, the encoded features go to disk.
+    pub async fn train(
+        &self,
+        job: &Arc<RunningJob>,
+        pool: Arc<ThreadPool>,
+        spills: bool,
+    ) -> Result<(String, Arc<LoadedModel>)> {
         let spec = Spec::from_json(job.row.spec.as_bytes())?;
         let Some(resolved) = job.abandoned.run_until_cancelled(self.trainer.resolve(spec, None)).await else {
             bail!(Cancelled, "the job was abandoned")
@@ -90,7 +97,8 @@ impl JobRunner {
         let name = resolved.spec.model.get_or_insert_with(|| default_name(job.id())).clone();
         let trainer = self.trainer.clone();
         let job = job.clone();
-        let model = blocking(move || pool.install(|| trainer.train(&resolved, &job.control))).await?;
+        let spill = if spills { Spill::to_folder(self.store.folder.scratch.clone()) } else { Spill::default() };
+        let model = blocking(move || pool.install(|| trainer.train(&resolved, spill, &job.control))).await?;
         Ok((name, model))
     }
 

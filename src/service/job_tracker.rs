@@ -35,6 +35,11 @@ impl RunningJob {
         self.row.memory
     }
 
+    /// What its encoded features take besides, unless they go to disk.
+    pub fn spillable(&self) -> u64 {
+        self.row.spillable
+    }
+
     /// Tells all of its work to stop.
     pub fn abandon(&self) {
         self.control.cancel();

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::datasets::Datasets;
 use super::idempotency::{self, Created, IdempotentRequest};
-use super::input::InputFile;
+use super::input::Upload;
 use super::job_tracker::JobTracker;
 use super::lifecycle::{Lifecycle, blocking};
 use super::model_cache::ModelCache;
@@ -23,6 +23,7 @@ use crate::control::Progress;
 use crate::error::{Error, Result, ensure};
 use crate::spec::Spec;
 use crate::store::{DatasetRow, IdempotencyKey, JobRow, NewJob, PageRequest, Status, Store};
+use crate::train::MemoryEstimate;
 
 /// A job that is waited for is read again this often, in case word of its change was lost.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,6 +46,8 @@ pub struct Job {
     pub attempts: i64,
     /// The memory that it is estimated to need, besides its mapped dataset.
     pub memory_bytes: u64,
+    /// The most that its encoded features are estimated to take besides: in memory if there is room, and otherwise on disk.
+    pub spillable_bytes: u64,
     pub created_at: String,
     pub started_at: Option<String>,
     pub finished_at: Option<String>,
@@ -85,25 +88,26 @@ impl Jobs {
     pub async fn submit(
         self: &Arc<Self>,
         spec_json: Bytes,
-        file: Option<InputFile>,
+        file: Option<Upload>,
         request: Option<IdempotentRequest>,
     ) -> Result<Job> {
         let spec = Spec::from_json(&spec_json)?;
-        let key = idempotency::fingerprint(request, Some(spec_json), file.as_ref().map(|file| &file.source)).await?;
+        let key =
+            idempotency::fingerprint(request, Some(spec_json), file.as_ref().map_or(&[], |file| &file.files)).await?;
         match idempotency::create_once(&self.store, key.clone(), self.create(spec, file, key)).await? {
             Created::Now(job) => Ok(job),
             Created::Earlier(id) => self.get(&id).await,
         }
     }
 
-    async fn create(self: &Arc<Self>, spec: Spec, file: Option<InputFile>, key: Option<IdempotencyKey>) -> Result<Job> {
-        let mut upload = None;
+    async fn create(self: &Arc<Self>, spec: Spec, file: Option<Upload>, key: Option<IdempotencyKey>) -> Result<Job> {
+        let mut staged = None;
         if let Some(file) = file {
             // Reading the file is costly, so a full queue is found out first.
             self.store.ensure_queue_not_full(self.max_queued).await?;
-            upload = Some(self.datasets.stage(file).await?.with_table().await?);
+            staged = Some(self.datasets.stage(file, |_| Ok(())).await?);
         }
-        let (staged, table) = upload.unzip();
+        let table = staged.as_ref().map(|staged| staged.mapped.table.clone());
         let resolved = self.trainer.resolve(spec, table).await?;
         let trainer = self.trainer.clone();
         let (memory, spec) = blocking(move || Ok((trainer.check(&resolved)?, resolved.spec))).await?;
@@ -123,7 +127,7 @@ impl Jobs {
     async fn enqueue(
         &self,
         mut spec: Spec,
-        memory: u64,
+        memory: MemoryEstimate,
         upload: Option<DatasetRow>,
         key: Option<IdempotencyKey>,
     ) -> Result<JobRow> {
@@ -223,6 +227,7 @@ impl Jobs {
             model: row.model,
             attempts: row.attempts,
             memory_bytes: row.memory,
+            spillable_bytes: row.spillable,
             created_at: row.created_at,
             started_at: row.started_at,
             finished_at: row.finished_at,

@@ -4,10 +4,12 @@
 mod admission;
 mod cache;
 mod cleanup;
+mod combinations;
 mod datasets;
 mod evaluations;
 mod exports;
 mod idempotency;
+mod imports;
 mod input;
 mod job_runner;
 mod job_tracker;
@@ -22,17 +24,20 @@ mod registry;
 mod replica_sync;
 mod spool;
 mod stored_json;
+mod table_cache;
 mod telemetry;
 mod trainer;
 
 use std::sync::Arc;
 
 pub use self::admission::{Admission, Permit};
+pub use self::combinations::CombineRequest;
 pub use self::datasets::{Dataset, DatasetSummary, Datasets};
 pub use self::evaluations::{Comparison, ComparisonRequest, EvaluationReport, Evaluator};
 pub use self::exports::{Export, Exporter, TemplateView};
 pub use self::idempotency::IdempotentRequest;
-pub use self::input::{InputFile, InputRows};
+pub use self::imports::{Import, ImportRequest, Importer};
+pub use self::input::{InputFile, InputRows, Upload};
 pub use self::job_runner::JobRunner;
 use self::job_tracker::JobTracker;
 pub use self::job_tracker::RunningJob;
@@ -74,6 +79,7 @@ pub struct Service {
     pub admission: Arc<Admission>,
     pub spool: Spool,
     pub datasets: Arc<Datasets>,
+    pub importer: Arc<Importer>,
     pub jobs: Arc<Jobs>,
     pub runner: Arc<JobRunner>,
     pub registry: Arc<Registry>,
@@ -93,6 +99,7 @@ impl Service {
         let telemetry = Arc::new(Telemetry::new());
         let tracker = Arc::new(JobTracker::new(telemetry.clone()));
         let datasets = Datasets::new(&store, &admission, &lifecycle, capacity.dataset_cache_bytes);
+        let importer = Importer::new(&store, &datasets, &admission, &lifecycle);
         let models = ModelCache::new(&store, capacity.model_cache_bytes);
         let registry = Registry::new(&store, &models, &lifecycle);
         let trainer = Trainer::new(&datasets, &models, &admission, job_threads);
@@ -101,8 +108,9 @@ impl Service {
         if store.is_shared() {
             lifecycle.spawn_background(ReplicaSync::new(&store, &datasets, &models, &tracker, &runner).run());
         } else {
-            // No other process uses the database, so every job that is marked as running has lost its worker.
+            // No other process uses the database, so every job and import that is marked as running has lost its worker.
             runner.recover_abandoned_jobs().await?;
+            importer.fail_abandoned(true).await?;
         }
         lifecycle.spawn_background(cleanup::run_hourly(store.clone()));
 
@@ -115,6 +123,7 @@ impl Service {
             admission,
             spool,
             datasets,
+            importer,
             runner,
             registry,
             lifecycle,

@@ -77,7 +77,7 @@ impl Monitor {
         }
         gauge("workers_busy", "Jobs that this process is running", self.tracker.running_count() as f64);
         gauge("uploads_active", "Files that are being taken in", self.admission.uploads() as f64);
-        for (name, usage) in [("model_cache", self.models.usage()), ("dataset_cache", self.datasets.cache_usage())] {
+        for (name, usage) in [("model_cache", self.models.usage()), ("dataset_cache", self.datasets.tables.usage())] {
             let cache = snapshot.sub_registry_with_prefix(name);
             cache.register("hits", "Uses that found it ready", ConstCounter::new(usage.hits));
             cache.register("misses", "Uses that had to load it", ConstCounter::new(usage.misses));

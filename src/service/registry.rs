@@ -16,6 +16,7 @@ use super::stored_json::{from_stored, to_json};
 use crate::control::{Progress, Stage};
 use crate::error::{Result, bail, ensure, quoted};
 use crate::export::portable;
+use crate::formats::Part;
 use crate::metrics::Headline;
 use crate::model::{Card, file};
 use crate::spec::check_name;
@@ -140,7 +141,7 @@ impl Registry {
         name: Option<String>,
         request: Option<IdempotentRequest>,
     ) -> Result<ModelDetails> {
-        let key = idempotency::fingerprint(request, None, Some(&file.source)).await?;
+        let key = idempotency::fingerprint(request, None, &[Part::unnamed(file.source.clone())]).await?;
         let origin = Origin::Import(key.clone());
         let import = async {
             // Holding this counts the file as an upload until it has been stored.
@@ -249,6 +250,7 @@ fn read_export(file: &InputFile) -> Result<(Arc<LoadedModel>, Option<String>)> {
 fn final_progress(card: &Card) -> Progress {
     Progress {
         stage: Stage::Done,
+        done: 1.0,
         trials: card.search.len(),
         iteration: card.fit.iterations,
         cost: Some(card.fit.cost),

@@ -89,6 +89,6 @@ impl ReplicaSync {
 
     async fn refresh_caches(&self) -> Result<()> {
         self.models.refresh_changed().await?;
-        self.datasets.evict_deleted().await
+        self.datasets.tables.evict_deleted().await
     }
 }

@@ -38,13 +38,19 @@ impl Spool {
         Self { folder }
     }
 
-    /// Takes in a whole file, within the limits and the permit's memory.
-    pub async fn receive(&self, chunks: impl Stream<Item = Result<Bytes>>, permit: &Arc<Permit>) -> Result<Source> {
+    /// Takes in a whole file, within the limits and the permit's memory. The request's other files count
+    /// towards both, and have had `earlier_bytes`.
+    pub async fn receive(
+        &self,
+        chunks: impl Stream<Item = Result<Bytes>>,
+        earlier_bytes: u64,
+        permit: &Arc<Permit>,
+    ) -> Result<Source> {
         let mut chunks = pin!(chunks);
         let budget = permit.budget();
         let mut buffer = ChunkBuffer::default();
         let mut file = None;
-        let mut total = 0;
+        let mut total = earlier_bytes;
         while let Some(chunk) = chunks.try_next().await? {
             let room_in_memory = MAX_IN_MEMORY_BYTES.saturating_sub(total);
             budget.reserve(MEMORY_PER_BODY_BYTE * room_in_memory.min(chunk.len() as u64))?;
@@ -55,9 +61,9 @@ impl Spool {
                 file = Some(self.append(file, buffer.take()).await?);
             }
         }
-        let mut source = match file {
-            Some(_) => Source::temporary(self.append(file, buffer.take()).await?.into_temp_path(), self.folder.clone()),
-            None => Source::memory(buffer.take(), self.folder.clone()),
+        let mut source = match total > MAX_IN_MEMORY_BYTES {
+            true => Source::temporary(self.append(file, buffer.take()).await?.into_temp_path(), self.folder.clone()),
+            false => Source::memory(buffer.take(), self.folder.clone()),
         };
         source.budget = budget;
         Ok(source)

@@ -8,11 +8,13 @@ use super::model_cache::{LoadedModel, ModelCache};
 use crate::control::Control;
 use crate::error::{Code, Error, Result, bail};
 use crate::spec::Spec;
+use crate::spill::Spill;
 use crate::table::Table;
-use crate::train::{Plan, TrainingData};
+use crate::train::{MemoryEstimate, Plan, TrainingData};
 
-/// A row takes this much memory while a job is checked.
-const BYTES_PER_CHECKED_ROW: usize = 32;
+/// A row takes this much memory while a job is checked, and more if a column says how to split the rows.
+const BYTES_PER_CHECKED_ROW: usize = 14;
+const BYTES_PER_SPLIT_ROW: usize = 40;
 
 /// A spec, with the datasets and the model that it names.
 pub(super) struct ResolvedSpec {
@@ -64,14 +66,17 @@ impl Trainer {
     }
 
     /// Checks a spec against its data, and returns the memory that it is estimated to need. This blocks.
-    pub fn check(&self, resolved: &ResolvedSpec) -> Result<u64> {
-        let _memory = self.admission.reserve(BYTES_PER_CHECKED_ROW * resolved.table.rows())?;
+    pub fn check(&self, resolved: &ResolvedSpec) -> Result<MemoryEstimate> {
+        let is_split = resolved.spec.validation.as_ref().is_some_and(|own| own.group.is_some() || own.column.is_some());
+        let _memory = self
+            .admission
+            .reserve(if is_split { BYTES_PER_SPLIT_ROW } else { BYTES_PER_CHECKED_ROW } * resolved.table.rows())?;
         Ok(self.plan(resolved)?.memory(self.job_threads))
     }
 
     /// Trains on the current thread pool. This blocks.
-    pub fn train(&self, resolved: &ResolvedSpec, control: &Control) -> Result<Arc<LoadedModel>> {
-        self.plan(resolved)?.train(control).map(LoadedModel::new)
+    pub fn train(&self, resolved: &ResolvedSpec, spill: Spill, control: &Control) -> Result<Arc<LoadedModel>> {
+        self.plan(resolved)?.with_spill(spill).train(control).map(LoadedModel::new)
     }
 
     fn plan<'a>(&'a self, resolved: &'a ResolvedSpec) -> Result<Plan<'a>> {

@@ -110,15 +110,31 @@ fn start_on_sample(problem: Problem, point: &mut Point, control: &Control) -> Re
     let problem = Problem { examples: &sample, penalty: Penalty { l2, ..problem.penalty }, ..problem };
     start_on_sample(problem, point, control)?;
     let mut objective = Objective::new(problem, control);
-    let mut descent = Descent::new(&problem);
     objective.evaluate(point)?;
-    for _ in 0..MAX_SAMPLE_STEPS {
-        descent.compute_step(&mut objective, point)?;
-        let noise = SAMPLE_NOISE_SHARE * (problem.parameters() as f64 / rows as f64).min(point.cost());
-        let is_last = descent.predicted_decrease() < noise;
-        if !descent.take_step(&mut objective, point)? || is_last {
+    let noise = |cost: f64| SAMPLE_NOISE_SHARE * (problem.parameters() as f64 / rows as f64).min(cost);
+    minimise_to_noise(&mut objective, point, noise, MAX_SAMPLE_STEPS, None).map(drop)
+}
+
+/// Descends from an evaluated `point` up to and including the first step that promises less than `noise(cost)`.
+/// Returns what the last step promised.
+pub(super) fn minimise_to_noise(
+    objective: &mut Objective,
+    point: &mut Point,
+    noise: impl Fn(f64) -> f64,
+    max_steps: usize,
+    mut trace: Option<&mut Trace>,
+) -> Result<f64> {
+    let mut descent = Descent::new(&objective.problem);
+    for _ in 0..max_steps {
+        descent.compute_step(objective, point)?;
+        let is_last = descent.predicted_decrease() < noise(point.cost());
+        if trace.as_ref().is_some_and(|trace| trace.is_exhausted()) || !descent.take_step(objective, point)? {
+            break;
+        }
+        trace.iter_mut().for_each(|trace| trace.record(point.cost(), None));
+        if is_last {
             break;
         }
     }
-    Ok(())
+    Ok(descent.predicted_decrease())
 }

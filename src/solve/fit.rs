@@ -8,6 +8,8 @@ use crate::control::Control;
 
 /// Without a penalty, a cost this small counts as the minimum, which can be no lower than zero.
 pub const ZERO_COST: f64 = 1e-7;
+/// An iteration of a close fit counts as this share of what is left of its stage. A search counts its trials instead.
+const ITERATION_PROGRESS: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -20,7 +22,7 @@ pub enum Stop {
     Precision,
     /// The classes are separable and there is no penalty, so no minimum exists.
     Separable,
-    /// The validation loss stopped falling.
+    /// The validation loss stopped falling, or further steps would only have fitted the noise in the rows.
     EarlyStopping,
 }
 
@@ -40,6 +42,7 @@ pub enum Method {
     ProximalNewton,
     Multipliers,
     DualAscent,
+    Online,
     Gd,
     Sgd,
 }
@@ -131,6 +134,7 @@ impl<'a> Trace<'a> {
 
     pub fn record(&mut self, cost: f64, gap: Option<Gap>) {
         self.history.push(cost);
+        self.control.advance(if self.rough { 0.0 } else { ITERATION_PROGRESS });
         self.control.report(|progress| {
             progress.iteration = self.history.len();
             progress.cost = Some(cost);

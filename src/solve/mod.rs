@@ -2,7 +2,7 @@
 //!
 //! [`solve`] is the way in. The default solver, in `auto`, picks one of three algorithms: `descent` for smooth losses,
 //! `multipliers` for the hinge, and `dual_ascent` for sparse data under L2. All stop by a duality gap where there is
-//! one. `gradient_descent` and `stochastic` are the textbook solvers, which run only when asked for.
+//! one. `online` makes do with one pass over very many rows. `gradient_descent` and `stochastic` are the textbook solvers, which run only when asked for.
 //!
 //! ```
 //! use linclass::linalg::Design;
@@ -35,6 +35,7 @@ pub mod loss;
 mod moments;
 mod multipliers;
 mod objective;
+mod online;
 mod penalty;
 mod problem;
 mod stall;
@@ -50,6 +51,7 @@ pub use self::likelihood::Likelihood;
 use self::likelihood::Polished;
 pub use self::loss::LossKind;
 pub use self::objective::{Objective, Point};
+pub use self::online::{Online, Resume};
 pub use self::penalty::Penalty;
 pub use self::problem::{Examples, Problem};
 pub use self::stochastic::{Augment, Cutout, Sgd};
@@ -60,6 +62,7 @@ use crate::error::{Result, ensure};
 pub enum Solver<'a> {
     #[default]
     Auto,
+    Online(Online<'a>),
     Gd(Gd),
     Sgd(Sgd<'a>),
 }
@@ -88,6 +91,8 @@ pub struct Solution {
     pub fit: Fit,
     /// Set when nothing penalises the weights and some could grow without end, because they separate classes.
     pub separable: bool,
+    /// What the `online` solver needs, besides the weights, to go on with more rows. Other solvers leave it empty.
+    pub curvature: Vec<f32>,
 }
 
 /// `start` has the shape of [`Solution::weights`].
@@ -107,7 +112,13 @@ pub fn solve(
     for constraint in problem.constraints() {
         point.weights[constraint.position] = constraint.project(point.weights[constraint.position]);
     }
+    let mut curvature = Vec::new();
     let (method, mut termination) = match &settings.solver {
+        Solver::Online(online) => {
+            let termination;
+            (termination, curvature) = online.minimise(problem, &mut point, &mut trace)?;
+            (Method::Online, termination)
+        }
         Solver::Auto => auto::minimise(problem, &mut point, start.is_some(), &mut trace)?,
         Solver::Gd(gd) => (Method::Gd, gd.minimise(problem, &mut point.weights, &mut trace)?),
         Solver::Sgd(sgd) => (Method::Sgd, sgd.minimise(problem, &mut point.weights, &mut trace)?),
@@ -132,7 +143,7 @@ pub fn solve(
         Some(Polished::Unbounded) => separable = true,
         None => {}
     }
-    Ok(Solution { weights, scores, fit: trace.finish(method, termination), separable })
+    Ok(Solution { weights, scores, fit: trace.finish(method, termination), separable, curvature })
 }
 
 /// Whether every example's own class has the top score, under a loss that would reward a wider lead.

@@ -53,10 +53,13 @@ impl Examples {
     }
 
     /// The examples at `indices`.
-    pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Self {
-        let picked = indices.into_iter().map(|index| (self.rows[index], (self.labels[index], self.weights[index])));
-        let (rows, (labels, weights)) = picked.unzip();
-        Self::new(rows, labels, weights)
+    pub fn select(&self, indices: impl IntoIterator<Item = usize, IntoIter: Clone>) -> Self {
+        let indices = indices.into_iter();
+        // Growing would leave up to as much again unused, which counts against a limit on memory.
+        let count = indices.clone().count();
+        let mut picked = (Vec::with_capacity(count), Vec::with_capacity(count), Vec::with_capacity(count));
+        picked.extend(indices.map(|index| (self.rows[index], self.labels[index], self.weights[index])));
+        Self::new(picked.0, picked.1, picked.2)
     }
 
     pub fn len(&self) -> usize {
@@ -73,8 +76,12 @@ impl Examples {
 
     /// The indices of about `count` examples, one from each of that many equal runs of them.
     /// Its position within the run varies, since files have patterns.
-    pub fn sample_evenly(&self, count: usize) -> impl Iterator<Item = usize> + use<> {
-        let length = self.len();
+    pub fn sample_evenly(&self, count: usize) -> impl Iterator<Item = usize> + Clone + use<> {
+        Self::even_sample(self.len(), count)
+    }
+
+    /// As [`Self::sample_evenly`], among so many indices.
+    pub fn even_sample(length: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
         let count = count.min(length);
         (0..count).map(move |stratum| {
             let (start, end) = (stratum * length / count, (stratum + 1) * length / count);

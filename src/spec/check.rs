@@ -129,7 +129,7 @@ impl Spec {
             ("terms", !terms.is_empty()),
             ("contrast", self.contrast == Some(true)),
         ];
-        if let Some((field, _)) = fields.into_iter().find(|&(_, is_set)| is_set && self.solver() != SolverKind::Auto) {
+        if let Some((field, _)) = fields.into_iter().find(|&(_, is_set)| is_set && self.solver().is_first_order()) {
             bail!(InvalidSpec, "`{field}` needs the `auto` solver, with no mini-batch regulariser");
         }
         let is_penalised = self.strengths().is_none_or(|strengths| strengths.iter().all(|&strength| strength > 0.0));
@@ -153,7 +153,7 @@ impl Spec {
         in_range("momentum", self.momentum, 0.0..1.0)?;
         in_range("dropout", self.dropout, 0.0..1.0)?;
         in_range("mixup", self.mixup, 0.0..=1e6)?;
-        if let (Some(field), Some(SolverKind::Gd)) = (self.regulariser(), self.solver) {
+        if let (Some(field), Some(SolverKind::Gd | SolverKind::Online)) = (self.regulariser(), self.solver) {
             bail!(InvalidSpec, "`{field}` acts on mini-batches, so `solver` must be `sgd` or left out");
         }
         ensure!(
@@ -162,9 +162,12 @@ impl Spec {
             "`batch_norm` shifts the scores, so it needs `bias`"
         );
         let solver = self.solver();
+        if let (SolverKind::Online, Some(obstacle)) = (solver, self.obstacle_to_online()) {
+            bail!(InvalidSpec, "the `online` solver cannot take {obstacle}; set `solver` to `auto`");
+        }
         let settings = [
-            ("learning_rate", self.learning_rate.is_some(), solver != SolverKind::Auto, "`gd` or `sgd`"),
-            ("epochs", self.epochs.is_some(), solver != SolverKind::Auto, "`gd` or `sgd`"),
+            ("learning_rate", self.learning_rate.is_some(), solver.is_first_order(), "`gd` or `sgd`"),
+            ("epochs", self.epochs.is_some(), solver.is_first_order(), "`gd` or `sgd`"),
             ("batch_size", self.batch_size.is_some(), solver == SolverKind::Sgd, "`sgd`"),
             ("momentum", self.momentum.is_some_and(|momentum| momentum > 0.0), solver == SolverKind::Sgd, "`sgd`"),
         ];

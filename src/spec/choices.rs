@@ -130,8 +130,16 @@ pub enum ClassWeight {
 pub enum SolverKind {
     #[default]
     Auto,
+    Online,
     Gd,
     Sgd,
+}
+
+impl SolverKind {
+    /// Whether it is plain gradient descent, in batches or not, whose steps depend on how the features are scaled.
+    pub fn is_first_order(self) -> bool {
+        matches!(self, Self::Gd | Self::Sgd)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

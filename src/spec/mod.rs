@@ -150,7 +150,19 @@ impl Spec {
     /// Whether this is a default job, in which linclass shapes the features: it clips outliers, counts punctuation, judges
     /// times, and tries curves, interactions and more. Any other job minimises the textbook cost on the columns as they are.
     pub fn is_default_job(&self) -> bool {
-        self.strengths().is_none() && self.standardizes() && self.solver() == SolverKind::Auto
+        self.strengths().is_none() && self.standardizes() && !self.solver().is_first_order()
+    }
+
+    /// The setting that rules out the `online` solver, which needs a smooth loss and an L2 penalty, if one does.
+    pub fn obstacle_to_online(&self) -> Option<&'static str> {
+        let obstacles = [
+            ("the `hinge` loss", self.losses().contains(&LossKind::Hinge)),
+            ("`l1_ratio`", self.l1_ratios() != [0.0]),
+            ("a `strength` of 0", self.strengths().is_some_and(|strengths| strengths.contains(&0.0))),
+            ("`monotone`", self.monotone.as_ref().is_some_and(|columns| !columns.is_empty())),
+            ("`warm_start`", self.warm_start.is_some()),
+        ];
+        obstacles.into_iter().find_map(|(field, is_set)| is_set.then_some(field))
     }
 
     pub fn has_bias(&self) -> bool {

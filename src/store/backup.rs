@@ -13,7 +13,7 @@ use super::{BlobKind, Blobs, Database, Store, StoreOptions};
 use crate::error::{Code, Result, ensure};
 
 /// Each table comes after those that it refers to.
-const TABLES: [&str; 6] = ["datasets", "jobs", "models", "versions", "aliases", "receipts"];
+const TABLES: [&str; 8] = ["datasets", "jobs", "models", "versions", "aliases", "receipts", "dataset_parts", "imports"];
 const CONCURRENT_FILES: usize = 4;
 
 /// The rows of each table.
@@ -61,7 +61,7 @@ pub async fn restore(folder: &Path, target: &StoreOptions) -> Result<CopySummary
     let db = Database::sqlite(&copy.path().join("linclass.db"), target.folder.clone()).await?;
     db.migrate(&mut *db.pool.acquire().await?).await?;
     let blobs = Blobs::new(folder, None, target.folder.scratch.clone());
-    target.fill(&Store { db, blobs, folder: target.folder.clone() }).await
+    target.fill(&Store { db, blobs, sources: Default::default(), folder: target.folder.clone() }).await
 }
 
 pub(super) async fn ensure_copy_finished(db: &mut AnyConnection) -> Result<()> {
@@ -89,7 +89,8 @@ impl Store {
     async fn open_to_fill(options: &StoreOptions) -> Result<Self> {
         let store = Self::open_unchecked(options).await?;
         let used = sqlx::query(
-            "SELECT id FROM datasets UNION ALL SELECT id FROM jobs UNION ALL SELECT name FROM models LIMIT 1",
+            "SELECT id FROM datasets UNION ALL SELECT id FROM jobs UNION ALL SELECT name FROM models
+             UNION ALL SELECT id FROM imports LIMIT 1",
         );
         ensure!(
             used.fetch_optional(&store.db.pool).await?.is_none(),

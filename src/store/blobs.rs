@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 use super::layout::{Area, OWNER_FILE};
 use super::{BlobKind, Bucket, PendingFile, new_id};
 use crate::error::{Code, Error, Result, ensure};
-use crate::formats::map_file;
+use crate::spill::map_file;
 
 /// Each thread checksums this many bytes at a time, which makes combining their results negligible.
 const CHECKSUM_CHUNK_BYTES: usize = 8 << 20;

@@ -9,18 +9,21 @@ use std::time::{Duration, SystemTime};
 use arrow_buffer::{Buffer, MutableBuffer};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting};
+use object_store::path::Path as Key;
 use object_store::prefix::PrefixStore;
 use object_store::{
-    ClientConfigKey, GetOptions, GetRange, GetResult, MultipartUpload, ObjectStore, ObjectStoreExt, RetryConfig,
+    ClientConfigKey, GetOptions, GetRange, GetResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
+    RetryConfig,
 };
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::time::{sleep, timeout};
 
+use super::StoreOptions;
 use super::layout::OWNER_FILE;
 use crate::error::{Code, Error, Result, bail, ensure};
-use crate::formats::map_file;
+use crate::spill::map_file;
 
 /// A larger file is uploaded in parts of this size, or in as many parts as S3 allows.
 const PART_BYTES: usize = 8 << 20;
@@ -49,27 +52,32 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
-    pub fn new(url: &str, may_ask_metadata: bool, timeout: Duration, scratch: Arc<Path>) -> Result<Self> {
-        let Some(path) = url.strip_prefix("s3://") else { bail!(InvalidQuery, "--storage-url must start with s3://") };
+    /// `flag` is the one that gave the `url`.
+    pub fn new(flag: &str, url: &str, options: &StoreOptions, scratch: Arc<Path>) -> Result<Self> {
+        let Some(path) = url.strip_prefix("s3://") else { bail!(InvalidQuery, "{flag} must start with s3://") };
         let (name, prefix) = path.split_once('/').unwrap_or((path, ""));
         let settings = AmazonS3Builder::from_env();
-        let has = |keys: &[Key]| keys.iter().all(|key| settings.get_config_value(key).is_some());
+        let has = |keys: &[Setting]| keys.iter().all(|key| settings.get_config_value(key).is_some());
         ensure!(
-            may_ask_metadata || has(&[Key::AccessKeyId]) || has(&[Key::WebIdentityTokenFile, Key::RoleArn]),
+            options.aws_metadata
+                || has(&[Setting::AccessKeyId])
+                || has(&[Setting::WebIdentityTokenFile, Setting::RoleArn]),
             Unauthorized,
-            "--storage-url needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_WEB_IDENTITY_TOKEN_FILE and \
+            "{flag} needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_WEB_IDENTITY_TOKEN_FILE and \
              AWS_ROLE_ARN, or --aws-metadata to ask the cloud's metadata service"
         );
-        let endpoint = settings.get_config_value(&Key::S3Endpoint).or(settings.get_config_value(&Key::Endpoint));
+        let endpoint =
+            settings.get_config_value(&Setting::S3Endpoint).or(settings.get_config_value(&Setting::Endpoint));
         // This fails only if the program that uses the library has chosen a provider already.
         #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and builds far sooner than aws-lc")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let objects = settings
             .with_bucket_name(name)
             .with_allow_http(endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")))
-            .with_config(Key::Client(ClientConfigKey::Timeout), "6h")
+            .with_config(Setting::Client(ClientConfigKey::Timeout), "6h")
             .with_retry(RetryConfig { max_retries: MAX_RETRIES, retry_timeout: RETRY_TIMEOUT, ..Default::default() })
             .build()?;
+        let timeout = Duration::from_secs(options.storage_timeout_seconds.into());
         Ok(Self { url: url.to_owned(), objects: PrefixStore::new(objects, prefix), timeout, scratch })
     }
 
@@ -107,21 +115,43 @@ impl Bucket {
         };
         if object.meta.size <= MAX_IN_MEMORY_BYTES {
             let mut bytes = Vec::new();
-            self.download(key, object, &mut bytes).await?;
+            self.download(&key.into(), object, &mut bytes, |_| {}).await?;
             // A table's arrays are used where they lie, so they must be aligned.
             let mut aligned = MutableBuffer::new(0);
             aligned.extend_from_slice(&bytes);
             return Ok(Some(Buffer::from(aligned).into()));
         }
+        map_file(&self.download_file(&key.into(), object, |_| {}).await?).map(Some)
+    }
+
+    /// Downloads a file that has been listed, unless it has changed since. `observe` is told of each chunk's bytes.
+    pub async fn get_listed(&self, listed: &ObjectMeta, observe: impl Fn(u64)) -> Result<TempPath> {
+        let unchanged = GetOptions { if_match: listed.e_tag.clone(), ..GetOptions::default() };
+        let object = match timeout(self.timeout, self.objects.get_opts(&listed.location, unchanged))
+            .await
+            .map_err(|_| timed_out())?
+        {
+            Err(object_store::Error::NotFound { .. }) => return Err(changed()),
+            object => object?,
+        };
+        self.download_file(&listed.location, object, observe).await
+    }
+
+    async fn download_file(&self, key: &Key, object: GetResult, observe: impl Fn(u64)) -> Result<TempPath> {
         let (file, path) = NamedTempFile::new_in(&self.scratch)?.into_parts();
         let mut file = BufWriter::with_capacity(DOWNLOAD_BUFFER_BYTES, tokio::fs::File::from(file));
-        self.download(key, object, &mut file).await?;
-        map_file(&path).map(Some)
+        self.download(key, object, &mut file, observe).await.map(|()| path)
     }
 
     /// Resumes a download that is cut off or stalls, for as long as each try brings more bytes.
-    async fn download(&self, key: &str, object: GetResult, out: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
-        let size = object.meta.size;
+    async fn download(
+        &self,
+        key: &Key,
+        object: GetResult,
+        out: &mut (impl AsyncWrite + Unpin),
+        observe: impl Fn(u64),
+    ) -> Result<()> {
+        let ObjectMeta { size, e_tag, .. } = object.meta.clone();
         let mut chunks = object.into_stream();
         let mut received = 0;
         let mut resumed_at = 0;
@@ -130,12 +160,17 @@ impl Bucket {
                 Ok(Some(chunk)) => {
                     out.write_all(&chunk).await?;
                     received += chunk.len() as u64;
+                    observe(chunk.len() as u64);
                 }
                 Ok(None) => bail!(Unavailable, "the object store is unavailable: it sent only a part of {key}"),
                 Err(error) if received == resumed_at => return Err(error),
                 Err(_) => {
-                    let rest = GetOptions { range: Some(GetRange::Offset(received)), ..GetOptions::default() };
-                    chunks = self.request(self.objects.get_opts(&key.into(), rest)).await?.into_stream();
+                    let rest = GetOptions {
+                        range: Some(GetRange::Offset(received)),
+                        if_match: e_tag.clone(),
+                        ..GetOptions::default()
+                    };
+                    chunks = self.request(self.objects.get_opts(key, rest)).await?.into_stream();
                     resumed_at = received;
                 }
             }
@@ -171,6 +206,22 @@ impl Bucket {
         Ok(files)
     }
 
+    /// Lists the files at any depth under a folder, or else the one file of that name. It stops after `most` of them.
+    pub async fn list_deep(&self, key: &Key, most: usize) -> Result<Vec<ObjectMeta>> {
+        let mut objects = self.objects.list(Some(key)).take(most);
+        let mut files = Vec::new();
+        while let Some(object) = self.request(objects.try_next()).await? {
+            files.push(object);
+        }
+        if files.is_empty() && key.parts().next().is_some() {
+            match timeout(self.timeout, self.objects.head(key)).await.map_err(|_| timed_out())? {
+                Err(object_store::Error::NotFound { .. }) => {}
+                file => files.push(ObjectMeta { location: key.clone(), ..file? }),
+            }
+        }
+        Ok(files)
+    }
+
     /// Waits for something that the server should answer at once.
     async fn request<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
         Ok(timeout(self.timeout, request).await.map_err(|_| timed_out())??)
@@ -197,12 +248,19 @@ impl Bucket {
     }
 }
 
+fn changed() -> Error {
+    Code::Conflict.because("the file was changed or removed while it was being read")
+}
+
 fn timed_out() -> Error {
     Code::Unavailable.because("the object store is unavailable: it did not answer in time (--storage-timeout-seconds)")
 }
 
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
-        Code::Unavailable.because(format!("the object store is unavailable: {error}"))
+        match error {
+            object_store::Error::Precondition { .. } => changed(),
+            _ => Code::Unavailable.because(format!("the object store is unavailable: {error}")),
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! The table of datasets.
 
 use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, Row};
+use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
 use super::{IdempotencyKey, PageRequest, Store, idempotency};
-use crate::error::{Code, Error, Result, bail, quoted};
+use crate::error::{Code, Error, Result, bail, ensure, quoted};
 
 #[derive(Clone)]
 pub struct DatasetRow {
@@ -53,10 +53,24 @@ fn dataset_not_found(id: &str) -> Error {
 }
 
 impl Store {
-    pub async fn insert_dataset(&self, row: &DatasetRow, idempotency_key: Option<&IdempotencyKey>) -> Result<()> {
+    /// `parts` are the datasets that it is combined from, which cannot be deleted from then on.
+    pub async fn insert_dataset(
+        &self,
+        row: &DatasetRow,
+        parts: &[String],
+        idempotency_key: Option<&IdempotencyKey>,
+    ) -> Result<()> {
+        let lock = self.db.dialect.for_share;
         let add = || async {
             let mut transaction = self.db.pool.begin().await?;
             insert(&mut transaction, row).await?;
+            for part in parts {
+                let query = sqlx::query(AssertSqlSafe(format!(
+                    "INSERT INTO dataset_parts SELECT $1, $2 WHERE EXISTS (SELECT 1 FROM datasets WHERE id = $2 {lock})"
+                )));
+                let inserted = query.bind(&row.id).bind(part).execute(&mut *transaction).await?.rows_affected();
+                ensure!(inserted == 1, Conflict, "dataset {part} was deleted while it was being combined");
+            }
             idempotency::insert(&mut transaction, idempotency_key, &row.id).await?;
             transaction.commit().await.map_err(Error::from)
         };
@@ -89,7 +103,7 @@ impl Store {
     pub async fn delete_dataset(&self, id: &str) -> Result<()> {
         let delete = || async {
             let mut transaction = self.db.pool.begin().await?;
-            // Deleting first waits for any job that is being posted, so that the next query sees it.
+            // Deleting first waits for any job or combination that is being posted, so that the next queries see it.
             if sqlx::query("DELETE FROM datasets WHERE id = $1")
                 .bind(id)
                 .execute(&mut *transaction)
@@ -105,6 +119,11 @@ impl Store {
             if let Some::<String>(job) = needing_jobs.bind(id).fetch_optional(&mut *transaction).await? {
                 bail!(Conflict, "job {job} needs this dataset; wait for it or cancel it");
             }
+            let wholes = sqlx::query_scalar("SELECT dataset FROM dataset_parts WHERE part = $1 LIMIT 1");
+            if let Some::<String>(whole) = wholes.bind(id).fetch_optional(&mut *transaction).await? {
+                bail!(Conflict, "this is a part of dataset {whole}; delete that first");
+            }
+            sqlx::query("DELETE FROM dataset_parts WHERE dataset = $1").bind(id).execute(&mut *transaction).await?;
             Ok(transaction.commit().await?)
         };
         self.db.run(delete).await

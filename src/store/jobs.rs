@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::{DatasetRow, IdempotencyKey, PageRequest, Store, datasets, idempotency, new_id, now};
 use crate::error::{Code, Error, Result, ensure, quoted};
+use crate::train::MemoryEstimate;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -48,8 +49,9 @@ pub struct JobRow {
     pub spec: String,
     pub progress: Option<String>,
     pub error: Option<String>,
-    /// The estimate of its memory, in bytes.
+    /// The estimates of its memory, and of what it can keep on disk instead, in bytes.
     pub memory: u64,
+    pub spillable: u64,
     pub(super) lease: Option<String>,
 }
 
@@ -57,17 +59,21 @@ pub struct NewJob<'a> {
     pub dataset: &'a str,
     pub validation_dataset: Option<&'a str>,
     pub spec: String,
-    pub memory: u64,
+    pub memory: MemoryEstimate,
     /// A dataset that came with the job, and is only stored with it.
     pub upload: Option<&'a DatasetRow>,
     pub idempotency_key: Option<&'a IdempotencyKey>,
 }
 
-pub(super) fn from_row(row: AnyRow) -> sqlx::Result<JobRow> {
+pub(super) fn status_of(row: &AnyRow) -> sqlx::Result<Status> {
     let status: String = row.try_get("status")?;
+    Status::from_name(&status).ok_or_else(|| sqlx::Error::Decode(status.into()))
+}
+
+pub(super) fn from_row(row: AnyRow) -> sqlx::Result<JobRow> {
     Ok(JobRow {
         id: row.try_get("id")?,
-        status: Status::from_name(&status).ok_or_else(|| sqlx::Error::Decode(status.into()))?,
+        status: status_of(&row)?,
         dataset: row.try_get("dataset")?,
         attempts: row.try_get("attempts")?,
         model: row.try_get("model")?,
@@ -78,6 +84,7 @@ pub(super) fn from_row(row: AnyRow) -> sqlx::Result<JobRow> {
         progress: row.try_get("progress")?,
         error: row.try_get("error")?,
         memory: row.try_get::<i64, _>("memory")? as u64,
+        spillable: row.try_get::<i64, _>("spillable")? as u64,
         lease: row.try_get("lease")?,
     })
 }
@@ -108,14 +115,15 @@ impl Store {
                 datasets::insert(&mut transaction, upload).await?;
             }
             let query = sqlx::query(AssertSqlSafe(format!(
-                "INSERT INTO jobs (id, status, dataset, validation_dataset, attempts, created_at, spec, memory)
-                 SELECT $1, 'queued', $2, $3, 0, $4, $5, $6
+                "INSERT INTO jobs (id, status, dataset, validation_dataset, attempts, created_at, spec, memory, spillable)
+                 SELECT $1, 'queued', $2, $3, 0, $4, $5, $6, $7
                  WHERE EXISTS (SELECT 1 FROM datasets WHERE id = $2 {lock})
                      AND EXISTS (SELECT 1 FROM datasets WHERE id = COALESCE($3, $2) {lock})
                  RETURNING *"
             )));
             let query = query.bind(&id).bind(job.dataset).bind(job.validation_dataset).bind(now()).bind(&job.spec);
-            let mut inserted = query.bind(job.memory as i64).try_map(from_row).fetch_all(&mut *transaction).await?;
+            let query = query.bind(job.memory.needed as i64).bind(job.memory.spillable as i64);
+            let mut inserted = query.try_map(from_row).fetch_all(&mut *transaction).await?;
             ensure!(!inserted.is_empty(), Conflict, "the dataset was deleted while the job was being posted");
             idempotency::insert(&mut transaction, job.idempotency_key, &id).await?;
             transaction.commit().await.map(|()| inserted.remove(0)).map_err(Error::from)

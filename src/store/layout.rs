@@ -30,6 +30,7 @@ impl BlobKind {
 
     fn extension(self) -> &'static str {
         match self {
+            // A file keeps this name whatever its format, which only in the first was an Arrow stream.
             Self::Dataset => ".arrows",
             Self::Model => ".model",
         }

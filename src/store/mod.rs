@@ -8,6 +8,7 @@ mod database;
 mod datasets;
 mod folder;
 mod idempotency;
+mod imports;
 mod jobs;
 mod layout;
 mod migrate;
@@ -18,6 +19,7 @@ mod ownership;
 mod pending_file;
 mod postgres_url;
 mod queue;
+mod sources;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,12 +32,15 @@ use self::database::Database;
 pub use self::datasets::DatasetRow;
 pub use self::folder::DataFolder;
 pub use self::idempotency::IdempotencyKey;
+pub use self::imports::ImportRow;
 pub use self::jobs::{JobRow, NewJob, Status};
 pub use self::layout::BlobKind;
 pub use self::models::{AliasRow, NewVersion, ResolvedVersion, Selector, VersionRow, model_not_found};
 pub use self::notifications::{Listener, Notification};
 pub use self::pending_file::PendingFile;
 pub use self::queue::{Backlog, JobMemory};
+use self::sources::Sources;
+pub use self::sources::{SourceFile, SourceFolder};
 use crate::error::Result;
 
 /// A store that takes longer than this to answer a ping counts as being down.
@@ -53,6 +58,9 @@ pub struct StoreOptions {
     /// Where datasets and models go, as s3://BUCKET/PREFIX, with the usual AWS_ variables [default: the data folder]
     #[arg(long, env = "LINCLASS_STORAGE_URL")]
     pub storage_url: Option<String>,
+    /// A prefix that datasets may be imported from, as s3://BUCKET/PREFIX. It may be given several times [default: none]
+    #[arg(long, env = "LINCLASS_SOURCE_URL", value_delimiter = ',')]
+    pub source_url: Vec<String>,
     /// How long S3 may be silent. A transfer that is only slow may take longer
     #[arg(long, env = "LINCLASS_STORAGE_TIMEOUT_SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
     pub storage_timeout_seconds: u32,
@@ -71,6 +79,7 @@ impl StoreOptions {
 pub struct Store {
     db: Database,
     pub blobs: Blobs,
+    pub sources: Sources,
     pub folder: Arc<DataFolder>,
 }
 
@@ -122,16 +131,14 @@ impl Store {
 
     /// Connects without changing anything. Working files go to `folder`, which need not be the store's own.
     async fn connect(options: &StoreOptions, folder: Arc<DataFolder>) -> Result<Self> {
-        let timeout = Duration::from_secs(options.storage_timeout_seconds.into());
-        let bucket = match &options.storage_url {
-            Some(url) => Some(Bucket::new(url, options.aws_metadata, timeout, folder.scratch.clone())?),
-            None => None,
-        };
+        let open = |url: &String| Bucket::new("--storage-url", url, options, folder.scratch.clone());
+        let bucket = options.storage_url.as_ref().map(open).transpose()?;
+        let sources = Sources::new(options, &folder.scratch)?;
         let db = match &options.database_url {
             Some(url) => Database::postgres(url).await?,
             None => Database::sqlite(&options.data_dir.join("linclass.db"), folder.clone()).await?,
         };
-        Ok(Self { db, blobs: Blobs::new(&options.data_dir, bucket, folder.scratch.clone()), folder })
+        Ok(Self { db, blobs: Blobs::new(&options.data_dir, bucket, folder.scratch.clone()), sources, folder })
     }
 
     /// Whether other processes may be using the database.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tempfile::NamedTempFile;
 
 use crate::error::Result;
-use crate::formats::map_file;
+use crate::spill::map_file;
 
 const BUFFER_BYTES: usize = 1 << 18;
 /// The disk is asked to start writing whenever this much more has been handed to the system.

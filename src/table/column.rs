@@ -1,11 +1,15 @@
 //! Some rows of one column, in Arrow's buffers so that a mapped file is used where it lies.
 
-use arrow_array::{Array, StringArray};
-use arrow_buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
+use std::sync::Arc;
 
-use hashbrown::HashMap;
+use arrow_array::{Array, StringArray};
+use arrow_buffer::{NullBuffer, ScalarBuffer};
 
 use super::cell::Cell;
+use super::dictionary::Dictionary;
+use super::floats::Floats;
+use super::packed::Packed;
+use super::strings::Strings;
 use crate::error::{Result, bail, ensure};
 use crate::linalg::Csr;
 
@@ -13,10 +17,10 @@ use crate::linalg::Csr;
 pub enum Column {
     /// Cells that have not been read yet. An empty one is missing.
     Text(StringArray),
-    /// Each cell is an index into `names`.
+    /// Each cell is an index into `names`, which other batches of the column may share.
     Words {
-        codes: ScalarBuffer<u32>,
-        names: StringArray,
+        codes: Packed,
+        names: Arc<StringArray>,
     },
     Numbers(Numbers),
     /// A missing row holds zeros.
@@ -35,12 +39,32 @@ pub enum Column {
 #[derive(Clone)]
 pub struct Numbers {
     /// NaN where a cell is missing or a word.
-    pub values: ScalarBuffer<f64>,
-    /// The cells that do not print as their value, as runs of rows. The runs between have an empty spelling.
-    pub run_ends: ScalarBuffer<i32>,
-    pub spellings: StringArray,
+    pub values: Floats,
+    /// It is absent if every cell prints as its value.
+    pub spellings: Option<Arc<Spellings>>,
     /// Whether the words have already failed to read as numbers.
     pub is_parsed: bool,
+}
+
+/// The cells that do not print as their value, as runs of rows. The runs between have an empty spelling.
+pub struct Spellings {
+    pub run_ends: ScalarBuffer<i32>,
+    pub texts: StringArray,
+}
+
+impl Numbers {
+    #[inline(always)]
+    fn spelling(&self, row: usize) -> &str {
+        let Some(Spellings { run_ends, texts }) = self.spellings.as_deref() else { return "" };
+        // Times are all spelt, and then each row is a run.
+        let is_one_a_row = run_ends.len() == self.values.rows();
+        texts.value(if is_one_a_row { row } else { run_ends.partition_point(|&end| end as usize <= row) })
+    }
+
+    /// Whether no cell is spelt with letters. Such a cell may be a duration or a stray word, which inputs read in their own ways.
+    pub fn is_plain(&self) -> bool {
+        self.spellings.as_ref().is_none_or(|spellings| !spellings.texts.values().iter().any(u8::is_ascii_alphabetic))
+    }
 }
 
 impl Column {
@@ -49,6 +73,10 @@ impl Column {
         let mut builder = NumbersBuilder::default();
         builder.values.extend(values.into_iter().map(|value| if value.is_finite() { value } else { f64::NAN }));
         builder.finish(false)
+    }
+
+    pub fn missing(rows: usize) -> Self {
+        Self::numbers(std::iter::repeat_n(f64::NAN, rows))
     }
 
     /// Whole numbers that a float would round keep their digits as a spelling.
@@ -82,46 +110,64 @@ impl Column {
         }
     }
 
-    /// Returns each row as an index into the column's distinct spellings. An empty spelling is missing.
-    pub fn words(&self, rows: usize) -> (ScalarBuffer<u32>, StringArray) {
-        let mut names = Strings::default();
-        let mut add = |spelling: &str| {
-            names.push(spelling);
-            names.ends.len() as u32 - 2
-        };
-        let codes: Vec<u32> = match self {
-            Self::Words { codes, names } => return (codes.clone(), names.clone()),
-            Self::Numbers(numbers) if numbers.spellings.values().is_empty() => {
-                // Most are small whole numbers, which need no hashing.
-                let (mut small, mut others) = ([u32::MAX; 256], HashMap::new());
-                let code = |(row, &value): (usize, &f64)| {
-                    let code = if f64::from(value as u8) == value {
-                        &mut small[value as usize]
-                    } else {
-                        others.entry(value.to_bits()).or_insert(u32::MAX)
-                    };
-                    if *code == u32::MAX {
-                        *code = add(&self.cell(row).spelling());
-                    }
-                    *code
-                };
-                numbers.values.iter().enumerate().map(code).collect()
-            }
-            Self::Text(cells) if cells.null_count() == 0 => {
-                let mut known = HashMap::new();
-                (0..rows)
-                    .map(|row| cells.value(row))
-                    .map(|text| *known.entry(text).or_insert_with(|| add(text)))
-                    .collect()
+    /// Returns each row as an index into some spellings. An empty spelling is missing.
+    pub fn words(&self, rows: usize) -> (Packed, Arc<StringArray>) {
+        match self {
+            Self::Words { codes, names } => (codes.clone(), names.clone()),
+            // Labels such as 0 and 1 are codes already.
+            Self::Numbers(Numbers {
+                values: Floats::Decimal { codes: Packed::U8(codes), base, divisor },
+                spellings: None,
+                ..
+            }) => {
+                let all = Packed::U8((0..=codes.iter().copied().max().unwrap_or(0)).collect());
+                let values = Floats::Decimal { codes: all, base: *base, divisor: *divisor };
+                let mut names = Strings::default();
+                let count = values.rows();
+                let distinct = Self::Numbers(Numbers { values, spellings: None, is_parsed: true });
+                (0..count).for_each(|code| names.push(&distinct.cell(code).spelling()));
+                (Packed::U8(codes.clone()), Arc::new(names.finish()))
             }
             _ => {
-                let mut known = HashMap::new();
-                let spelling =
-                    |row| if let Cell::Text(text) = self.cell(row) { text.into() } else { self.cell(row).spelling() };
-                (0..rows).map(|row| *known.entry(spelling(row)).or_insert_with_key(|spelling| add(spelling))).collect()
+                let mut dictionary = Dictionary::default();
+                (dictionary.encode(self, rows), Arc::new(dictionary.finish().names))
             }
-        };
-        (codes.into(), names.finish())
+        }
+    }
+
+    /// A column of only these rows. Words keep their dictionary.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        let each = || rows.iter().map(|&row| row as usize);
+        match self {
+            Self::Text(cells) => {
+                let (codes, names) = self.words(cells.len());
+                Self::Words { codes, names }.take(rows)
+            }
+            Self::Words { codes, names } => Self::Words { codes: codes.take(rows), names: names.clone() },
+            Self::Numbers(numbers @ Numbers { spellings: None, .. }) => {
+                Self::Numbers(Numbers { values: numbers.values.take(rows), ..numbers.clone() })
+            }
+            Self::Numbers(numbers) => {
+                let mut builder = NumbersBuilder::default();
+                each().for_each(|row| builder.push(numbers.values.get(row), numbers.spelling(row)));
+                builder.finish(numbers.is_parsed)
+            }
+            &Self::Vectors { width, ref values, ref present } => {
+                let mut taken = Vec::with_capacity(rows.len() * width);
+                each().for_each(|row| taken.extend_from_slice(&values[row * width..][..width]));
+                let present = present.as_ref().map(|present| each().map(|row| present.is_valid(row)).collect());
+                Self::Vectors { width, values: taken.into(), present }
+            }
+            Self::Sparse { offsets, indices, values } => {
+                let mut taken = Csr::default();
+                for span in each().map(|row| offsets[row] as usize..offsets[row + 1] as usize) {
+                    taken.indices.to_mut().extend_from_slice(&indices[span.clone()]);
+                    taken.values.to_mut().extend_from_slice(&values[span]);
+                    taken.end_row();
+                }
+                Self::sparse(taken)
+            }
+        }
     }
 
     #[inline(always)]
@@ -130,15 +176,11 @@ impl Column {
         match self {
             Self::Text(cells) if cells.is_null(row) => Cell::Missing,
             Self::Text(cells) => text(cells.value(row)),
-            Self::Words { codes, names } => text(names.value(codes[row] as usize)),
-            Self::Numbers(Numbers { values, run_ends, spellings, is_parsed }) => {
-                let spelling = spellings.value(run_ends.partition_point(|&end| end as usize <= row));
-                if values[row].is_nan() && (spelling.is_empty() || !is_parsed) {
-                    text(spelling)
-                } else {
-                    Cell::Number(values[row], spelling)
-                }
-            }
+            Self::Words { codes, names } => text(names.value(codes.get(row) as usize)),
+            Self::Numbers(numbers) => match (numbers.values.get(row), numbers.spelling(row)) {
+                (value, spelling) if value.is_nan() && (spelling.is_empty() || !numbers.is_parsed) => text(spelling),
+                (value, spelling) => Cell::Number(value, spelling),
+            },
             Self::Vectors { present: Some(present), .. } if present.is_null(row) => Cell::Missing,
             Self::Vectors { width, values, .. } => Cell::Vector(&values[row * width..][..*width]),
             Self::Sparse { offsets, indices, values } => {
@@ -146,51 +188,6 @@ impl Column {
                 Cell::Sparse(&indices[span.clone()], &values[span])
             }
         }
-    }
-}
-
-/// Strings laid end to end.
-pub struct Strings {
-    bytes: Vec<u8>,
-    ends: Vec<i32>,
-}
-
-impl Default for Strings {
-    fn default() -> Self {
-        Self::with_capacity(0, 0)
-    }
-}
-
-impl Strings {
-    pub fn with_capacity(count: usize, bytes: usize) -> Self {
-        let mut ends = Vec::with_capacity(count + 1);
-        ends.push(0);
-        Self { bytes: Vec::with_capacity(bytes), ends }
-    }
-
-    #[inline(always)]
-    pub fn push(&mut self, text: &str) {
-        self.bytes.extend_from_slice(text.as_bytes());
-        self.ends.push(self.bytes.len() as i32);
-    }
-
-    /// As [`Self::push`], and quicker if `text` is a short piece of `source`: a copy of a fixed length has no branch to mispredict.
-    #[inline(always)]
-    pub fn push_from(&mut self, text: &str, source: &str) {
-        let offset = text.as_ptr().addr().wrapping_sub(source.as_ptr().addr());
-        let Some(window) =
-            source.as_bytes().get(offset..).and_then(<[u8]>::first_chunk::<32>).filter(|_| text.len() <= 32)
-        else {
-            return self.push(text);
-        };
-        let end = self.bytes.len() + text.len();
-        self.bytes.extend_from_slice(window);
-        self.bytes.truncate(end);
-        self.ends.push(end as i32);
-    }
-
-    pub fn finish(self) -> StringArray {
-        StringArray::new(OffsetBuffer::new(self.ends.into()), self.bytes.into(), None)
     }
 }
 
@@ -219,12 +216,14 @@ impl NumbersBuilder {
         }
     }
 
+    /// Cells that have been parsed are about to be stored, so they are packed.
     pub fn finish(mut self, is_parsed: bool) -> Column {
+        let has_spellings = !self.run_ends.is_empty();
         self.end_plain_run();
+        let spellings = || Arc::new(Spellings { run_ends: self.run_ends.into(), texts: self.spellings.finish() });
         Column::Numbers(Numbers {
-            values: self.values.into(),
-            run_ends: self.run_ends.into(),
-            spellings: self.spellings.finish(),
+            spellings: has_spellings.then(spellings),
+            values: if is_parsed { Floats::pack(self.values) } else { Floats::Double(self.values.into()) },
             is_parsed,
         })
     }

@@ -37,8 +37,8 @@ impl Votes {
 #[derive(Clone, Default)]
 pub struct Evidence {
     pub(super) numbers: usize,
-    /// Numbers that the format itself typed as numbers.
-    pub(super) typed_numbers: usize,
+    /// Whether the format itself typed some cell as a number.
+    pub(super) has_typed_numbers: bool,
     /// Long numbers with a leading zero, such as postal codes.
     pub(super) zero_padded: usize,
     pub(super) times: usize,
@@ -133,7 +133,7 @@ impl Evidence {
             widths.0
         );
         self.numbers += other.numbers;
-        self.typed_numbers += other.typed_numbers;
+        self.has_typed_numbers |= other.has_typed_numbers;
         self.zero_padded += other.zero_padded;
         self.times += other.times;
         self.durations += other.durations;

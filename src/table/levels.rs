@@ -1,9 +1,10 @@
 //! Which spellings are one level of a category.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
+use std::sync::Arc;
 
-use arrow_array::Array;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashTable};
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
@@ -13,6 +14,9 @@ use super::{Table, number};
 use crate::control::Control;
 use crate::error::Result;
 
+/// A category with more levels than this forgets its rare ones, which would be most of a model's size.
+const MAX_LEVELS_WITH_RARE: usize = 50_000;
+
 /// What a usual spelling of a boolean means.
 pub fn parse_boolean(word: &str) -> Option<bool> {
     let is_any = |words: [&str; 5]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
@@ -20,7 +24,7 @@ pub fn parse_boolean(word: &str) -> Option<bool> {
 }
 
 /// The key is the same for spellings that differ only in case, in spacing, in how characters are encoded, or as `30`, `+30` and `30.0` do.
-fn key(spelling: &str, case_sensitive: bool) -> Cow<'_, str> {
+pub(super) fn level_key(spelling: &str, case_sensitive: bool) -> Cow<'_, str> {
     let unsigned = spelling.strip_prefix('+').filter(|rest| rest.len() < 7).unwrap_or(spelling);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     if number::plain(whole).is_some() && fraction.bytes().all(|digit| digit == b'0') {
@@ -32,7 +36,12 @@ fn key(spelling: &str, case_sensitive: bool) -> Cow<'_, str> {
     } else {
         spelling.nfkc().collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ").into()
     };
-    if case_sensitive || composed.chars().nth(1).is_none() { composed } else { composed.to_lowercase().into() }
+    let is_lower_case = is_tidy && !spelling.bytes().any(|byte| byte.is_ascii_uppercase());
+    if case_sensitive || is_lower_case || composed.chars().nth(1).is_none() {
+        composed
+    } else {
+        composed.to_lowercase().into()
+    }
 }
 
 /// The weight of each spelling in a column.
@@ -48,22 +57,51 @@ pub struct Group {
 impl Tally {
     /// Tallies a table's column. Rows count by their `weights` if there are any.
     pub fn of(table: &Table, column: usize, weights: Option<&[f32]>, control: &Control) -> Result<Self> {
+        Self::of_common(table, column, weights, |_| 0.0, control)
+    }
+
+    /// As [`Self::of`]. If the column has very many levels, those that weigh less than `min_weight(their weights)` are
+    /// left out.
+    fn of_common(
+        table: &Table,
+        column: usize,
+        weights: Option<&[f32]>,
+        min_weight: impl FnOnce(&[f32]) -> f32,
+        control: &Control,
+    ) -> Result<Self> {
         let parse_options = &table.columns[column].parse_options;
-        let mut tally = Self::default();
-        let mut first_row = 0;
-        for (codes, names) in table.words(column) {
+        let mut dictionaries = Vec::new();
+        for coded in table.words(column) {
             control.proceed()?;
-            let mut totals = vec![0.0; names.len()];
-            for (row, &code) in (first_row..).zip(&codes) {
-                totals[code as usize] += weights.map_or(1.0, |weights| weights[row].into());
-            }
-            for (name, total) in names.iter().flatten().zip(totals) {
-                if total > 0.0 && !parse_options.is_missing(name.trim()) {
-                    tally.add(name, total);
-                }
-            }
-            first_row += codes.len();
+            dictionaries.push((coded.totals(weights), coded.names));
         }
+        let spellings = || {
+            let all = dictionaries.iter().flat_map(|(totals, names)| names.iter().flatten().zip(totals));
+            all.filter(|&(name, &total)| total > 0.0 && !parse_options.is_missing(name.trim()))
+        };
+        let mut tally = Self::default();
+        let count = spellings().count();
+        if count <= MAX_LEVELS_WITH_RARE {
+            spellings().for_each(|(name, &total)| tally.add(name, total));
+            return Ok(tally);
+        }
+        // Most of so many levels are rare, and telling them by a hash spares copying their names.
+        let hasher = foldhash::quality::FixedState::default();
+        let hash = |name: &str| hasher.hash_one(level_key(name.trim(), parse_options.case_sensitive));
+        let mut indices = HashMap::with_capacity(count / dictionaries.len());
+        let mut level_weights = Vec::<f32>::new();
+        let add = |(name, &total): (&str, &f64)| {
+            let index = *indices.entry(hash(name)).or_insert(level_weights.len() as u32);
+            level_weights.resize(level_weights.len().max(index as usize + 1), 0.0);
+            level_weights[index as usize] += total as f32;
+            index
+        };
+        let level_of_spelling: Vec<u32> = spellings().map(add).collect();
+        drop(indices);
+        control.proceed()?;
+        let least = if level_weights.len() > MAX_LEVELS_WITH_RARE { min_weight(&level_weights) } else { 0.0 };
+        let common = spellings().zip(level_of_spelling).filter(|&(_, level)| level_weights[level as usize] >= least);
+        common.for_each(|((name, &total), _)| tally.add(name, total));
         Ok(tally)
     }
 
@@ -94,11 +132,11 @@ impl Tally {
         for (spelling, &weight) in &self.0 {
             let key = match parse_boolean(spelling.trim()).filter(|_| is_boolean) {
                 Some(truth) => truth.to_string().into(),
-                None => key(spelling.trim(), parse_options.case_sensitive),
+                None => level_key(spelling.trim(), parse_options.case_sensitive),
             };
             by_key.entry(key).or_default().push((spelling, weight));
         }
-        let mut groups: Vec<Group> = by_key.into_values().map(Group::of).collect();
+        let groups: Vec<Group> = by_key.into_values().map(Group::of).collect();
         let value = |group: &Group| match is_boolean {
             true => parse_boolean(group.name()).map(f64::from),
             false => number::interpret(group.name()).under(parse_options.decimal),
@@ -110,8 +148,9 @@ impl Tally {
                 valued.into_iter().map(|(_, group)| group).collect()
             }
             None => {
-                groups.sort_by_cached_key(|group| (leading_bytes(group.name()), group.name().to_owned()));
-                groups
+                let mut keyed: Vec<_> = groups.into_iter().map(|group| (leading_bytes(group.name()), group)).collect();
+                keyed.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.name().cmp(b.1.name())));
+                keyed.into_iter().map(|(_, group)| group).collect()
             }
         }
     }
@@ -138,34 +177,58 @@ impl Group {
     }
 }
 
-/// The levels of a category, found by any of their spellings.
+/// The levels of a category, found by any of their spellings. Clones share them.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(from = "Stored", into = "Stored")]
-pub struct Levels {
+#[serde(transparent)]
+pub struct Levels(Arc<Index>);
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(from = "Stored")]
+struct Index {
+    #[serde(flatten)]
     stored: Stored,
-    by_spelling: HashMap<Box<str>, u32>,
+    #[serde(skip)]
+    hasher: foldhash::fast::RandomState,
+    /// Each level, by its name.
+    #[serde(skip)]
+    by_name: HashTable<u32>,
+    /// The levels whose key is not their name.
+    #[serde(skip)]
+    by_key: HashMap<Box<str>, u32>,
     /// With this, the number 1.5 finds the level `1.50`.
+    #[serde(skip)]
     by_value: HashMap<u64, u32>,
     /// With this, a fraction finds its level when only one of the two has been through a 32-bit float.
+    #[serde(skip)]
     by_narrowed_value: HashMap<u32, u32>,
     /// The levels for false and true, if there are no others.
+    #[serde(skip)]
     booleans: Option<[Option<u32>; 2]>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Stored {
     names: Vec<String>,
     case_sensitive: bool,
 }
 
-impl From<Stored> for Levels {
+impl From<Stored> for Index {
     fn from(stored: Stored) -> Self {
-        let mut by_spelling = HashMap::<Box<str>, u32>::with_capacity(stored.names.len());
+        let hasher = foldhash::fast::RandomState::default();
+        let hash = |&level: &u32| hasher.hash_one(stored.names[level as usize].as_str());
+        let mut by_name = HashTable::with_capacity(stored.names.len());
+        let mut by_key = HashMap::<Box<str>, u32>::new();
         let mut by_value = HashMap::new();
         let mut by_narrowed_value = HashMap::new();
         for (level, name) in (0..).zip(&stored.names) {
-            by_spelling.entry(name.as_str().into()).or_insert(level);
-            by_spelling.entry(key(name, stored.case_sensitive).into()).or_insert(level);
+            // Where two levels share a spelling, the first has it.
+            if !by_key.contains_key(name.as_str()) {
+                by_name.entry(hash(&level), |&other| stored.names[other as usize] == *name, hash).or_insert(level);
+            }
+            let key = level_key(name, stored.case_sensitive);
+            if key != *name {
+                by_key.entry(key.into()).or_insert(level);
+            }
             if let Some(value) = fraction(name) {
                 by_value.entry(value.to_bits()).or_insert(level);
                 by_narrowed_value.entry((value as f32).to_bits()).or_insert(level);
@@ -175,13 +238,7 @@ impl From<Stored> for Levels {
         let pair = truths.filter(|truths| matches!(truths[..], [_] | [true, false] | [false, true]));
         let booleans = pair
             .map(|truths| [false, true].map(|truth| truths.iter().position(|&t| t == truth).map(|level| level as u32)));
-        Self { stored, by_spelling, by_value, by_narrowed_value, booleans }
-    }
-}
-
-impl From<Levels> for Stored {
-    fn from(levels: Levels) -> Self {
-        levels.stored
+        Self { stored, hasher, by_name, by_key, by_value, by_narrowed_value, booleans }
     }
 }
 
@@ -192,18 +249,20 @@ fn fraction(spelling: &str) -> Option<f64> {
 
 impl Levels {
     pub fn new(names: Vec<String>, case_sensitive: bool) -> Self {
-        Stored { names, case_sensitive }.into()
+        Self(Arc::new(Stored { names, case_sensitive }.into()))
     }
 
-    /// The levels of a table's column. Only rows whose weight is above zero count, if there are `weights`.
+    /// The levels of a table's column, whose rows count by their `weights` if there are any. If it has very many, those
+    /// that weigh less than `min_weight(the weights of all levels)` are left out.
     pub fn of(
         table: &Table,
         column: usize,
         weights: Option<&[f32]>,
-        parse_options: &ParseOptions,
+        min_weight: impl FnOnce(&[f32]) -> f32,
         control: &Control,
     ) -> Result<Self> {
-        let groups = Tally::of(table, column, weights, control)?.groups(parse_options);
+        let parse_options = &table.columns[column].parse_options;
+        let groups = Tally::of_common(table, column, weights, min_weight, control)?.groups(parse_options);
         control.proceed()?;
         let names = groups.into_iter().map(|group| group.name().to_owned()).collect();
         control.proceed()?;
@@ -211,15 +270,15 @@ impl Levels {
     }
 
     pub fn names(&self) -> &[String] {
-        &self.stored.names
+        &self.0.stored.names
     }
 
     pub fn len(&self) -> usize {
-        self.stored.names.len()
+        self.0.stored.names.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.stored.names.is_empty()
+        self.0.stored.names.is_empty()
     }
 
     /// `spelling` must be trimmed.
@@ -230,25 +289,27 @@ impl Levels {
 
     #[inline(always)]
     pub fn find_exactly(&self, spelling: &str) -> Option<u32> {
-        self.by_spelling.get(spelling).copied()
+        let Index { stored, hasher, by_name, by_key, .. } = &*self.0;
+        let named = by_name.find(hasher.hash_one(spelling), |&level| stored.names[level as usize] == spelling);
+        named.or_else(|| by_key.get(spelling)).copied()
     }
 
     fn find_respelt(&self, spelling: &str) -> Option<u32> {
-        let key = key(spelling, self.stored.case_sensitive);
+        let key = level_key(spelling, self.0.stored.case_sensitive);
         let by_key = self.find_exactly(&key);
         let by_value = || self.find_value(fraction(spelling).or_else(|| spelling.parse().ok())?);
-        let by_truth = || self.booleans?[usize::from(parse_boolean(&key)?)];
+        let by_truth = || self.0.booleans?[usize::from(parse_boolean(&key)?)];
         by_key.or_else(by_value).or_else(by_truth)
     }
 
     fn find_value(&self, value: f64) -> Option<u32> {
         let is_narrow = |value: f64| f64::from(value as f32) == value;
         let by_narrowed = || {
-            let level = *self.by_narrowed_value.get(&(value as f32).to_bits())?;
-            let named = fraction(&self.stored.names[level as usize])?;
+            let level = *self.0.by_narrowed_value.get(&(value as f32).to_bits())?;
+            let named = fraction(&self.0.stored.names[level as usize])?;
             (value.fract() != 0.0 && (is_narrow(value) || is_narrow(named))).then_some(level)
         };
-        self.by_value.get(&value.to_bits()).copied().or_else(by_narrowed)
+        self.0.by_value.get(&value.to_bits()).copied().or_else(by_narrowed)
     }
 
     /// Returns nothing if the cell is missing. Otherwise it returns its level, or its spelling if it has none.

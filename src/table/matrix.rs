@@ -33,7 +33,7 @@ impl Table {
             let survey_as = |storage: Storage| {
                 let converted = storage.convert(column, rows, &options);
                 let mut survey = Survey::default();
-                survey.add(&converted).map(|()| (survey, converted.column))
+                survey.add(&converted.findings).map(|()| (survey, converted.column))
             };
             let first_guess =
                 if name == Self::MATRIX_COLUMN { Storage::Vectors(matrix.ncols()) } else { Storage::Words };

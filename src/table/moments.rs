@@ -18,18 +18,25 @@ impl Default for Moments {
 
 impl Moments {
     /// Takes values with their weights. NaNs and weights of zero are skipped.
-    pub fn of(values: impl Iterator<Item = (f64, f64)>) -> Self {
-        let mut values = values.filter(|&(value, weight)| !value.is_nan() && weight > 0.0).peekable();
-        let Some(&(origin, _)) = values.peek() else { return Self::default() };
-        let Self { mut count, mut squares, mut min, mut max, .. } = Self::default();
-        let mut sum = 0.0;
-        for (value, weight) in values {
+    pub fn of(mut values: impl Iterator<Item = (f64, f64)>) -> Self {
+        let is_counted = |&(value, weight): &(f64, f64)| !value.is_nan() & (weight > 0.0);
+        let Some((origin, first_weight)) = values.find(is_counted) else { return Self::default() };
+        let (mut count, mut min, mut max) = (first_weight, origin, origin);
+        let (mut sum, mut squares) = (0.0, 0.0);
+        values.for_each(|pair| {
+            // Missing values come at random, so a branch on them would often be mispredicted.
+            let (value, weight) = std::hint::select_unpredictable(
+                is_counted(&pair),
+                (pair.0.to_bits(), pair.1.to_bits()),
+                (origin.to_bits(), 0),
+            );
+            let (value, weight) = (f64::from_bits(value), f64::from_bits(weight));
             count += weight;
             sum += weight * (value - origin);
             squares += weight * (value - origin) * (value - origin);
             min = if value < min { value } else { min };
             max = if value > max { value } else { max };
-        }
+        });
         Self { count, mean: origin + sum / count, squares: (squares - sum * sum / count).max(0.0), min, max }
     }
 

@@ -119,7 +119,7 @@ pub fn interpret(text: &str) -> Interpretations {
     if !text.is_ascii() && text.contains(|c| ('０'..='９').contains(&c)) {
         return interpret(&text.nfkc().collect::<String>());
     }
-    let is_word = || text.bytes().filter(u8::is_ascii_alphabetic).nth(3).is_some();
+    let is_word = || text.bytes().filter(u8::is_ascii_alphabetic).nth(3).is_some() || is_code(text);
     if text.len() > 400 || !text.bytes().take(12).any(|byte| byte.is_ascii_digit()) || is_word() {
         return Interpretations::default();
     }
@@ -167,6 +167,11 @@ pub fn interpret(text: &str) -> Interpretations {
     }
     let read = |mark| in_notation(core, mark, exponent).map(|size| size * sign.unwrap_or(1.0));
     Interpretations { point: read('.'), comma: read(',') }
+}
+
+/// Whether it is a letter and then letters and digits, which no currency's name makes a number of.
+fn is_code(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
 /// An unsigned number whose decimal mark is `mark`, times a power of ten.

@@ -196,7 +196,7 @@ pub fn describe(
         top: Vec::new(),
         width: None,
         list: false,
-        quoted: strings_are_typed && seen.typed_numbers == 0 && matches!(kind, Kind::Number | Kind::Boolean),
+        quoted: strings_are_typed && !seen.has_typed_numbers && matches!(kind, Kind::Number | Kind::Boolean),
         parse_options,
     };
     match kind {

@@ -1,16 +1,20 @@
 //! Converts a column's cells to the form they are stored in, noting everything that bears on its type.
 
-use arrow_array::Array;
+use std::sync::Arc;
+
+use arrow_array::{Array, StringArray};
 use arrow_buffer::NullBuffer;
 
 use super::cell::{Cell, Kind, trim};
-use super::column::{Column, ColumnBuilder, NumbersBuilder, Strings};
+use super::column::{Column, ColumnBuilder, NumbersBuilder};
+use super::dictionary::{CountedWords, Dictionary};
 use super::duration::ClockUnits;
 use super::evidence::{Evidence, Parsed};
 use super::levels::Tally;
 use super::moments::Moments;
 use super::number::{self, Decimal};
 use super::parse::ParseOptions;
+use super::strings::Strings;
 use super::time::DateOrder;
 use crate::error::Result;
 
@@ -45,30 +49,31 @@ pub struct Survey {
     pub(super) overflowed: bool,
 }
 
-/// One batch of a column, ready to be stored and to be added to its [`Survey`].
-pub struct Converted {
-    pub column: Column,
+/// What some cells of a column have shown, ready to be added to its [`Survey`].
+#[derive(Default)]
+pub struct Findings {
     evidence: Evidence,
     moments: Moments,
-    /// For words, how many cells have each spelling.
-    counts: Vec<usize>,
+    words: Option<CountedWords>,
     /// For numbers and times, the cells that did not parse.
     unread: Vec<String>,
 }
 
+/// One batch of a column, in the form that it is stored in.
+pub struct Converted {
+    pub column: Column,
+    pub findings: Findings,
+}
+
 impl Survey {
-    pub fn add(&mut self, batch: &Converted) -> Result<()> {
-        self.evidence.merge(&batch.evidence)?;
-        self.moments = self.moments.merge(batch.moments);
-        self.unparsed += batch.unread.len();
-        batch.unread.iter().for_each(|word| self.count(word, 1));
-        if let Column::Words { names, .. } = &batch.column {
-            names
-                .iter()
-                .flatten()
-                .zip(&batch.counts)
-                .filter(|(_, count)| **count > 0)
-                .for_each(|(name, &count)| self.count(name, count));
+    pub fn add(&mut self, findings: &Findings) -> Result<()> {
+        self.evidence.merge(&findings.evidence)?;
+        self.moments = self.moments.merge(findings.moments);
+        self.unparsed += findings.unread.len();
+        findings.unread.iter().for_each(|word| self.count(word, 1));
+        if let Some(CountedWords { names, counts }) = &findings.words {
+            let counted = names.iter().flatten().zip(counts).filter(|(_, count)| **count > 0);
+            counted.for_each(|(name, &count)| self.count(name, count));
         }
         Ok(())
     }
@@ -88,50 +93,26 @@ impl Storage {
     pub fn convert(self, column: &Column, rows: usize, parse_options: &ParseOptions) -> Converted {
         let vectors = saved_vectors(column, rows);
         let column = vectors.as_ref().unwrap_or(column);
-        let mut batch = Converted {
-            column: column.clone(),
-            evidence: Evidence::default(),
-            moments: Moments::default(),
-            counts: Vec::new(),
-            unread: Vec::new(),
-        };
-        let evidence = &mut batch.evidence;
-        match column {
-            Column::Vectors { width, present, .. } => {
-                (evidence.width, evidence.vectors) =
-                    (*width, rows - present.as_ref().map_or(0, NullBuffer::null_count));
-                if self == Self::Vectors(*width) {
-                    return batch;
-                }
+        let mut findings = Findings::of_form(column, rows);
+        let column = match (self, column) {
+            (Self::Vectors(wanted), Column::Vectors { width, .. }) if wanted == *width => column.clone(),
+            (Self::Sparse, Column::Sparse { .. }) => column.clone(),
+            (Self::Numbers(_) | Self::Durations(_) | Self::Times(_), _) => {
+                findings.read_scalars(column, rows, parse_options, self)
             }
-            Column::Sparse { indices, .. } => {
-                (evidence.width, evidence.stored) =
-                    (indices.iter().max().map_or(0, |&last| last as usize + 1), Some(indices.len()));
-                if self == Self::Sparse {
-                    return batch;
-                }
-            }
-            _ => {}
-        }
-        let cells = (0..rows).map(|row| column.cell(row));
-        batch.column = match self {
-            Self::Numbers(_) | Self::Durations(_) | Self::Times(_) => batch.read_scalars(cells, parse_options, self),
-            Self::Words | Self::Sparse => batch.read_words(column, rows, parse_options),
-            Self::Vectors(width) => {
-                batch.read_words(column, rows, parse_options);
-                Column::Vectors {
-                    width,
-                    values: vec![0.0; width * rows].into(),
-                    present: Some(NullBuffer::new_null(rows)),
-                }
+            (Self::Words | Self::Sparse, _) => findings.read_words(column, rows, parse_options),
+            (Self::Vectors(width), _) => {
+                findings.read_words(column, rows, parse_options);
+                let present = Some(NullBuffer::new_null(rows));
+                Column::Vectors { width, values: vec![0.0; width * rows].into(), present }
             }
         };
-        batch
+        Converted { column, findings }
     }
 }
 
 /// Parses embeddings that were saved as text, as pandas and PostgreSQL save them in CSV.
-fn saved_vectors(column: &Column, rows: usize) -> Option<Column> {
+pub fn saved_vectors(column: &Column, rows: usize) -> Option<Column> {
     let mut builder = ColumnBuilder::default();
     let first = (0..rows).map(|row| column.cell(row)).find(|&cell| cell != Cell::Missing)?;
     // Short lists of whole numbers are more likely tags.
@@ -149,13 +130,54 @@ fn saved_vectors(column: &Column, rows: usize) -> Option<Column> {
     builder.finish(rows).ok()
 }
 
-impl Converted {
-    fn read_scalars<'a>(
-        &mut self,
-        cells: impl ExactSizeIterator<Item = Cell<'a>>,
-        parse_options: &ParseOptions,
-        storage: Storage,
-    ) -> Column {
+impl Findings {
+    /// What a column shows by its form alone, before any text in it is read.
+    pub fn of_form(column: &Column, rows: usize) -> Self {
+        let mut evidence = Evidence::default();
+        match column {
+            Column::Vectors { width, present, .. } => {
+                evidence.width = *width;
+                evidence.vectors = rows - present.as_ref().map_or(0, NullBuffer::null_count);
+            }
+            Column::Sparse { indices, .. } => {
+                evidence.width = indices.iter().max().map_or(0, |&last| last as usize + 1);
+                evidence.stored = Some(indices.len());
+            }
+            Column::Numbers(numbers) => {
+                evidence.has_typed_numbers = (0..rows).any(|row| !numbers.values.get(row).is_nan());
+            }
+            Column::Text(_) | Column::Words { .. } => {}
+        }
+        Self { evidence, ..Self::default() }
+    }
+
+    /// Looks at each spelling of a dictionary once. Returns the spellings to store, in which the missing ones are empty.
+    pub fn add_words(&mut self, mut words: CountedWords, parse_options: &ParseOptions) -> StringArray {
+        let mut has_spelt_missing = false;
+        for (name, count) in words.names.iter().flatten().zip(&mut words.counts).filter(|(_, count)| **count > 0) {
+            if parse_options.is_missing(trim(name)) {
+                *count = 0;
+                has_spelt_missing |= !name.is_empty();
+            } else {
+                self.evidence.observe(trim(name), *count);
+            }
+        }
+        if has_spelt_missing {
+            let mut kept = Strings::with_capacity(words.names.len(), words.names.values().len());
+            let counted = words.names.iter().flatten().zip(&words.counts);
+            counted.for_each(|(name, &count)| kept.push(if count > 0 { name } else { "" }));
+            words.names = kept.finish();
+        }
+        self.words.insert(words).names.clone()
+    }
+
+    fn read_words(&mut self, column: &Column, rows: usize, parse_options: &ParseOptions) -> Column {
+        let mut dictionary = Dictionary::default();
+        let codes = dictionary.encode(column, rows);
+        Column::Words { codes, names: Arc::new(self.add_words(dictionary.finish(), parse_options)) }
+    }
+
+    fn read_scalars(&mut self, column: &Column, rows: usize, parse_options: &ParseOptions, storage: Storage) -> Column {
         let takes_plain = storage == Storage::Numbers(Decimal::Point) && parse_options.missing.is_empty();
         let choose = |parsed: &Parsed| match storage {
             Storage::Numbers(decimal) => parsed.number.under(decimal),
@@ -166,8 +188,8 @@ impl Converted {
             _ => None,
         };
         let mut builder = NumbersBuilder::default();
-        builder.values.reserve(cells.len());
-        for cell in cells {
+        builder.values.reserve(rows);
+        for cell in (0..rows).map(|row| column.cell(row)) {
             // Nearly every cell of nearly every file takes this path.
             if let (true, Cell::Text(text)) = (takes_plain, cell)
                 && let Some(plain) = number::plain(text)
@@ -179,7 +201,6 @@ impl Converted {
             match cell {
                 Cell::Number(value, spelling) if !parse_options.is_sentinel(value) => {
                     self.evidence.numbers += 1;
-                    self.evidence.typed_numbers += 1;
                     builder.push(value, spelling);
                 }
                 Cell::Text(text) if !parse_options.is_missing(trim(text)) => {
@@ -202,25 +223,5 @@ impl Converted {
         }
         self.moments = Moments::of(builder.values.iter().map(|&value| (value, 1.0)));
         builder.finish(true)
-    }
-
-    fn read_words(&mut self, column: &Column, rows: usize, parse_options: &ParseOptions) -> Column {
-        if let Column::Numbers(numbers) = column {
-            self.evidence.typed_numbers += numbers.values.iter().filter(|value| !value.is_nan()).count();
-        }
-        let (codes, names) = column.words(rows);
-        self.counts = vec![0; names.len()];
-        codes.iter().for_each(|&code| self.counts[code as usize] += 1);
-        let mut kept = Strings::with_capacity(names.len(), names.values().len());
-        for (name, count) in names.iter().flatten().zip(&mut self.counts) {
-            if parse_options.is_missing(trim(name)) {
-                *count = 0;
-                kept.push("");
-            } else {
-                self.evidence.observe(trim(name), *count);
-                kept.push(name);
-            }
-        }
-        Column::Words { codes, names: kept.finish() }
     }
 }

@@ -20,17 +20,24 @@ use crate::solve::Examples;
 /// A group that depends on which rows are held out is fitted again on each fold's training rows, so that the held-out
 /// rows are as new to it as to the solver.
 #[derive(Clone)]
-pub enum FeatureGroup<'a> {
+pub enum FeatureGroup {
     /// These were fitted once, and are the same in every fold.
-    Shared(Arc<FeatureBlock<'a>>),
+    Shared(Arc<FeatureBlock>),
     /// The trends of times, which stop at the first and the last of the training rows.
     Trends(Vec<Number>),
     /// The terms of a text, each scaled by how unevenly the classes use it in the training rows.
-    Contrasted(Arc<FeatureBlock<'a>>),
+    Contrasted(Arc<FeatureBlock>),
 }
 
-impl<'a> FeatureGroup<'a> {
-    pub fn fit(&self, context: TrainingContext<'a>, training: &Examples) -> Result<FittedGroup<'a>> {
+impl FeatureGroup {
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Shared(block) | Self::Contrasted(block) => block.width(),
+            Self::Trends(trends) => trends.len(),
+        }
+    }
+
+    pub fn fit(&self, context: TrainingContext, training: &Examples) -> Result<FittedGroup> {
         let (block, scales) = match self {
             Self::Shared(block) => (block.clone(), None),
             Self::Contrasted(block) => (block.clone(), Some(contrasts(context, block, training)?.into())),
@@ -50,25 +57,21 @@ impl<'a> FeatureGroup<'a> {
     }
 }
 
-pub fn fit_groups<'a>(
-    groups: &[FeatureGroup<'a>],
-    context: TrainingContext<'a>,
-    training: &Examples,
-) -> Result<Vec<FittedGroup<'a>>> {
+pub fn fit_groups(groups: &[FeatureGroup], context: TrainingContext, training: &Examples) -> Result<Vec<FittedGroup>> {
     groups.iter().map(|group| group.fit(context, training)).collect()
 }
 
 /// A list of groups, fitted in each fold. The terms may differ from fold to fold, since each finds its own.
-pub struct Candidate<'a, 'f> {
-    pub groups: Vec<FeatureGroup<'a>>,
+pub struct Candidate<'f> {
+    pub groups: Vec<FeatureGroup>,
     pub folds: &'f Folds,
     /// The features of each fold.
-    pub sets: Vec<FeatureSet<'a>>,
+    pub sets: Vec<FeatureSet>,
 }
 
-impl<'a, 'f> Candidate<'a, 'f> {
+impl<'f> Candidate<'f> {
     /// It has the terms that the plan gives.
-    pub fn new(groups: &[FeatureGroup<'a>], folds: &'f Folds, context: TrainingContext<'a>) -> Result<Self> {
+    pub fn new(groups: &[FeatureGroup], folds: &'f Folds, context: TrainingContext) -> Result<Self> {
         let sets = folds.folds.par_iter().map(|fold| {
             FeatureSet::new(fit_groups(groups, context, &fold.training)?, context.plan.terms.given.clone(), context)
         });
@@ -76,7 +79,7 @@ impl<'a, 'f> Candidate<'a, 'f> {
     }
 
     /// This candidate with more groups after its own, which are not fitted again.
-    pub fn extended(&self, more: &[FeatureGroup<'a>], context: TrainingContext<'a>) -> Result<Self> {
+    pub fn extended(&self, more: &[FeatureGroup], context: TrainingContext) -> Result<Self> {
         let sets = self.sets.par_iter().zip(&self.folds.folds).map(|(set, fold)| {
             let groups = [set.groups.clone(), fit_groups(more, context, &fold.training)?].concat();
             FeatureSet::new(groups, set.terms.clone(), context)
@@ -85,7 +88,7 @@ impl<'a, 'f> Candidate<'a, 'f> {
     }
 
     /// This candidate with other terms in each fold.
-    pub fn with_terms(&self, terms: Vec<Vec<Term>>, context: TrainingContext<'a>) -> Result<Self> {
+    pub fn with_terms(&self, terms: Vec<Vec<Term>>, context: TrainingContext) -> Result<Self> {
         let sets =
             self.sets.par_iter().zip(terms).map(|(set, terms)| FeatureSet::new(set.groups.clone(), terms, context));
         Ok(Self { groups: self.groups.clone(), folds: self.folds, sets: sets.collect::<Result<_>>()? })
@@ -99,7 +102,8 @@ impl<'a, 'f> Candidate<'a, 'f> {
 
     /// Whether its features were scaled by looking at the target, which leaves the scores too sure or too timid.
     pub fn sees_target(&self, context: TrainingContext) -> bool {
-        let has_found_terms = context.plan.terms.searches && self.sets.iter().any(|set| !set.terms.is_empty());
+        let has_found_terms = (context.plan.terms.searches || context.plan.terms.are_from_sample)
+            && self.sets.iter().any(|set| !set.terms.is_empty());
         has_found_terms || context.plan.terms.contrast
     }
 

@@ -48,9 +48,9 @@ impl LatestRows {
 }
 
 /// Returns the time by which the latest rows do worst, if that is clearly worse than rows did `at_random`.
-pub fn worse_latest_rows<'a>(
-    context: TrainingContext<'a>,
-    groups: &[FeatureGroup<'a>],
+pub fn worse_latest_rows(
+    context: TrainingContext,
+    groups: &[FeatureGroup],
     recipe: Option<&Recipe>,
     at_random: &Validated,
 ) -> Result<Option<LatestRows>> {

@@ -28,7 +28,7 @@ impl<'a> TrainingContext<'a> {
     }
 
     /// The features that every candidate has, apart from those of times.
-    pub fn base_features(self) -> Result<Vec<FeatureGroup<'a>>> {
+    pub fn base_features(self) -> Result<Vec<FeatureGroup>> {
         let of_input = |input: usize| {
             self.control.proceed()?;
             self.plain_encoders(input).map_err(|error| self.at_column(error, input))
@@ -47,7 +47,7 @@ impl<'a> TrainingContext<'a> {
     }
 
     /// The bins and character n-grams of the inputs for which the plan says `wanted`.
-    pub fn extra_features(self, wanted: Extra) -> Result<Vec<FeatureGroup<'a>>> {
+    pub fn extra_features(self, wanted: Extra) -> Result<Vec<FeatureGroup>> {
         let inputs = self.inputs().filter(|&input| self.features().inputs[input].extra == wanted);
         let (numbers, texts): (Vec<usize>, Vec<usize>) =
             inputs.partition(|&input| self.prepared.inputs[input].kind == Kind::Number);
@@ -64,7 +64,7 @@ impl<'a> TrainingContext<'a> {
     }
 
     /// The features of some parts of times. A part that does not vary has none.
-    pub fn time_features(self, parts: &[(usize, TimePart)]) -> Result<Vec<FeatureGroup<'a>>> {
+    pub fn time_features(self, parts: &[(usize, TimePart)]) -> Result<Vec<FeatureGroup>> {
         let mut encoders = Vec::new();
         let mut bounded_trends = Vec::new();
         for &(input, part) in parts {
@@ -80,7 +80,7 @@ impl<'a> TrainingContext<'a> {
         Ok(groups)
     }
 
-    fn shared(self, encoders: Vec<Encoder>) -> Result<Vec<FeatureGroup<'a>>> {
+    fn shared(self, encoders: Vec<Encoder>) -> Result<Vec<FeatureGroup>> {
         let blocks = FeatureBlock::encode(encoders, &self.prepared.frame, self.control)?;
         Ok(blocks.into_iter().map(|block| FeatureGroup::Shared(Arc::new(block))).collect())
     }
@@ -132,11 +132,15 @@ impl<'a> TrainingContext<'a> {
     }
 
     /// Returns nothing if no term is common enough.
-    fn text(self, input: usize, unit: Unit) -> Result<Option<FeatureGroup<'a>>> {
+    fn text(self, input: usize, unit: Unit) -> Result<Option<FeatureGroup>> {
         let FeaturePlan { punctuation, max_terms, .. } = *self.features();
         let options = TextOptions { unit, punctuation, max_terms };
         let (text, matrix) = Text::fit(self.prepared.training_rows(), input, options, self.control)?;
-        let block = FeatureBlock { encoders: vec![Encoder::Text(text)], matrix: Arc::new(Block::Sparse(matrix)) };
+        let encoders = vec![Encoder::Text(text)];
+        let block = match matrix {
+            Some(matrix) => FeatureBlock { encoders, matrix: Arc::new(Block::Sparse(matrix)) },
+            None => FeatureBlock::compute(encoders, &self.prepared.frame, self.control)?,
+        };
         let group = if self.plan.terms.contrast { FeatureGroup::Contrasted } else { FeatureGroup::Shared };
         Ok((block.width() > 0).then(|| group(Arc::new(block))))
     }

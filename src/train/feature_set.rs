@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use ndarray::{Array2, Axis, s};
+use rayon::prelude::*;
 
 use super::fit::TrainingContext;
 use super::plan::{MAX_MONOTONE_WEIGHTS, Term, TermKind};
-use super::terms::{steps, table_block};
+use super::terms::steps;
 use crate::error::{Result, ensure};
 use crate::features::{Encoder, FeatureBlock};
 use crate::limits::within;
@@ -17,8 +18,8 @@ use crate::spec::Monotone;
 
 /// One group of features, as it was fitted.
 #[derive(Clone)]
-pub struct FittedGroup<'a> {
-    pub block: Arc<FeatureBlock<'a>>,
+pub struct FittedGroup {
+    pub block: Arc<FeatureBlock>,
     /// What each feature is multiplied by, if not by 1.
     pub scales: Option<Arc<[f32]>>,
 }
@@ -26,27 +27,27 @@ pub struct FittedGroup<'a> {
 /// The design's columns are those of the groups, and then those of the curves and tables. If all are plain features with
 /// no scale, it is simply the groups' blocks. Otherwise it is an expansion of those, the curves' knots and the tables'
 /// cells, and the model gets the folded weights.
-pub struct FeatureSet<'a> {
-    pub groups: Vec<FittedGroup<'a>>,
+pub struct FeatureSet {
+    pub groups: Vec<FittedGroup>,
     pub terms: Vec<Term>,
     /// The blocks of the stored design.
-    pub blocks: Vec<Arc<FeatureBlock<'a>>>,
-    pub design: Design<'a>,
+    pub blocks: Vec<Arc<FeatureBlock>>,
+    pub design: Design<'static>,
     /// The design's columns in runs, each with the term that it would belong to.
     spans: Vec<(Option<TermKind>, Range<usize>)>,
     /// How many of the design's columns are the groups'.
     group_columns: usize,
 }
 
-impl<'a> FeatureSet<'a> {
-    pub fn new(groups: Vec<FittedGroup<'a>>, terms: Vec<Term>, context: TrainingContext<'a>) -> Result<Self> {
+impl FeatureSet {
+    pub fn new(groups: Vec<FittedGroup>, terms: Vec<Term>, context: TrainingContext) -> Result<Self> {
         let plan = context.plan;
         let scales = terms.iter().map(|term| (&term.kind, term.scale)).collect();
         let mut builder = Builder { context, terms: &terms, scales, parts: Parts::default(), stored_columns: 0 };
         groups.iter().for_each(|group| builder.add_group(group));
         let group_columns = builder.parts.columns();
         builder.add_curves()?;
-        builder.add_tables();
+        builder.add_tables()?;
         let Parts { blocks, mappings, spans, scales, nonnegative } = { builder }.parts;
 
         ensure!(
@@ -103,15 +104,15 @@ impl<'a> FeatureSet<'a> {
 }
 
 #[derive(Default)]
-struct Parts<'a> {
-    blocks: Vec<Arc<FeatureBlock<'a>>>,
+struct Parts {
+    blocks: Vec<Arc<FeatureBlock>>,
     mappings: Vec<Mapping>,
     spans: Vec<(Option<TermKind>, Range<usize>)>,
     scales: Vec<f32>,
     nonnegative: Vec<usize>,
 }
 
-impl Parts<'_> {
+impl Parts {
     fn columns(&self) -> usize {
         self.scales.len()
     }
@@ -129,7 +130,7 @@ struct Builder<'t, 'a> {
     context: TrainingContext<'a>,
     terms: &'t [Term],
     scales: HashMap<&'t TermKind, f64>,
-    parts: Parts<'a>,
+    parts: Parts,
     stored_columns: usize,
 }
 
@@ -139,7 +140,7 @@ impl<'a> Builder<'_, 'a> {
     }
 
     /// Adds a block to the stored design, and returns the stored columns of each of its encoders.
-    fn store(&mut self, block: Arc<FeatureBlock<'a>>) -> Vec<Range<usize>> {
+    fn store(&mut self, block: Arc<FeatureBlock>) -> Vec<Range<usize>> {
         let next = |encoder: &Encoder| {
             self.stored_columns += encoder.width();
             self.stored_columns - encoder.width()..self.stored_columns
@@ -149,7 +150,7 @@ impl<'a> Builder<'_, 'a> {
         columns
     }
 
-    fn add_group(&mut self, group: &FittedGroup<'a>) {
+    fn add_group(&mut self, group: &FittedGroup) {
         let first = self.parts.columns();
         for (encoder, stored) in group.block.encoders.iter().zip(self.store(group.block.clone())) {
             let kind = Some(TermKind::Plain(encoder.input())).filter(|_| encoder.inputs().len() == 1);
@@ -189,22 +190,26 @@ impl<'a> Builder<'_, 'a> {
         Ok(())
     }
 
-    fn add_tables(&mut self) {
+    fn add_tables(&mut self) -> Result<()> {
         let context = self.context;
         let with_axes = |term| match term {
-            &Term { kind: TermKind::Table(ref variables), .. } => Some((term, context.table_axes(variables)?)),
+            &Term { kind: TermKind::Table(ref variables), .. } => {
+                Some(context.table_axes(variables).transpose()?.map(|axes| (term, axes)))
+            }
             _ => None,
         };
-        let (terms, tables): (Vec<&Term>, Vec<_>) = self.terms.iter().filter_map(with_axes).unzip();
+        let (terms, tables): (Vec<&Term>, Vec<_>) =
+            self.terms.par_iter().filter_map(with_axes).collect::<Result<_>>()?;
         if tables.is_empty() {
-            return;
+            return Ok(());
         }
-        let stored = self.store(Arc::new(table_block(&tables, context.prepared.frame.rows())));
+        let stored = self.store(context.table_block(&tables)?);
         for ((term, axes), stored) in terms.into_iter().zip(&tables).zip(stored) {
             let monotone = context.monotone_bases(axes);
             let is_monotone = monotone.is_some();
             let axes = monotone.unwrap_or_else(|| axes.iter().map(|axis| axis.basis.clone()).collect());
             self.parts.push(Some(term.kind.clone()), Mapping { stored, axes }, term.scale, is_monotone);
         }
+        Ok(())
     }
 }

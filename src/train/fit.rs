@@ -14,7 +14,8 @@ use crate::linalg::Design;
 use crate::model::{Calibration, Head, Rule};
 use crate::solve::loss::Loss;
 use crate::solve::{
-    Augment, Cutout, Examples, Gd, LossKind, Penalty, Problem, Sgd, Solution, Solver, SolverOptions, solve,
+    Augment, Cutout, Examples, Gd, LossKind, Online, Penalty, Problem, Resume, Sgd, Solution, Solver, SolverOptions,
+    solve,
 };
 use crate::spec::{Monotone, SolverKind};
 
@@ -36,6 +37,8 @@ pub struct FitOptions<'a> {
     pub start: Option<ArrayView2<'a, f32>>,
     /// With this, the fit stops once its next step would gain less than this share of the cost. It proves no gap.
     pub rough_tolerance: Option<f64>,
+    /// For `online`, where the fit that gave `start` ended.
+    pub resume: Option<Resume<'a>>,
     /// The last three are for `sgd` alone. It stops early when the loss of these rows stops falling.
     pub early_stopping_rows: Option<&'a Examples>,
     pub last_epoch: Option<usize>,
@@ -91,6 +94,9 @@ impl TrainingContext<'_> {
         let plan = &self.plan.solver;
         let (solver, epochs) = match plan.kind {
             SolverKind::Auto => (Solver::Auto, None),
+            SolverKind::Online => {
+                (Solver::Online(Online { meets_tolerance: plan.is_tolerance_given, resume: None }), None)
+            }
             SolverKind::Gd => {
                 let exhaustive = plan.learning_rate.and(plan.epochs).is_some();
                 (Solver::Gd(Gd { learning_rate: plan.learning_rate, exhaustive }), plan.epochs)
@@ -134,9 +140,10 @@ impl TrainingContext<'_> {
         let early_stopping_rows = options.early_stopping_rows.filter(|_| self.plan.solver.kind == SolverKind::Sgd);
         let early_stopping_rows = early_stopping_rows.map(|rows| self.for_solver(rows, loss.outputs()));
         let mut solver_options = self.solver_options(design);
-        if let Solver::Sgd(sgd) = &mut solver_options.solver {
-            sgd.watch = early_stopping_rows.as_deref();
-            sgd.augment.cutout = options.cutout;
+        match &mut solver_options.solver {
+            Solver::Sgd(sgd) => (sgd.watch, sgd.augment.cutout) = (early_stopping_rows.as_deref(), options.cutout),
+            Solver::Online(online) => online.resume = options.resume,
+            Solver::Auto | Solver::Gd(_) => {}
         }
         if let Some(tolerance) = options.rough_tolerance {
             solver_options.tolerance = solver_options.tolerance.clamp(tolerance, LOOSEST_FOLD_TOLERANCE * tolerance);

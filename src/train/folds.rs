@@ -14,6 +14,14 @@ pub struct Fold {
     pub held_out: Examples,
 }
 
+impl Fold {
+    /// The indices of those among `all` the examples that it does not train on.
+    pub fn untrained(&self, all: &Examples) -> Vec<u32> {
+        let mut training = self.training.rows.iter().peekable();
+        (0..).zip(&all.rows).filter(|(_, row)| training.next_if_eq(row).is_none()).map(|(index, _)| index).collect()
+    }
+}
+
 pub struct Folds {
     pub folds: Vec<Fold>,
     /// The held-out rows of all folds, one fold after another.

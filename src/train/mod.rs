@@ -13,6 +13,8 @@
 //! 5. `refit` fits the winner on all rows, from the folds' weights or from a `warm_start`.
 //! 6. `decide` turns the held-out scores into a threshold, and `report` writes the model's card.
 //!
+//! On very many rows, `sample_search` first takes steps 2 to 4 on a sample, which leaves step 4 a single trial.
+//!
 //! The crate's front page has an example.
 
 mod calibrate;
@@ -31,6 +33,7 @@ mod prepare;
 mod refit;
 mod report;
 mod rounds;
+mod sample_search;
 mod search;
 mod select;
 mod split;
@@ -41,9 +44,12 @@ mod training_sample;
 mod validate;
 mod warm_start;
 
+use self::candidate::FeatureGroup;
 use self::fit::TrainingContext;
+pub use self::memory::MemoryEstimate;
 pub use self::plan::{Plan, TrainingData};
 use self::prepare::Prepared;
+use self::sample_search::SampleSearch;
 use self::terms::Shapes;
 use crate::control::{Control, Stage};
 use crate::error::{Result, ensure};
@@ -55,7 +61,7 @@ use crate::table::Table;
 /// Trains a model with the default limits. [`Plan`] also takes a validation table, a warm start, and a [`Control`].
 pub fn train(table: &Table, spec: &Spec) -> Result<Model> {
     let data = TrainingData { spec, table, validation_table: None, warm_start: None, limits: &Limits::default() };
-    Plan::new(data)?.train(&Control::default())
+    Plan::new(data)?.within_memory().train(&Control::default())
 }
 
 impl Plan<'_> {
@@ -63,14 +69,26 @@ impl Plan<'_> {
     pub fn train(&self, control: &Control) -> Result<Model> {
         control.enter(Stage::Encoding)?;
         let mut warnings = self.warnings.clone();
-        let prepared = Prepared::new(self, control, &mut warnings)?;
-        let context = TrainingContext { plan: self, prepared: &prepared, shapes: &Shapes::default(), control };
+        let found = SampleSearch::run(self, control)?;
+        let mut plan = found.as_ref().map_or_else(|| Ok(self.clone()), |found| found.settle(self))?;
+        let (prepared, shapes) = (&Prepared::new(self, control, &mut warnings)?, &Shapes::default());
+        let context = TrainingContext { plan: &plan, prepared, shapes, control };
 
         let mut groups = context.base_features()?;
-        let time_parts = times::choose_parts(context, &groups)?;
+        let time_parts = found
+            .as_ref()
+            .map_or_else(|| times::choose_parts(context, &groups), |found| Ok(found.time_parts.clone()))?;
         groups.extend(context.time_features(&time_parts)?);
         ensure!(!groups.is_empty(), InvalidColumn, "no column varies among the rows that have a label");
-        let selection = select::select(context, groups, &mut warnings)?;
+        if found.is_some() {
+            plan.solver.kind = sample_search::solver(&plan, groups.iter().map(FeatureGroup::width).sum());
+        }
+        let context = TrainingContext { plan: &plan, prepared, shapes, control };
+        let mut selection = select::select(context, groups, &mut warnings)?;
+        if let Some((found, evidence)) = found.zip(selection.evidence.as_mut()) {
+            evidence.trials.splice(..0, found.trials);
+            warnings.extend(found.warnings);
+        }
 
         control.enter(Stage::Fitting)?;
         let fitted = refit::refit(context, selection)?;
@@ -78,7 +96,7 @@ impl Plan<'_> {
         let sample = training_sample::training_sample(context, &fitted)?;
         let profile = report::profile(context, &fitted);
         let card = report::card(context, &fitted, &decided, &time_parts, &sample, &profile, warnings);
-        let model = fitted.into_model(self, decided.head, card, profile)?.with_training_sample(sample);
+        let model = fitted.into_model(&plan, decided.head, card, profile)?.with_training_sample(sample);
         control.proceed().map(|()| model)
     }
 }

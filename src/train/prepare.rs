@@ -1,6 +1,8 @@
 //! Reads the columns once, and finds what must be known before any encoder is fitted: outliers, sentinels and copies.
 //! None of it depends on which rows are held out.
 
+use std::borrow::Cow;
+
 use rayon::prelude::*;
 
 use super::copies::{Comparison, Copies};
@@ -9,8 +11,11 @@ use crate::control::Control;
 use crate::error::{Result, Warning, quoted};
 use crate::features::{Frame, Input, Interval, Outliers, Tails, TrainingRows, VectorNorms};
 use crate::model::options_for_stored;
+use crate::solve::Examples;
 use crate::table::Kind;
 
+/// Finding the levels, the outliers and the copies each count as this share of what is left of the stage.
+const PROGRESS_SHARE: f64 = 0.2;
 /// A wide table gets at most this many warnings about outliers and sentinels.
 const MAX_OUTLIER_WARNINGS: usize = 20;
 /// The weight that counts as one row is this quantile of the weights, so that a few tiny ones do not set it.
@@ -30,34 +35,31 @@ pub struct Prepared<'a> {
     pub tails: Vec<Tails>,
     pub copies: Copies,
     /// These two have an entry for each row of the training table. See [`TrainingRows`].
-    weights: Vec<f32>,
-    counts: Vec<f32>,
+    weights: Cow<'a, [f32]>,
+    counts: Cow<'a, [f32]>,
 }
 
 impl<'a> Prepared<'a> {
     pub fn new(plan: &'a Plan, control: &Control, warnings: &mut Vec<Warning>) -> Result<Self> {
-        let weights = by_row(plan, &plan.target.examples.weights);
-        let fit = plan
-            .features
-            .inputs
-            .par_iter()
-            .map(|input| Input::fit(plan.table, input.column, input.kind, &weights, control));
+        let examples = &plan.target.examples;
+        let weights = by_row(plan, Cow::from(&examples.weights));
+        let counts = by_row(plan, frequencies(&examples.weights));
+        let task = control.task(PROGRESS_SHARE, plan.features.inputs.len());
+        let fit = plan.features.inputs.par_iter().with_max_len(1).map(|input| {
+            Input::fit(plan.table, input.column, input.kind, &counts, plan.features.pooling, control)
+                .inspect(|_| task.advance(1))
+        });
         let (inputs, notes): (Vec<Input>, Vec<_>) = fit.collect::<Result<Vec<_>>>()?.into_iter().unzip();
         warnings.extend(notes.into_iter().flatten());
-        let mut frame = Frame::default();
+        let mut frame = Frame::new(plan.spill.clone());
         frame.append(plan.table, &inputs, &plan.features.columns, control)?;
 
-        let mut prepared = Self {
-            inputs,
-            frame,
-            bounds: Vec::new(),
-            tails: Vec::new(),
-            copies: Copies::default(),
-            weights,
-            counts: Vec::new(),
-        };
+        let mut prepared =
+            Self { inputs, frame, bounds: Vec::new(), tails: Vec::new(), copies: Copies::default(), weights, counts };
         prepared.find_outliers(plan, control, warnings)?;
+        control.advance(PROGRESS_SHARE);
         prepared.find_copies(plan, control)?;
+        control.advance(PROGRESS_SHARE);
         if let Scheme::Table { table, columns, .. } = &plan.validation.scheme {
             let for_table = |(input, &column): (&Input, &usize)| Input {
                 parse_options: options_for_stored(input.parse_options.clone(), table, column),
@@ -79,7 +81,7 @@ impl<'a> Prepared<'a> {
     }
 
     /// Gives each input its range and, if the job `clips`, its bounds and its sentinels.
-    fn find_outliers(&mut self, plan: &Plan, control: &Control, warnings: &mut Vec<Warning>) -> Result<()> {
+    fn find_outliers(&mut self, plan: &'a Plan, control: &Control, warnings: &mut Vec<Warning>) -> Result<()> {
         let clips = plan.features.clips;
         let survey = |(index, input): (usize, &Input)| {
             control.proceed()?;
@@ -103,7 +105,7 @@ impl<'a> Prepared<'a> {
             input.range = Some(range).filter(|range| range.width() > 0.0 || !input.kind.is_scalar());
             input.sentinels = sentinels;
             if !input.sentinels.is_empty() {
-                self.frame.reread(index, input, control)?;
+                self.frame.reread(index, input, plan.table, plan.features.columns[index], control)?;
             }
             self.bounds[index] = clips.then_some(bounds);
             self.tails[index] = tails;
@@ -118,9 +120,9 @@ impl<'a> Prepared<'a> {
         let counts_rows = self.inputs.iter().any(|input| input.kind.has_levels() || input.kind == Kind::Text);
         if counts_rows || plan.validation.folds() > 0 {
             self.copies = self.copies_by(&Vec::from_iter(0..self.inputs.len()), plan, control)?;
-            self.counts = by_row(plan, &std::mem::take(&mut self.copies.counts));
-        } else {
-            self.counts = by_row(plan, &frequencies(&plan.target.examples.weights));
+            if let Some(counts) = self.copies.counts.take() {
+                self.counts = by_row(plan, counts.into());
+            }
         }
         Ok(())
     }
@@ -128,22 +130,25 @@ impl<'a> Prepared<'a> {
     /// Finds the rows that are copies as far as the `compared` inputs can tell.
     pub fn copies_by(&self, compared: &[usize], plan: &Plan, control: &Control) -> Result<Copies> {
         let examples = &plan.target.examples;
-        let frequencies = &frequencies(&examples.weights);
+        let frequencies = &*frequencies(&examples.weights);
         let comparison = Comparison { frame: &self.frame, inputs: &self.inputs, compared, examples, frequencies };
-        comparison.find_copies(&self.serial_inputs(examples.len()), control)
+        comparison.find_copies(&self.serial_inputs(examples), control)
     }
 
     /// The few inputs that look most like serial numbers: whole numbers, times or levels that seldom repeat.
-    fn serial_inputs(&self, rows: usize) -> Vec<usize> {
+    fn serial_inputs(&self, examples: &Examples) -> Vec<usize> {
+        let rows = examples.len();
         let distinct_share = |index: usize| match &self.inputs[index] {
             Input { kind: Kind::Category, levels, .. } => levels.len() as f64 / rows as f64,
             Input { kind: kind @ (Kind::Number | Kind::Datetime), .. } => {
-                let numbers = self.training_rows().numbers(index);
-                let has_fractions = numbers.values().take(SERIAL_SAMPLE_ROWS).any(|number| number.fract().abs() > 0.0);
-                if has_fractions && *kind == Kind::Number {
+                let first_rows = &examples.rows[..rows.min(SERIAL_SAMPLE_ROWS)];
+                if *kind == Kind::Number
+                    && self.numbers_of(index, first_rows).iter().any(|number| number.fract().abs() > 0.0)
+                {
                     return 0.0;
                 }
-                numbers.distinct_sample(SERIAL_SAMPLE_ROWS).len() as f64 / rows.min(SERIAL_SAMPLE_ROWS) as f64
+                let distinct = self.training_rows().numbers(index).distinct_sample(SERIAL_SAMPLE_ROWS);
+                distinct.len() as f64 / first_rows.len() as f64
             }
             _ => 0.0,
         };
@@ -155,17 +160,23 @@ impl<'a> Prepared<'a> {
 }
 
 /// How many rows each example stands for, which is at least one.
-fn frequencies(weights: &[f32]) -> Vec<f32> {
+fn frequencies(weights: &[f32]) -> Cow<'_, [f32]> {
+    if weights.iter().fold(true, |all, &weight| all & (weight == 1.0)) {
+        return weights.into();
+    }
     let quantile = (UNIT_WEIGHT_QUANTILE * weights.len() as f64) as usize;
     let unit = *weights.to_vec().select_nth_unstable_by(quantile, f32::total_cmp).1;
     weights.iter().map(|weight| (weight / unit).max(1.0)).collect()
 }
 
 /// Spreads a value for each example over the table's rows. A row that is no example gets 0.
-fn by_row(plan: &Plan, values: &[f32]) -> Vec<f32> {
+fn by_row<'v>(plan: &Plan, values: Cow<'v, [f32]>) -> Cow<'v, [f32]> {
+    if values.len() == plan.table.rows() {
+        return values;
+    }
     let mut of_rows = vec![0.0; plan.table.rows()];
-    plan.target.examples.rows.iter().zip(values).for_each(|(&row, &value)| of_rows[row as usize] = value);
-    of_rows
+    plan.target.examples.rows.iter().zip(&*values).for_each(|(&row, &value)| of_rows[row as usize] = value);
+    of_rows.into()
 }
 
 /// How far an input's training values reach.

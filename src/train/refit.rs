@@ -16,16 +16,16 @@ use crate::features::{Encoder, Features};
 use crate::linalg::Design;
 use crate::metrics::Outcomes;
 use crate::model::{Card, Definition, EffectProfile, Head, Model};
-use crate::solve::{Solution, Stop};
+use crate::solve::{Resume, Solution, Stop};
 use crate::spec::SolverKind;
 
-pub struct Fitted<'a> {
+pub struct Fitted {
     /// The design's features. They hold only the inputs that the model needs.
     pub features: Features,
     /// For each of those inputs, its index among the prepared ones.
     pub input_indices: Vec<usize>,
     /// It is never expanded, and the solution's weights are folded to match.
-    pub design: Design<'a>,
+    pub design: Design<'static>,
     pub terms: Vec<Term>,
     /// The solution's weights and scores have been divided by this.
     pub temperature: f64,
@@ -34,7 +34,7 @@ pub struct Fitted<'a> {
     pub evidence: Option<Evidence>,
 }
 
-impl Fitted<'_> {
+impl Fitted {
     /// Whether some weights could grow without end, because nothing penalises them and they separate classes.
     pub fn is_separable(&self) -> bool {
         self.solution.separable || self.solution.fit.stop == Stop::Separable
@@ -61,14 +61,23 @@ impl Fitted<'_> {
     }
 }
 
-pub fn refit<'a>(context: TrainingContext<'a>, selection: Selection<'a>) -> Result<Fitted<'a>> {
+pub fn refit(context: TrainingContext, selection: Selection) -> Result<Fitted> {
     let Selection { groups, terms, setting, fold_fits, evidence } = selection;
     let plan = context.plan;
     let set = FeatureSet::new(fit_groups(&groups, context, &plan.target.examples)?, terms, context)?;
     let cutout = context.cutout(set.encoders(), &set.design);
-    let folds = fold_fits.len() as f32;
-    let usable = fold_fits.into_iter().filter(|_| plan.solver.kind == SolverKind::Auto && setting.strength > 0.0);
-    let from_folds = usable.map(|(old, weights)| set.carry(&old, &weights)).reduce(|sum, weights| sum + weights);
+    // The `online` solver goes on from the first fold with the rows that it lacked, if that fold has the same terms.
+    let resumed = evidence.as_ref().filter(|_| plan.solver.kind == SolverKind::Online && !plan.terms.searches);
+    let unseen = resumed.map(|evidence| evidence.folds.folds[0].untrained(&plan.target.examples));
+    let resume =
+        resumed.zip(unseen.as_ref()).map(|(evidence, unseen)| Resume { curvature: &evidence.best.curvature, unseen });
+    let starts_from_folds = plan.solver.kind == SolverKind::Auto && setting.strength > 0.0;
+    let folds = if starts_from_folds { fold_fits.len() } else { usize::from(resume.is_some()) };
+    let from_folds = fold_fits
+        .into_iter()
+        .take(folds)
+        .map(|(old, weights)| set.carry(&old, &weights))
+        .reduce(|sum, weights| sum + weights);
     let FeatureSet { groups: fitted_groups, terms, blocks, design, .. } = set;
     // With the groups gone, the encoders can be moved out of their blocks rather than copied.
     drop((groups, fitted_groups));
@@ -79,14 +88,19 @@ pub fn refit<'a>(context: TrainingContext<'a>, selection: Selection<'a>) -> Resu
     // Its weights are folded, and cannot be told apart again into those of an expanded design.
     let old_model = plan.warm_start.filter(|_| !design.is_expanded());
     let from_model = old_model.map(|old| warm_start::weights(plan, old, &features, setting.loss));
-    let start = from_model.or(from_folds.map(|sum| sum / folds));
+    let start = from_model.or(from_folds.map(|sum| sum / folds as f32));
     // The folds stopped where their held-out loss was lowest, and this fit has no such rows to go by.
     let last_epoch = evidence
         .as_ref()
         .filter(|_| plan.solver.kind == SolverKind::Sgd)
         .map(|evidence| evidence.best.mean_iterations.ceil() as usize);
-    let options =
-        FitOptions { start: start.as_ref().map(|start| start.view()), last_epoch, cutout, ..FitOptions::default() };
+    let options = FitOptions {
+        start: start.as_ref().map(|start| start.view()),
+        resume,
+        last_epoch,
+        cutout,
+        ..FitOptions::default()
+    };
     let mut solution = context.fit(&design, setting, &plan.target.examples, options)?;
     if !solution.fit.converged && last_epoch.is_some_and(|last| last < context.solver_options(&design).max_iterations) {
         solution.fit.stop = Stop::EarlyStopping;

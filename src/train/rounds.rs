@@ -32,7 +32,7 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    pub fn follow<'a, 'f>(&self, context: TrainingContext<'a>, plain: Candidate<'a, 'f>) -> Result<Candidate<'a, 'f>> {
+    pub fn follow<'f>(&self, context: TrainingContext, plain: Candidate<'f>) -> Result<Candidate<'f>> {
         let mut candidate = plain;
         let mut starts = None;
         for &round in &self.rounds {
@@ -45,19 +45,15 @@ impl Recipe {
     }
 }
 
-pub struct Grown<'a, 'f> {
-    pub candidate: Candidate<'a, 'f>,
+pub struct Grown<'f> {
+    pub candidate: Candidate<'f>,
     /// It lists the trials of every round.
     pub result: SearchResult,
     pub recipe: Recipe,
 }
 
 /// Returns the best round's candidate, which need not beat the `plain` one. `best` is the best trial of that.
-pub fn grow<'a, 'f>(
-    context: TrainingContext<'a>,
-    plain: &Candidate<'a, 'f>,
-    best: &Validated,
-) -> Result<Option<Grown<'a, 'f>>> {
+pub fn grow<'f>(context: TrainingContext, plain: &Candidate<'f>, best: &Validated) -> Result<Option<Grown<'f>>> {
     let has_single_values = plain.sets[0].encoders().any(|encoder| context.is_single_value(encoder.input()));
     if !context.plan.terms.searches || !has_single_values {
         return Ok(None);
@@ -96,25 +92,25 @@ fn pilot(context: TrainingContext, plain: &Candidate) -> Result<Validated> {
 }
 
 /// The candidate that some rounds have made, and how it did.
-struct Step<'a, 'f> {
-    candidate: Candidate<'a, 'f>,
+struct Step<'f> {
+    candidate: Candidate<'f>,
     fitted: Validated,
     recipe: Recipe,
 }
 
 struct Growth<'g, 'a, 'f> {
     context: TrainingContext<'a>,
-    plain: &'g Candidate<'a, 'f>,
+    plain: &'g Candidate<'f>,
     /// The fit of the plain candidate that the first round starts from.
     pilot: Validated,
-    latest: Option<Rc<Step<'a, 'f>>>,
-    best: Option<Rc<Step<'a, 'f>>>,
+    latest: Option<Rc<Step<'f>>>,
+    best: Option<Rc<Step<'f>>>,
     trials: Vec<Trial>,
 }
 
 impl<'a, 'f> Growth<'_, 'a, 'f> {
     /// Returns the best step, and the trials of all.
-    fn run(mut self) -> Result<Option<(Step<'a, 'f>, Vec<Trial>)>> {
+    fn run(mut self) -> Result<Option<(Step<'f>, Vec<Trial>)>> {
         let plan = &self.context.plan.terms;
         // Scales come first by themselves, so that curves are not credited with what those gain.
         if plan.rescales {
@@ -140,7 +136,7 @@ impl<'a, 'f> Growth<'_, 'a, 'f> {
         Ok(self.best.and_then(Rc::into_inner).map(|step| (step, self.trials)))
     }
 
-    fn latest(&self) -> (&Candidate<'a, 'f>, &Validated) {
+    fn latest(&self) -> (&Candidate<'f>, &Validated) {
         self.latest.as_ref().map_or((self.plain, &self.pilot), |step| (&step.candidate, &step.fitted))
     }
 

@@ -13,6 +13,8 @@ use crate::spec::Metric;
 
 /// A trial that is compared with no other is solved this closely, since its figures are only there to be read.
 const SINGLE_TRIAL_TOLERANCE: f64 = 1e-5;
+/// A trial counts as this share of what is left of the search.
+const TRIAL_PROGRESS: f64 = 0.07;
 /// With fewer held-out rows than this, a search would follow noise.
 const MIN_HELD_OUT_ROWS: usize = 20;
 /// A path of strengths goes at most this many powers of ten from its start.
@@ -65,7 +67,7 @@ pub fn listed_strengths(context: TrainingContext, folds: &Folds) -> Option<Vec<f
 
 pub struct Search<'s, 'a> {
     context: TrainingContext<'a>,
-    candidate: &'s Candidate<'a, 's>,
+    candidate: &'s Candidate<'s>,
     trials: Vec<Trial>,
     best: Option<Validated>,
     extension_start: Option<Validated>,
@@ -80,7 +82,7 @@ pub struct SearchResult {
 }
 
 impl<'s, 'a> Search<'s, 'a> {
-    pub fn new(context: TrainingContext<'a>, candidate: &'s Candidate<'a, 's>) -> Self {
+    pub fn new(context: TrainingContext<'a>, candidate: &'s Candidate<'s>) -> Self {
         Self { context, candidate, trials: Vec::new(), best: None, extension_start: None }
     }
 
@@ -135,6 +137,7 @@ impl<'s, 'a> Search<'s, 'a> {
     ) -> Result<Validated> {
         let found = validate(self.context, self.candidate, setting, starts, tolerance)?;
         self.context.control.report(|progress| progress.trials += 1);
+        self.context.control.advance(TRIAL_PROGRESS);
         let chosen = self.best.as_ref().is_none_or(|best| found.beats(best));
         if chosen {
             self.trials.iter_mut().for_each(|trial| trial.chosen = false);
@@ -152,6 +155,7 @@ impl<'s, 'a> Search<'s, 'a> {
             l1_ratio,
             strength,
             extended: false,
+            rows: None,
             interactions: self.candidate.interactions(),
             metric: found.metric,
             value: found.estimate.value,

@@ -17,12 +17,12 @@ use crate::error::{Result, Warning};
 use crate::model::Trial;
 use crate::spec::Validation;
 
-pub struct Selection<'a> {
-    pub groups: Vec<FeatureGroup<'a>>,
+pub struct Selection {
+    pub groups: Vec<FeatureGroup>,
     pub terms: Vec<Term>,
     pub setting: Hyperparameters,
     /// Each fold's features and weights, for the last fit to start from.
-    pub fold_fits: Vec<(FeatureSet<'a>, Array2<f32>)>,
+    pub fold_fits: Vec<(FeatureSet, Array2<f32>)>,
     /// What validation found for these, unless nothing was held out.
     pub evidence: Option<Evidence>,
 }
@@ -36,11 +36,7 @@ pub struct Evidence {
 }
 
 /// `base` are the features that the model has whatever validation says.
-pub fn select<'a>(
-    context: TrainingContext<'a>,
-    base: Vec<FeatureGroup<'a>>,
-    warnings: &mut Vec<Warning>,
-) -> Result<Selection<'a>> {
+pub fn select(context: TrainingContext, base: Vec<FeatureGroup>, warnings: &mut Vec<Warning>) -> Result<Selection> {
     let plan = context.plan;
     let Some(folds) = Folds::of_plan(plan, &context.prepared.copies) else {
         let search = &plan.search;
@@ -77,13 +73,13 @@ pub fn select<'a>(
 /// The best candidate so far. Its result lists the trials of the others too.
 struct Leader<'a, 'f> {
     context: TrainingContext<'a>,
-    candidate: Candidate<'a, 'f>,
+    candidate: Candidate<'f>,
     result: SearchResult,
 }
 
 impl<'a, 'f> Leader<'a, 'f> {
     /// Searches the first candidate in full.
-    fn of(context: TrainingContext<'a>, candidate: Candidate<'a, 'f>) -> Result<Self> {
+    fn of(context: TrainingContext<'a>, candidate: Candidate<'f>) -> Result<Self> {
         let mut search = Search::new(context, &candidate);
         search.try_all()?;
         let result = search.finish();
@@ -91,7 +87,7 @@ impl<'a, 'f> Leader<'a, 'f> {
     }
 
     /// Gives a candidate with more features one trial, and searches it further only if that clearly wins.
-    fn challenge(&mut self, challenger: Candidate<'a, 'f>) -> Result<()> {
+    fn challenge(&mut self, challenger: Candidate<'f>) -> Result<()> {
         let follows_path = listed_strengths(self.context, challenger.folds).is_none();
         let from = if follows_path { &self.result.extension_start } else { &self.result.best };
         let mut search = Search::new(self.context, &challenger);
@@ -120,7 +116,7 @@ impl<'a, 'f> Leader<'a, 'f> {
         Ok(wins.then_some(recipe))
     }
 
-    fn record(&mut self, challenger: Candidate<'a, 'f>, result: SearchResult, wins: bool) {
+    fn record(&mut self, challenger: Candidate<'f>, result: SearchResult, wins: bool) {
         let mut trials = std::mem::take(&mut self.result.trials);
         trials.iter_mut().for_each(|trial| trial.chosen &= !wins);
         trials.extend(result.trials.iter().map(|trial| Trial {

@@ -29,7 +29,7 @@ const CLEAR_Z_SCORE: f64 = 1.0;
 const YEAR_SECONDS: f64 = 366.0 * 86_400.0;
 
 /// Returns the parts that the model gets, each with its input. `base` are the features that it has anyway.
-pub fn choose_parts<'a>(context: TrainingContext<'a>, base: &[FeatureGroup<'a>]) -> Result<Vec<(usize, TimePart)>> {
+pub fn choose_parts(context: TrainingContext, base: &[FeatureGroup]) -> Result<Vec<(usize, TimePart)>> {
     let inputs = &context.plan.features.inputs;
     let mut chosen = Vec::new();
     for (input, plan) in inputs.iter().enumerate() {
@@ -50,7 +50,7 @@ pub fn choose_parts<'a>(context: TrainingContext<'a>, base: &[FeatureGroup<'a>])
 }
 
 /// Adds a time's parts to `groups` one at a time, and keeps those that help.
-fn helpful_parts<'a>(context: TrainingContext<'a>, input: usize, groups: &[FeatureGroup<'a>]) -> Result<Vec<TimePart>> {
+fn helpful_parts(context: TrainingContext, input: usize, groups: &[FeatureGroup]) -> Result<Vec<TimePart>> {
     let Some(periods) = periods(context, input) else { return Ok(vec![TimePart::Trend]) };
     let mut candidate = Candidate::new(groups, &periods, context)?;
     let mut setting = Hyperparameters { loss: LossKind::Logistic, l1_ratio: 0.0, strength: 0.0 };

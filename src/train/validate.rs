@@ -27,6 +27,8 @@ pub struct Validated {
     pub setting: Hyperparameters,
     /// The weights of each fold.
     pub weights: Vec<Array2<f32>>,
+    /// What the `online` solver needs to go on from the first fold's weights.
+    pub curvature: Vec<f32>,
     pub mean_iterations: f64,
     /// The scores of the held-out rows, in the order of `Folds::held_out`.
     pub scores: Vec<f32>,
@@ -64,6 +66,7 @@ impl Validated {
 /// What one fold's fit gave.
 struct FoldResult {
     weights: Array2<f32>,
+    curvature: Vec<f32>,
     iterations: usize,
     held_out_scores: Vec<f32>,
 }
@@ -78,7 +81,7 @@ pub fn validate(
 ) -> Result<Validated> {
     let plan = context.plan;
     let loss = context.loss(setting.loss);
-    // The textbook solvers always start from zero.
+    // The other solvers always start from zero.
     let starts = starts.filter(|_| plan.solver.kind == SolverKind::Auto);
     let tolerance = if loss.kinked().is_some() { (HINGE_SLACK * tolerance).max(SEARCH_TOLERANCE) } else { tolerance };
     let fit_fold = |index: usize| {
@@ -89,6 +92,7 @@ pub fn validate(
             rough_tolerance: Some(tolerance),
             early_stopping_rows: Some(&fold.held_out),
             last_epoch: None,
+            resume: None,
             cutout: context.cutout(set.encoders(), &set.design),
         };
         let solution = context.fit(&set.design, setting, &fold.training, options)?;
@@ -96,9 +100,15 @@ pub fn validate(
             Problem { design: &set.design, examples: &fold.held_out, loss: &*loss, penalty: Penalty::default() };
         let held_out_scores =
             Objective::new(held_out, context.control).scores(&set.design.flatten(solution.weights.view()))?;
-        Ok(FoldResult { weights: solution.weights, iterations: solution.fit.iterations, held_out_scores })
+        Ok(FoldResult {
+            weights: solution.weights,
+            curvature: solution.curvature,
+            iterations: solution.fit.iterations,
+            held_out_scores,
+        })
     };
-    let results: Vec<FoldResult> = (0..candidate.sets.len()).into_par_iter().map(fit_fold).collect::<Result<_>>()?;
+    let mut results: Vec<FoldResult> =
+        (0..candidate.sets.len()).into_par_iter().map(fit_fold).collect::<Result<_>>()?;
 
     let mut scores: Vec<f32> = results.iter().flat_map(|result| &result.held_out_scores).copied().collect();
     let mut head = context.head(setting.loss);
@@ -120,6 +130,7 @@ pub fn validate(
         measure(plan.search.metric).or_else(|| measure(Metric::LogLoss)).expect("validation gives probabilities");
     Ok(Validated {
         setting,
+        curvature: std::mem::take(&mut results[0].curvature),
         mean_iterations: results.iter().map(|result| result.iterations as f64).sum::<f64>() / results.len() as f64,
         weights: results.into_iter().map(|result| result.weights).collect(),
         scores,

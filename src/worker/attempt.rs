@@ -24,6 +24,8 @@ pub(super) struct Attempt {
     pub runner: Arc<JobRunner>,
     pub job: Arc<RunningJob>,
     pub pool: Arc<ThreadPool>,
+    /// Whether there is no room for the encoded features, so that they go to disk.
+    pub spills: bool,
     pub options: WorkerOptions,
     pub stopping: CancellationToken,
 }
@@ -52,6 +54,7 @@ impl Attempt {
             status,
             code = code.map(tracing::field::display),
             seconds,
+            spilled = self.spills,
             "worked on a job"
         );
         if code == Some(Code::Unavailable) {
@@ -85,7 +88,7 @@ impl Attempt {
 
     async fn train_and_publish(&self) -> Result<()> {
         let job = &self.job;
-        let (name, model) = self.runner.train(job, self.pool.clone()).await?;
+        let (name, model) = self.runner.train(job, self.pool.clone(), self.spills).await?;
         loop {
             let published = tokio::select! {
                 published = self.runner.publish(job, name.clone(), model.clone()) => published,

@@ -49,7 +49,7 @@ impl Dispatcher {
             self.service.admission.reserve_for_jobs(self.reserved_bytes);
             let borrowed = self.service.admission.borrowed_from_jobs();
             match self.claim(borrowed).await {
-                Ok(Some(job)) => self.spawn(job),
+                Ok(Some(job)) => self.spawn(job, borrowed),
                 Ok(None) => self.wait_for_change(borrowed).await,
                 Err(error) => {
                     tracing::error!(%error, "could not claim a job");
@@ -65,25 +65,32 @@ impl Dispatcher {
     }
 
     /// `borrowed` is the part of the memory for jobs that requests are using.
+    fn free_bytes(&self, borrowed: u64) -> u64 {
+        (self.options.job_memory_bytes - self.reserved_bytes).saturating_sub(borrowed)
+    }
+
     async fn claim(&self, borrowed: u64) -> Result<Option<Arc<RunningJob>>> {
         if self.idle.is_empty() {
             return Ok(None);
         }
         let budget = self.options.job_memory_bytes;
-        let free = (budget - self.reserved_bytes).saturating_sub(borrowed);
+        let free = self.free_bytes(borrowed);
         let lease = Duration::from_secs(self.options.lease_seconds.into());
         self.service.runner.claim(JobMemory { budget, free, small_job: self.small_job_bytes() }, lease).await
     }
 
-    fn spawn(&mut self, job: Arc<RunningJob>) {
+    fn spawn(&mut self, job: Arc<RunningJob>, borrowed: u64) {
+        let spills = job.spillable() > 0 && job.memory() + job.spillable() > self.free_bytes(borrowed);
+        let memory = job.memory() + if spills { 0 } else { job.spillable() };
         // A job that is over the whole budget was claimed only to be failed.
-        let is_counted = job.memory() > self.small_job_bytes() && job.memory() <= self.options.job_memory_bytes;
-        let reserved = if is_counted { job.memory() } else { 0 };
+        let is_counted = memory > self.small_job_bytes() && memory <= self.options.job_memory_bytes;
+        let reserved = if is_counted { memory } else { 0 };
         self.reserved_bytes += reserved;
         let attempt = Attempt {
             runner: self.service.runner.clone(),
             job,
             pool: self.idle.remove(0),
+            spills,
             options: self.options,
             stopping: self.service.lifecycle.stopping.clone(),
         };

@@ -14,7 +14,7 @@ pub struct WorkerOptions {
     #[arg(long, env = "LINCLASS_THREADS")]
     threads: Option<NonZero<usize>>,
     /// Memory for the jobs that run at once
-    #[arg(long, env = "LINCLASS_JOB_MEMORY_BYTES", default_value_t = 2 * memory::share(3))]
+    #[arg(long, env = "LINCLASS_JOB_MEMORY_BYTES", default_value_t = memory::for_jobs())]
     pub(super) job_memory_bytes: u64,
     /// How long a job may run
     #[arg(long, env = "LINCLASS_JOB_TIMEOUT_SECONDS", default_value_t = 6 * 3600, value_parser = clap::value_parser!(u32).range(1..))]

@@ -135,7 +135,8 @@ impl<'a> View<'a> {
     fn states(&self, part: &ProfiledEffect, one_hot: &OneHot) -> (Vec<(u64, Option<u64>)>, Option<u64>) {
         let without_feature = part.rows(one_hot.width());
         let own = one_hot.states.iter().enumerate().map(|(feature, &state)| (state, part.rows(feature)));
-        let states = one_hot.base.map(|base| (base, without_feature)).into_iter().chain(own).collect();
+        let mut states: Vec<_> = one_hot.base.map(|base| (base, without_feature)).into_iter().chain(own).collect();
+        states.sort_by_key(|&(state, _)| state);
         let others = match (one_hot.pools, one_hot.base) {
             (true, _) => part.rows(one_hot.states.len()),
             (false, Some(_)) => without_feature.map(|_| 0),

@@ -12,7 +12,6 @@ use arrow_schema::DataType;
 use super::PredictionWriter;
 use crate::error::{Result, Warning};
 use crate::model::{LabelType, Model, Scored, Scorer, spell};
-use crate::table::file::write_error;
 
 /// Turns class indices into their labels, in the type that the labels share.
 fn labels(model: &Model, classes: &UInt32Array) -> ArrayRef {
@@ -164,5 +163,12 @@ fn push_text(text: &str, out: &mut Vec<u8>) {
             format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\"")).as_bytes(),
         ),
         false => out.extend_from_slice(text.as_bytes()),
+    }
+}
+
+fn write_error(error: arrow_schema::ArrowError) -> crate::Error {
+    match error {
+        arrow_schema::ArrowError::IoError(_, error) => error.into(),
+        other => crate::Code::Internal.because(other.to_string()),
     }
 }

@@ -1,13 +1,32 @@
 //! Counts the terms of some texts. Each text is cut up only once, for both the vocabulary and the design matrix.
 
+use std::ops::{Range, RangeInclusive};
+
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use super::tokens::{Tokenizer, term_hash};
 use crate::control::Control;
 use crate::error::Result;
-use crate::features::frame::CHUNK_ROWS;
+use crate::features::frame::{CHUNK_ROWS, TrainingRows};
+use crate::features::value::Value;
 use crate::linalg::Csr;
+
+/// The texts of a run of consecutive rows.
+pub struct Texts<'a> {
+    pub training: TrainingRows<'a>,
+    pub input: usize,
+    pub rows: Range<usize>,
+    pub tokenizer: Tokenizer,
+}
+
+impl Texts<'_> {
+    /// A row's text, and the number of observations that it counts as.
+    fn get(&self, row: usize) -> (&str, f32) {
+        let text = if let Value::Text(text) = self.training.frame.value(self.input, row) { text } else { "" };
+        (text, self.training.counts.get(row).copied().unwrap_or(0.0))
+    }
+}
 
 pub struct Term {
     pub hash: u64,
@@ -31,21 +50,49 @@ pub struct TermCounts {
 }
 
 impl TermCounts {
-    /// Each text comes with the number of observations that it counts as.
-    pub fn of(texts: &[(&str, f32)], tokenizer: Tokenizer, control: &Control) -> Result<Self> {
+    pub fn of(texts: &Texts, control: &Control) -> Result<Self> {
+        let mut chunks = Vec::new();
+        let keep = |_: &Self, chunk| {
+            chunks.push(chunk);
+            true
+        };
+        let counted = Self::count(texts, &(0..=u64::MAX), keep, control)?.unwrap_or_default();
+        Ok(Self { chunks, ..counted })
+    }
+
+    /// Counts only the terms that have one of these hashes, and keeps no rows. Returns nothing if they are too many.
+    pub fn of_hashes(
+        texts: &Texts,
+        hashes: &RangeInclusive<u64>,
+        max_terms: usize,
+        control: &Control,
+    ) -> Result<Option<Self>> {
+        Self::count(texts, hashes, |counted, _| counted.terms.len() <= max_terms, control)
+    }
+
+    /// Hands each chunk of rows to `take`, and gives up if that returns false.
+    fn count(
+        texts: &Texts,
+        hashes: &RangeInclusive<u64>,
+        mut take: impl FnMut(&Self, Csr<'static>) -> bool,
+        control: &Control,
+    ) -> Result<Option<Self>> {
+        let Texts { rows, tokenizer, .. } = texts;
+        // A table looks at both ends of a hash, so a range is of its middle bits.
+        let is_wanted = |hash: u64| hashes.contains(&hash.rotate_left(16));
         let mut counted = Self::default();
         let mut earlier_entries = 0u32;
         let mut spans = Vec::new();
-        for texts in texts.chunks(CHUNK_ROWS) {
+        for first in rows.clone().step_by(CHUNK_ROWS) {
             let mut offsets = vec![0];
             let (mut ids, mut frequencies): (Vec<u32>, Vec<f32>) = Default::default();
-            for &(text, count) in texts {
+            for (text, count) in (first..rows.end.min(first + CHUNK_ROWS)).map(|row| texts.get(row)) {
                 control.proceed()?;
                 let words = tokenizer.normalise(text);
                 // Hashing apart from looking up lets the processor wait for many cache lines at once.
                 tokenizer.for_each_term(&words, |span| spans.push((term_hash(&words.as_bytes()[span.clone()]), span)));
                 let row_start = ids.len();
-                for (hash, span) in spans.drain(..) {
+                for (hash, span) in spans.drain(..).filter(|&(hash, _)| is_wanted(hash)) {
                     let term = counted.find_or_add(hash, || &words[span]);
                     let entry = term.last_entry.wrapping_sub(earlier_entries) as usize;
                     if entry >= row_start && ids.get(entry) == Some(&term.id) {
@@ -60,9 +107,11 @@ impl TermCounts {
                 offsets.push(ids.len() as u32);
             }
             earlier_entries = earlier_entries.wrapping_add(ids.len() as u32);
-            counted.chunks.push(Csr { offsets: offsets.into(), indices: ids.into(), values: frequencies.into() });
+            if !take(&counted, Csr { offsets: offsets.into(), indices: ids.into(), values: frequencies.into() }) {
+                return Ok(None);
+            }
         }
-        Ok(counted)
+        Ok(Some(counted))
     }
 
     #[inline(always)]

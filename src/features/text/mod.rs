@@ -2,6 +2,7 @@
 
 mod counts;
 mod tokens;
+mod vocabulary;
 
 use std::sync::OnceLock;
 
@@ -9,9 +10,10 @@ use hashbrown::HashTable;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use self::counts::{Term, TermCounts};
+use self::counts::{TermCounts, Texts};
 pub use self::tokens::Unit;
 use self::tokens::{Tokenizer, term_hash, word_around};
+use self::vocabulary::{CommonTerm, Cutoff, common_terms, common_terms_by_passes};
 use super::frame::TrainingRows;
 use super::value::Value;
 use crate::control::Control;
@@ -50,40 +52,44 @@ pub struct TermUsage {
 }
 
 impl Text {
-    /// Returns the encoder, and its features for every row of the frame.
+    /// Returns the encoder, and its features for every row of the frame unless those are to go to disk. Then each text is
+    /// cut up again as it is encoded, and no more is held than the vocabulary.
     pub fn fit(
         training: TrainingRows,
         input: usize,
         TextOptions { unit, punctuation, max_terms }: TextOptions,
         control: &Control,
-    ) -> Result<(Self, Sparse<'static>)> {
-        let mut texts = Vec::with_capacity(training.frame.rows());
-        for part in &training.frame.parts {
-            for row in part.rows.clone() {
-                let value = part.columns[input].value(row - part.rows.start);
-                let text = if let Value::Text(text) = value { text } else { "" };
-                texts.push((text, training.counts.get(row).copied().unwrap_or(0.0)));
+    ) -> Result<(Self, Option<Sparse<'static>>)> {
+        let rows = training.frame.rows();
+        let run_rows = rows.div_ceil(rayon::current_num_threads()).max(1);
+        let tokenizer = Tokenizer { unit, punctuation };
+        let run = |first: usize| Texts { training, input, rows: first..rows.min(first + run_rows), tokenizer };
+        let runs: Vec<Texts> = (0..rows).step_by(run_rows).map(run).collect();
+        let total: f64 = training.counts.iter().map(|&count| f64::from(count)).sum();
+        let cutoff = Cutoff { rare: if total < FEW_TEXTS { 0.0 } else { 1.5 }, max_terms };
+        let encoder = |vocabulary: Vec<CommonTerm>| {
+            let idf = |term: &CommonTerm| (((1.0 + total) / (1.0 + f64::from(term.texts))).ln() + 1.0) as f32;
+            let idf = vocabulary.par_iter().map(idf).collect();
+            let index = build_index(vocabulary.iter().map(|term| term.hash)).into();
+            Self {
+                input,
+                unit,
+                punctuation,
+                idf,
+                index,
+                terms: vocabulary.into_iter().map(|term| term.spelling).collect(),
             }
-        }
-        let runs = texts.par_chunks(texts.len().div_ceil(rayon::current_num_threads()).max(1));
-        let runs: Vec<TermCounts> =
-            runs.map(|texts| TermCounts::of(texts, Tokenizer { unit, punctuation }, control)).collect::<Result<_>>()?;
-
-        let total: f64 = texts.iter().map(|&(_, count)| f64::from(count)).sum();
-        let mut vocabulary = common_terms(&runs, if total < FEW_TEXTS { 0.0 } else { 1.5 }, control)?;
-        vocabulary.truncate(max_terms);
-        let describe = |term: &CommonTerm| {
-            let idf = ((1.0 + total) / (1.0 + f64::from(term.texts))).ln() + 1.0;
-            (Box::from(term.spelling), idf as f32)
         };
-        let (terms, idf) = vocabulary.par_iter().map(describe).unzip();
-        let index = build_index(vocabulary.iter().map(|term| term.hash)).into();
-        let encoder = Self { input, unit, punctuation, terms, idf, index };
+        if training.frame.spill.is_on_disk() {
+            return Ok((encoder(common_terms_by_passes(&runs, cutoff, control)?), None));
+        }
+        let runs: Vec<TermCounts> =
+            runs.par_iter().map(|texts| TermCounts::of(texts, control)).collect::<Result<_>>()?;
+        let encoder = encoder(common_terms(&runs, cutoff, control)?);
         control.proceed()?;
-
-        let chunks = runs.into_par_iter().flat_map_iter(|run| encoder.weigh_counts(run)).collect();
+        let chunks: Vec<Csr> = runs.into_par_iter().flat_map_iter(|run| encoder.weigh_counts(run)).collect();
         let matrix = Sparse::new(chunks, encoder.terms.len());
-        Ok((encoder, matrix))
+        Ok((encoder, Some(matrix)))
     }
 
     #[inline(always)]
@@ -184,28 +190,4 @@ fn build_index(hashes: impl ExactSizeIterator<Item = u64>) -> HashTable<(u64, u3
         index.insert_unique(hash, (hash, feature), |entry: &(u64, u32)| entry.0);
     }
     index
-}
-
-struct CommonTerm<'a> {
-    texts: f32,
-    hash: u64,
-    spelling: &'a str,
-}
-
-/// Merges the runs' terms, and returns those that more than `rare` texts have, the commonest first.
-fn common_terms<'a>(runs: &'a [TermCounts], rare: f32, control: &Control) -> Result<Vec<CommonTerm<'a>>> {
-    // Each term is added up by the first run that has it.
-    let merge = |run: usize, term: &Term| {
-        if control.is_cancelled() || runs[..run].iter().any(|earlier| earlier.find(term.hash).is_some()) {
-            return None;
-        }
-        let later: f32 = runs[run + 1..].iter().filter_map(|later| Some(later.find(term.hash)?.texts)).sum();
-        let texts = term.texts + later;
-        (texts > rare).then(|| CommonTerm { texts, hash: term.hash, spelling: runs[run].spelling(term.id) })
-    };
-    let of_run = |run: usize| runs[run].terms.iter().filter_map(move |term| merge(run, term));
-    let mut terms: Vec<CommonTerm> = (0..runs.len()).into_par_iter().flat_map_iter(of_run).collect();
-    control.proceed()?;
-    terms.par_sort_unstable_by_key(|term| (std::cmp::Reverse(term.texts.to_bits()), term.hash));
-    Ok(terms)
 }

@@ -1,11 +1,13 @@
 //! Delimited text. Blocks of whole records are parsed in parallel.
 
+mod plain;
 mod scan;
 mod sniff;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use self::plain::PlainLines;
 use self::scan::{Scanner, is_blank, last_record_end};
 use super::chunk::{Chunk, FIRST_CHUNK_BYTES, ShortLines, chunk_bytes};
 use super::context::Context;
@@ -18,6 +20,9 @@ use crate::table::{Batch, Column, Strings};
 
 /// Even a small file is cut into this many chunks, so that several threads share it.
 const FEWEST_CHUNKS: usize = 4;
+/// Plain lines are split this many bytes at a time, which fit the first-level cache, or so many for each column.
+const PLAIN_BYTES: usize = 12 << 10;
+const PLAIN_BYTES_PER_COLUMN: usize = 128;
 
 #[derive(Clone)]
 pub struct CsvReader {
@@ -50,15 +55,32 @@ impl CsvReader {
         let width = self.names.len();
         let expected_rows = count_lines(text).min(text.len() / width) + 1;
         let mut columns: Vec<Strings> =
-            (0..width).map(|_| Strings::with_capacity(expected_rows, text.len() / width)).collect();
+            (0..width).map(|_| Strings::with_capacity(expected_rows, 3 * text.len() / (2 * width))).collect();
         let mut scanner = Scanner::new(text, self.delimiter);
         scanner.offset = start;
         let mut fields = Vec::with_capacity(width + 1);
         let mut lines = LineCounter { text, offset: 0, line: block.first_line };
         let mut short_lines = ShortLines::default();
         let mut rows = 0;
+        let mut plain = PlainLines::new(width);
+        let mut tried_up_to = if self.delimiter == b' ' { usize::MAX } else { 0 };
         loop {
             let record_start = scanner.offset;
+            if record_start >= tried_up_to {
+                let lines = whole_lines(text.get(record_start..).unwrap_or_default(), width);
+                tried_up_to = if lines.is_empty() { usize::MAX } else { record_start + lines.len() };
+                if !lines.is_empty()
+                    && plain.split(lines.as_bytes(), self.delimiter)
+                    && self.are_all_data(&plain, lines)
+                {
+                    for (index, column) in columns.iter_mut().enumerate() {
+                        column.extend_from(&text[record_start..], plain.column(index));
+                    }
+                    rows += plain.lines();
+                    scanner.offset = tried_up_to;
+                    continue;
+                }
+            }
             let Some(count) = scanner.record(&mut fields, width) else { break };
             let keeps_if_empty = self.keeps_empty_rows && count == width && !fields[0].starts_with("---");
             if is_blank(&fields) && !keeps_if_empty {
@@ -85,6 +107,22 @@ impl CsvReader {
         let columns = columns.into_iter().map(|cells| Column::Text(cells.finish())).collect();
         Ok(Chunk { names: self.names.clone(), batch: Batch { rows, columns }, short_lines, ..Chunk::default() })
     }
+
+    /// Whether no line is blank, and none could be the header again.
+    fn are_all_data(&self, plain: &PlainLines, text: &str) -> bool {
+        (0..plain.lines()).all(|line| {
+            let fields =
+                (0..self.names.len()).map(|column| plain.field(line, column)).map(|(start, end)| &text[start..end]);
+            !is_blank(fields.clone()) && !self.repeated_header.as_ref().is_some_and(|header| header.may_match(fields))
+        })
+    }
+}
+
+/// The first few lines of `text`, each with its line feed.
+fn whole_lines(text: &str, width: usize) -> &str {
+    let least = PLAIN_BYTES.max(PLAIN_BYTES_PER_COLUMN * width).min(text.len().saturating_sub(1));
+    let end = memchr::memchr(b'\n', &text.as_bytes()[least..]).map(|distance| least + distance);
+    end.or_else(|| text.rfind('\n')).map_or("", |end| &text[..=end])
 }
 
 /// Counts lines only as far as a message needs them, and none twice.
@@ -106,7 +144,8 @@ impl LineCounter<'_> {
 impl FormatReader for CsvReader {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
         let width = self.names.len();
-        let later_bytes = chunk_bytes(width).min(context.source.len()? as usize / FEWEST_CHUNKS).max(FIRST_CHUNK_BYTES);
+        let later_bytes =
+            chunk_bytes(width).min(context.source.size()? as usize / FEWEST_CHUNKS).max(FIRST_CHUNK_BYTES);
         let mut text = TextReader::new(context)?;
         let mut rows_to_skip = self.rows_above_data;
         let mut bytes = FIRST_CHUNK_BYTES;

@@ -86,13 +86,14 @@ pub fn last_record_end(text: &[u8], delimiter: u8) -> Option<usize> {
 
 /// Whether a record holds no data: its fields are empty, or rule off a header, or fence a table pasted from Markdown.
 #[inline(always)]
-pub fn is_blank(fields: &[Cow<str>]) -> bool {
+pub fn is_blank(fields: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
     // Old DOS programs end a file with Ctrl-Z.
     let is_empty = |field: &str| field.chars().all(|c| c.is_whitespace() || c == '\u{1a}');
     let is_rule = |field: &str| {
         field.len() >= SHORTEST_RULE && field.bytes().all(|byte| matches!(byte, b'-' | b'=' | b'+' | b' '))
     };
-    fields.iter().all(|field| is_empty(field) || field.starts_with("```") || is_rule(field))
+    let holds_nothing = |field: &str| is_empty(field) || field.starts_with("```") || is_rule(field);
+    fields.into_iter().all(|field| holds_nothing(field.as_ref()))
 }
 
 /// Reads text that holds whole records.

@@ -51,14 +51,16 @@ impl RepeatedHeader {
     /// since the rows below it would land in the wrong columns.
     #[inline(always)]
     pub fn matches(&self, row: &[impl AsRef<str>]) -> Result<bool> {
-        let could_be_name = |cell: &str| {
-            let (index, bit) = fingerprint(cell);
+        if self.may_match(row) { self.compare(row) } else { Ok(false) }
+    }
+
+    /// A quick test, which clears nearly every row of data.
+    #[inline(always)]
+    pub fn may_match(&self, row: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+        row.into_iter().take(SCREENED_CELLS).any(|cell| {
+            let (index, bit) = fingerprint(cell.as_ref());
             self.lengths_by_first_byte[index] & bit != 0
-        };
-        match row.iter().take(SCREENED_CELLS).any(|cell| could_be_name(cell.as_ref())) {
-            true => self.compare(row),
-            false => Ok(false),
-        }
+        })
     }
 
     #[cold]

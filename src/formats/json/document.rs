@@ -26,7 +26,7 @@ pub fn read_document(text: &str, limits: &Limits, fields: &mut impl Fields) -> R
 pub fn read_file(context: &Context, format: Format, fields: &mut impl Fields) -> Result<()> {
     let mut text = TextReader::new(context)?;
     if format == Format::Json {
-        if context.source.len()? <= IN_MEMORY_BYTES as u64 {
+        if context.source.size()? <= IN_MEMORY_BYTES as u64 {
             text.fill(IN_MEMORY_BYTES + 1)?;
             return read_document(&text.pending, context.limits, fields);
         }

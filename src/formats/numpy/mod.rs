@@ -114,8 +114,8 @@ fn read_arrays(context: &Context) -> Result<NamedArrays> {
     };
     let source = &context.source;
     if !is_zip(&source.prefix(ZIP_MAGIC_BYTES)?) {
-        within!(context.limits, max_archive_bytes, source.len()?, "bytes");
-        context.reserve_decoder(0, (COPIES - 1) * source.len()?)?;
+        within!(context.limits, max_archive_bytes, source.size()?, "bytes");
+        context.reserve_decoder(0, (COPIES - 1) * source.size()?)?;
         return Ok(NamedArrays::from_iter([read(UNNAMED, &source.bytes()?)?]));
     }
     let mut archive = Archive::open(source)?;

@@ -27,6 +27,7 @@ mod quasi_newton;
 mod step_model;
 
 use self::damping::Damping;
+pub use self::preconditioner::Preconditioner;
 use self::proximal_newton::ProximalNewton;
 use self::quasi_newton::QuasiNewton;
 use self::step_model::{Accuracy, HessianBudget, StepModel};
@@ -39,7 +40,7 @@ use crate::error::Result;
 use crate::linalg::vector;
 
 /// The estimated gap is this many times the predicted decrease, because a quadratic model is only local.
-const SAFETY_FACTOR: f64 = 4.0;
+pub const SAFETY_FACTOR: f64 = 4.0;
 /// Below this share of the cost, rounding keeps a duality gap from following an estimated gap down.
 pub const SMALLEST_PROVABLE_GAP: f64 = 1e-9;
 /// A predicted decrease below this share of the cost is lost in the rounding of `f64` sums.

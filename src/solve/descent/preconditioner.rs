@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::block_layout::BlockLayout;
 use super::damping::Damping;
+use super::step_model::HessianBudget;
 use crate::error::Result;
 use crate::linalg::factor::Cholesky;
 use crate::linalg::vector;
@@ -34,15 +35,40 @@ pub struct Preconditioner {
 }
 
 impl Preconditioner {
-    pub fn new(objective: &mut Objective, point: &Point, layout: &BlockLayout, damping: &mut Damping) -> Result<Self> {
+    pub(super) fn new(
+        objective: &mut Objective,
+        point: &Point,
+        layout: &BlockLayout,
+        damping: &mut Damping,
+    ) -> Result<Self> {
         let curvature = Curvature::new(objective, &point.scores)?;
-        let ridge = damping.ridge(objective, &curvature)?;
-        let blocks = factor_blocks(objective, point, layout, &curvature, &ridge)?;
+        Self::of_curvature(objective, point, &curvature, layout, damping)
+    }
+
+    /// With the usual layout, for a `curvature` that is known already.
+    pub fn undamped(objective: &mut Objective, point: &Point, curvature: &Curvature) -> Result<Self> {
+        let layout = BlockLayout::new(&objective.problem, HessianBudget::USUAL);
+        Self::of_curvature(objective, point, curvature, &layout, &mut Damping::default())
+    }
+
+    fn of_curvature(
+        objective: &mut Objective,
+        point: &Point,
+        curvature: &Curvature,
+        layout: &BlockLayout,
+        damping: &mut Damping,
+    ) -> Result<Self> {
+        let ridge = damping.ridge(objective, curvature)?;
+        let blocks = factor_blocks(objective, point, layout, curvature, &ridge)?;
         let mut inverse_diagonal = ridge;
-        vector::update(&mut inverse_diagonal, &curvature.diagonal, |ridge, diagonal| {
-            if ridge + diagonal > MIN_DIAGONAL { 1.0 / (ridge + diagonal) } else { 0.0 }
-        });
+        vector::update(&mut inverse_diagonal, &curvature.diagonal, |ridge, diagonal| inverse(ridge + diagonal));
         Ok(Self { inverse_diagonal, blocks })
+    }
+
+    /// Takes a newer diagonal of the loss's Hessian, and the problem's penalty, for the weights that are in no block.
+    pub fn set_diagonal(&mut self, problem: &Problem, diagonal: &[f32]) {
+        let (penalised, l2) = (problem.penalised(), problem.penalty.l2 as f32);
+        vector::update(&mut self.inverse_diagonal[..penalised], &diagonal[..penalised], |_, own| inverse(own + l2));
     }
 
     /// Multiplies `vector` by the estimated inverse Hessian, and by `scale`.
@@ -77,6 +103,11 @@ impl Preconditioner {
         };
         self.blocks.par_iter().map(solve).collect()
     }
+}
+
+#[inline(always)]
+fn inverse(diagonal: f32) -> f32 {
+    if diagonal > MIN_DIAGONAL { 1.0 / diagonal } else { 0.0 }
 }
 
 fn factor_blocks(

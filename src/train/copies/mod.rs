@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use self::groups::Groups;
 use crate::control::Control;
 use crate::error::Result;
-use crate::features::{Frame, Input, Value, combine_fingerprints, row_fingerprint};
+use crate::features::{Frame, Input, Value, combine_fingerprints, row_fingerprint, row_fingerprints};
 use crate::solve::Examples;
 use crate::table::Kind;
 
@@ -38,8 +38,8 @@ pub struct Copies {
     /// For each example, the index of the first example that it is a copy of, or its own. It is absent if none is a copy.
     pub originals: Option<Vec<u32>>,
     /// How many rows each example counts as when an encoder asks how common a level or a term is. A row and its copies
-    /// share a count of 1. The solver does not see these counts.
-    pub counts: Vec<f32>,
+    /// share a count of 1. The solver does not see these counts. They are absent if they are simply the frequencies.
+    pub counts: Option<Vec<f32>>,
     /// Whether the rows were compared, and do not recur by nature. A new row is then unlike every training row.
     pub rows_are_distinct: bool,
 }
@@ -80,7 +80,7 @@ impl Comparison<'_> {
     }
 
     fn groups(self, control: &Control) -> Result<Groups> {
-        let groups = Groups::new(self.identities(control)?.into_iter(), self.frequencies);
+        let groups = Groups::new(self.identities(control)?, Some(self.frequencies));
         control.proceed()?;
         let text_inputs = self.compared.iter().filter(|&&input| self.inputs[input].kind == Kind::Text);
         let texts_of = |&input: &usize| {
@@ -96,29 +96,32 @@ impl Comparison<'_> {
     /// Decides which groups are one row and its copies.
     fn copies_among(self, groups: &Groups, control: &Control) -> Result<Copies> {
         let is_copied = self.copied_groups(groups, control)?;
-        let mut counts = self.frequencies.to_vec();
-        let mut originals: Vec<u32> = (0..self.examples.len() as u32).collect();
         let labels = &self.examples.labels;
-        let mut recurring = 0;
-        for (index, &first) in groups.firsts.iter().enumerate() {
-            let is_copy = is_copied[first as usize];
-            if is_copy {
-                originals[index] = first;
-                counts[index] /= groups.size_of(index) as f32;
-            }
-            recurring += usize::from(first as usize != index && (!is_copy || labels[index] != labels[first as usize]));
-        }
-        let has_copies = originals.iter().zip(0..).any(|(&original, index)| original != index);
-        let rows_are_distinct = self.is_negligible(recurring);
-        Ok(Copies { originals: has_copies.then_some(originals), counts, rows_are_distinct })
+        let firsts = || groups.firsts.iter().enumerate().map(|(index, &first)| (index, first as usize));
+        let repeats = || firsts().filter(|(index, first)| index != first);
+        let recurring = repeats().filter(|&(index, first)| !is_copied[first] || labels[index] != labels[first]).count();
+        let original = |(index, first): (usize, usize)| if is_copied[first] { first as u32 } else { index as u32 };
+        let count = |(index, first): (usize, usize)| {
+            self.frequencies[index] / if is_copied[first] { groups.sizes[first] } else { 1.0 }
+        };
+        Ok(Copies {
+            originals: repeats().any(|(_, first)| is_copied[first]).then(|| firsts().map(original).collect()),
+            counts: is_copied.contains(&true).then(|| firsts().map(count).collect()),
+            rows_are_distinct: self.is_negligible(recurring),
+        })
     }
 
     /// A fingerprint of each example's values in some inputs.
     fn fingerprints(self, inputs: &[usize]) -> Vec<u64> {
-        let of_rows = self
-            .frame
-            .map_rows(|part, row| row_fingerprint(inputs.iter().map(|&input| part.columns[input].value(row))));
-        self.examples.rows.iter().map(|&row| of_rows[row as usize]).collect()
+        let mut fingerprints = row_fingerprints(self.frame, inputs);
+        // The examples are in the order of their rows, so each moves towards the front.
+        self.examples
+            .rows
+            .iter()
+            .enumerate()
+            .for_each(|(index, &row)| fingerprints[index] = fingerprints[row as usize]);
+        fingerprints.truncate(self.examples.len());
+        fingerprints
     }
 
     /// Examples get the same fingerprint if they are alike in all inputs, or in documents that few rows share.
@@ -130,7 +133,7 @@ impl Comparison<'_> {
         }
         let mut fingerprints = self.fingerprints(&documents);
         control.proceed()?;
-        let groups = Groups::new(fingerprints.iter().copied(), &vec![1.0; fingerprints.len()]);
+        let groups = Groups::new(fingerprints.clone(), None);
         let blank = row_fingerprint(documents.iter().map(|_| Value::Missing));
         for (index, (fingerprint, of_scalars)) in fingerprints.iter_mut().zip(self.fingerprints(&scalars)).enumerate() {
             let is_rare_document = *fingerprint != blank && groups.size_of(index) <= MAX_ROWS_OF_A_DOCUMENT;
@@ -182,7 +185,7 @@ impl Comparison<'_> {
             .any(|&input| self.inputs[input].levels.len() as f64 >= KEY_SHARE * groups.count as f64);
         let labels = &self.examples.labels;
         let repeats = (labels.len() - groups.count) as f64;
-        let mean_size = groups.sizes.iter().sum::<f64>() / groups.count as f64;
+        let mean_size = groups.sizes.iter().map(|&size| f64::from(size)).sum::<f64>() / groups.count as f64;
         has_key
             && (mean_size >= RECURRING_ROWS || groups.disagreements(labels) as f64 > RECURRING_DISAGREEMENT * repeats)
     }

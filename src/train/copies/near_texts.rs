@@ -32,7 +32,7 @@ fn sharing_an_end<'t, Letters: Iterator<Item = u8>>(
 ) -> Vec<(usize, usize)> {
     let key = |&text: &&'t str| read(text).take(KEY_LETTERS).map(u64::from).fold(0, combine_fingerprints);
     let keys: Vec<u64> = texts.par_iter().map(key).collect();
-    let groups = Groups::new(keys.into_iter(), &vec![1.0; texts.len()]);
+    let groups = Groups::new(keys, None);
     let are_alike = |&(first, other): &(usize, usize)| {
         let shared = read(texts[first]).zip(read(texts[other])).take_while(|(a, b)| a == b).count();
         let tag = read(texts[first]).count().max(read(texts[other]).count()) - shared;

@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 
+use arrow_array::Array;
 use hashbrown::{HashMap, HashSet};
 
 use crate::error::{Result, Warning, ensure, listed, quoted};
@@ -11,6 +12,7 @@ use crate::table::{Cell, ColumnIndex, ColumnInfo, Kind, Table};
 
 /// A category is an id if this share of its cells are different.
 const ID_SHARE: f64 = 0.95;
+const MAX_COUNTED_SPELLINGS: usize = 1 << 19;
 const ID_WORDS: [&str; 11] =
     ["id", "uuid", "guid", "index", "idx", "key", "row", "rownames", "rownumber", "unnamed", "#"];
 const TIME_WORDS: [&str; 10] = ["time", "timestamp", "ts", "date", "datetime", "day", "dt", "epoch", "created", "at"];
@@ -216,22 +218,38 @@ fn is_id(table: &Table, column: usize, has_others: bool) -> bool {
 fn is_mostly_distinct(table: &Table, column: usize, min_cells: usize) -> bool {
     let info = &table.columns[column];
     let cells = table.rows() - info.missing;
-    let count_distinct = || {
-        let hasher = foldhash::fast::FixedState::default();
-        HashSet::<u64>::from_iter(table.map_spellings(column, |spelling| hasher.hash_one(spelling))).len()
+    let least = ID_SHARE * cells as f64;
+    let has_enough_spellings = || {
+        let dictionaries = table.words(column);
+        if (dictionaries.iter().map(|coded| coded.names.len()).sum::<usize>() as f64) < least {
+            return false;
+        }
+        // Among very many spellings, those with a low hash stand for all.
+        let divisor = cells.div_ceil(MAX_COUNTED_SPELLINGS) as u64;
+        let hasher = foldhash::quality::FixedState::default();
+        let mut hashes = HashSet::new();
+        for coded in dictionaries {
+            let used = coded.names.iter().flatten().zip(coded.totals(None)).filter(|&(_, rows)| rows > 0.0);
+            hashes
+                .extend(used.map(|(name, _)| hasher.hash_one(name.trim())).filter(|&hash| hash <= u64::MAX / divisor));
+        }
+        (hashes.len() as u64 * divisor) as f64 >= least
     };
-    cells >= min_cells && info.distinct.unwrap_or_else(count_distinct) as f64 >= ID_SHARE * cells as f64
+    cells >= min_cells && info.distinct.map_or_else(has_enough_spellings, |distinct| distinct as f64 >= least)
 }
 
 fn is_row_number(table: &Table, column: usize, is_named_so: bool) -> bool {
     let info = &table.columns[column];
     let rows = table.rows();
     let numbers = || table.cells(column).map(|cell| if let Cell::Number(number, _) = cell { number } else { f64::NAN });
-    let is_unique = || {
-        let mut seen = HashSet::new();
-        numbers().all(|number| number.fract() == 0.0 && seen.insert(number.to_bits()))
-    };
     let steps = || numbers().zip(numbers().skip(1));
+    let is_unique = || {
+        // Most ids rise from row to row, which takes no memory to see.
+        let mut seen = HashSet::new();
+        numbers().all(|number| number.fract() == 0.0)
+            && (steps().all(|(before, number)| before < number)
+                || numbers().all(|number| seen.insert(number.to_bits())))
+    };
     let counts_up = || steps().all(|(before, number)| number == before + 1.0);
     // An index without a name starts again at 0 or 1 wherever two frames were joined.
     let counts_in_runs = || {

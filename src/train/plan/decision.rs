@@ -10,6 +10,7 @@ use crate::model::{Classes, Rule};
 use crate::spec::{Costs, Decision, Goal, Spec};
 use crate::table::parse_boolean;
 
+#[derive(Clone)]
 pub struct DecisionPlan {
     pub rule: Option<RulePlan>,
     /// The share of answers that must be right, if the model may abstain.
@@ -17,6 +18,7 @@ pub struct DecisionPlan {
 }
 
 /// All but the first are thresholds, which are chosen on the validation rows.
+#[derive(Clone)]
 pub enum RulePlan {
     Fixed(Rule),
     Maximize(Goal),

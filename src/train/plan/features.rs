@@ -7,7 +7,7 @@ use super::target::Target;
 use crate::error::{Code, Result, ensure, quoted};
 use crate::features::{Aspect, Pooling, Scaling};
 use crate::memory;
-use crate::spec::{Auto, SolverKind, Spec, TimeFeature, WhichColumns};
+use crate::spec::{Auto, Spec, TimeFeature, WhichColumns};
 use crate::table::{ColumnIndex, Kind, Table, is_unspaced};
 
 /// A job tries more than the plain features by itself from this many rows up.
@@ -60,6 +60,7 @@ pub enum TimePlan {
     WhatHelps,
 }
 
+#[derive(Clone)]
 pub struct InputPlan {
     /// Its position in the table.
     pub column: usize,
@@ -80,6 +81,7 @@ impl InputPlan {
     }
 }
 
+#[derive(Clone)]
 pub struct FeaturePlan {
     pub inputs: Vec<InputPlan>,
     /// The inputs' positions in the table, as one slice.
@@ -116,7 +118,7 @@ impl FeaturePlan {
         let given_bins = spec.bins.as_ref().and_then(Auto::given).copied();
         let has_bias = spec.has_bias();
         // To the `auto` solver, centring changes only the bias, and with no penalty scaling changes nothing.
-        let is_exact = spec.solver() == SolverKind::Auto;
+        let is_exact = !spec.solver().is_first_order();
         let scales = spec.standardizes() || (is_exact && spec.is_unpenalised());
         let clips = spec.clip.unwrap_or(spec.is_default_job());
         Ok(Self {

@@ -7,6 +7,7 @@ use crate::features::{Encoder, Input};
 use crate::solve::Cutout;
 use crate::table::{ColumnInfo, Kind, Table};
 
+#[derive(Clone)]
 pub struct Image {
     height: usize,
     width: usize,
@@ -15,6 +16,7 @@ pub struct Image {
 }
 
 /// The names of the columns that hold the pixels.
+#[derive(Clone)]
 enum Source {
     Vector(String),
     Numbers(Vec<String>),

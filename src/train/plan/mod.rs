@@ -6,27 +6,31 @@ mod columns;
 mod decision;
 mod features;
 mod image;
+mod sampling;
 mod solver;
 mod target;
 mod terms;
 mod validation;
+
+use std::sync::Arc;
 
 use hashbrown::HashSet;
 
 pub(super) use self::columns::{constants_warning, is_time_like};
 pub(super) use self::decision::{DecisionPlan, RulePlan};
 pub(super) use self::features::{Extra, FeaturePlan, InputPlan, TimePart, TimePlan};
+pub(super) use self::sampling::Sampling;
 pub(super) use self::solver::{SearchPlan, SolverPlan};
 pub(super) use self::target::Target;
 pub(super) use self::terms::{
-    CALENDAR_PARTS, INTERACTION_CELL_BYTES, MAX_FOUND_MONOTONE_WEIGHTS, MAX_MONOTONE_WEIGHTS, Term, TermKind,
-    TermsPlan, Variable,
+    CALENDAR_PARTS, MAX_FOUND_MONOTONE_WEIGHTS, MAX_MONOTONE_WEIGHTS, Term, TermKind, TermsPlan, Variable,
 };
 pub(super) use self::validation::{HOLDOUT_FRACTION, Scheme, ValidationPlan};
 use crate::error::{Result, Warning, ensure, listed};
 use crate::limits::Limits;
 use crate::model::Model;
 use crate::spec::Spec;
+use crate::spill::Spill;
 use crate::table::Table;
 
 /// Everything that a job reads.
@@ -42,16 +46,20 @@ pub struct TrainingData<'a> {
 }
 
 /// A job that is known to make sense, and is ready to [`train`](Plan::train).
+#[derive(Clone)]
 pub struct Plan<'a> {
     pub(super) table: &'a Table,
     pub(super) warm_start: Option<&'a Model>,
     pub(super) limits: &'a Limits,
-    pub(super) target: Target,
+    pub(super) target: Arc<Target>,
     pub(super) features: FeaturePlan,
     pub(super) terms: TermsPlan,
     pub(super) solver: SolverPlan,
     pub(super) search: SearchPlan,
     pub(super) validation: ValidationPlan<'a>,
+    /// It is there if the rows are so many that the search runs on a sample.
+    pub(super) sampling: Option<Sampling>,
+    pub(super) spill: Spill,
     pub(super) decision: Option<DecisionPlan>,
     pub(super) warnings: Vec<Warning>,
     /// The spec as it was posted. It decides nothing from here on, and is only copied into the model's card.
@@ -72,8 +80,11 @@ impl<'a> Plan<'a> {
         let chosen = columns::choose(table, spec, &index, &types, target.column, &reserved, &mut warnings)?;
         let mut features = FeaturePlan::new(data, &index, chosen, &target)?;
         let decision = spec.decision.as_ref().map(|decision| DecisionPlan::new(decision, spec, &target)).transpose()?;
-        let validation = ValidationPlan::new(data, &index, group, &target, &features, &mut warnings)?;
-        let terms = TermsPlan::new(data, &index, &mut features, &target, validation.folds())?;
+        let sampling = Sampling::of(spec, &target);
+        let validation = ValidationPlan::new(data, &index, group, &target, &features, sampling, &mut warnings)?;
+        let searched_rows =
+            sampling.map_or(target.examples.len(), |sampling| sampling.most_rows) * validation.folds().max(1);
+        let terms = TermsPlan::new(data, &index, &mut features, &target, searched_rows)?;
         warnings.extend(index.into_warnings());
         let plan = Self {
             table,
@@ -81,7 +92,9 @@ impl<'a> Plan<'a> {
             limits,
             solver: SolverPlan::new(spec, target.examples.len()),
             search: SearchPlan::new(spec),
-            target,
+            target: Arc::new(target),
+            sampling,
+            spill: Spill::default(),
             features,
             terms,
             validation,
@@ -90,6 +103,11 @@ impl<'a> Plan<'a> {
             posted: spec,
         };
         warm_start.map_or(Ok(()), |old| plan.check_warm_start(old)).map(|()| plan)
+    }
+
+    /// Says where the encoded features are kept, which is in memory unless this is called. The model is the same.
+    pub fn with_spill(self, spill: Spill) -> Self {
+        Self { spill, ..self }
     }
 
     fn check_warm_start(&self, old: &Model) -> Result<()> {

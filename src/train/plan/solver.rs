@@ -6,10 +6,14 @@ use crate::spec::{Metric, SolverKind, Spec};
 const DEFAULT_MARGIN: f64 = 1.0;
 const DEFAULT_MOMENTUM: f64 = 0.9;
 
+#[derive(Clone)]
 pub struct SolverPlan {
     pub kind: SolverKind,
+    /// Whether the spec leaves the solver open, and asks for nothing that the `online` one cannot do.
+    pub may_go_online: bool,
     pub margin: f64,
     pub tolerance: f64,
+    pub is_tolerance_given: bool,
     /// The next four are chosen from the data where they are not given.
     pub max_iterations: Option<usize>,
     pub learning_rate: Option<f64>,
@@ -30,8 +34,10 @@ impl SolverPlan {
     pub(super) fn new(spec: &Spec, rows: usize) -> Self {
         Self {
             kind: spec.solver(),
+            may_go_online: spec.solver.is_none() && spec.obstacle_to_online().is_none(),
             margin: spec.margin.unwrap_or(DEFAULT_MARGIN),
             tolerance: spec.tolerance.unwrap_or(SolverOptions::default().tolerance),
+            is_tolerance_given: spec.tolerance.is_some(),
             max_iterations: spec.max_iterations,
             learning_rate: spec.learning_rate,
             epochs: spec.epochs,
@@ -48,6 +54,7 @@ impl SolverPlan {
 }
 
 /// Every combination of these is tried.
+#[derive(Clone)]
 pub struct SearchPlan {
     pub losses: Vec<LossKind>,
     pub l1_ratios: Vec<f64>,

@@ -8,17 +8,13 @@ use super::TrainingData;
 use super::features::{Extra, FeaturePlan, MAX_BINNED_COLUMNS, MIN_ROWS_FOR_EXTRAS, TimePart, TimePlan};
 use super::target::Target;
 use crate::error::{Result, bail, ensure, quoted};
-use crate::memory;
 use crate::spec::{Auto, Monotone, Spec, TermScales};
 use crate::table::{ColumnIndex, Kind};
 
-/// `"auto"` adds at most this many interactions. On very many rows it adds fewer, so that they take at most so many bytes
-/// and at most the machine's memory divided by this. It always has room for a few.
+/// `"auto"` adds at most this many interactions. A search on very many rows adds fewer, so that its folds have at most so
+/// many cells in them. It always has room for a few.
 const MAX_AUTO_INTERACTIONS: usize = 64;
-const MAX_INTERACTION_BYTES: u64 = 800_000_000;
-const INTERACTION_MEMORY_DIVISOR: u64 = 16;
-/// A row's cell in one interaction, in one fold. The tables of two rounds are held at once.
-pub const INTERACTION_CELL_BYTES: usize = 8;
+const MAX_INTERACTION_CELLS: usize = 100_000_000;
 const MIN_AUTO_INTERACTIONS: usize = 4;
 /// A job looks for curves and scales by itself if its inputs times its outputs are at most this.
 const MAX_SMOOTHED_WEIGHTS: usize = 2048;
@@ -73,7 +69,7 @@ impl Term {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TermsPlan {
     /// The terms that the spec lists. With those, nothing else is looked for.
     pub given: Vec<Term>,
@@ -81,6 +77,8 @@ pub struct TermsPlan {
     pub curves: BTreeSet<usize>,
     /// Whether terms are looked for.
     pub searches: bool,
+    /// Whether the given ones were found on a sample of the rows.
+    pub are_from_sample: bool,
     /// The knots of a curve cut its number into this many even parts.
     pub bins: usize,
     /// Whether each column's plain features get a scale of their own.
@@ -93,12 +91,13 @@ pub struct TermsPlan {
 
 impl TermsPlan {
     /// Numbers that it gives curves, or holds monotone, lose from `features` whatever would clash with that.
+    /// `searched_rows` counts each row that a search has once for each fold.
     pub(super) fn new(
         data: TrainingData,
         index: &ColumnIndex,
         features: &mut FeaturePlan,
         target: &Target,
-        folds: usize,
+        searched_rows: usize,
     ) -> Result<Self> {
         let spec = data.spec;
         let monotone = find_monotone(spec, index, features, target)?;
@@ -109,7 +108,7 @@ impl TermsPlan {
             spec.is_default_job() && spec.l1_ratios() == [0.0] && !is_wide_hinge && spec.image_shape.is_none();
         let has_rows = target.examples.len() >= MIN_ROWS_FOR_EXTRAS;
         let is_affordable = features.inputs.len() * target.outputs() <= MAX_SMOOTHED_WEIGHTS;
-        let affordable = affordable_interactions(target.examples.len() * folds.max(1));
+        let affordable = (MAX_INTERACTION_CELLS / searched_rows).clamp(MIN_AUTO_INTERACTIONS, MAX_AUTO_INTERACTIONS);
         let max_interactions = match spec.interactions {
             Some(Auto::Given(count)) => count,
             Some(Auto::Auto) => affordable,
@@ -132,11 +131,7 @@ impl TermsPlan {
             }
         };
         if let Some(listed) = &spec.terms {
-            plan.given = given_terms(listed, spec, index, features)?;
-            plan.curves.extend(plan.given.iter().filter_map(|term| match term.kind {
-                TermKind::Curve(input) | TermKind::Spikes(input) => Some(input),
-                _ => None,
-            }));
+            plan.settle(given_terms(listed, spec, index, features)?);
         } else {
             plan.curves.extend(numbers.iter().filter(|_| has_curves));
             plan.rescales = is_free && has_rows && is_affordable && (max_interactions > 0 || !has_no_bins(spec));
@@ -152,15 +147,19 @@ impl TermsPlan {
         Ok(plan)
     }
 
+    /// Takes these terms, and looks for no others.
+    pub fn settle(&mut self, terms: Vec<Term>) {
+        let curve = |term: &Term| match term.kind {
+            TermKind::Curve(input) | TermKind::Spikes(input) => Some(input),
+            _ => None,
+        };
+        self.curves = terms.iter().filter_map(curve).collect();
+        (self.given, self.searches, self.rescales, self.max_interactions) = (terms, false, false, 0);
+    }
+
     pub fn has_monotone(&self) -> bool {
         self.monotone.iter().any(Option::is_some)
     }
-}
-
-/// `rows` counts each row once for each fold.
-fn affordable_interactions(rows: usize) -> usize {
-    let bytes = memory::share(INTERACTION_MEMORY_DIVISOR).min(MAX_INTERACTION_BYTES) as usize;
-    (bytes / INTERACTION_CELL_BYTES / rows).clamp(MIN_AUTO_INTERACTIONS, MAX_AUTO_INTERACTIONS)
 }
 
 /// One bin is a straight line.

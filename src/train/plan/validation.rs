@@ -2,6 +2,7 @@
 
 use super::TrainingData;
 use super::features::{Extra, FeaturePlan, InputPlan};
+use super::sampling::Sampling;
 use super::target::Target;
 use crate::control::Control;
 use crate::error::{Result, Warning, bail, ensure, quoted};
@@ -19,6 +20,7 @@ const MUCH_WORK: f64 = 3e6;
 /// With fewer rows than this, a holdout of them would be too noisy to prefer.
 const MIN_ROWS_FOR_HOLDOUT: usize = 5000;
 
+#[derive(Clone)]
 pub enum Scheme<'a> {
     None,
     /// Rows are dealt at random to folds of these shares, once their copies are known.
@@ -36,6 +38,7 @@ pub enum Scheme<'a> {
     },
 }
 
+#[derive(Clone)]
 pub struct ValidationPlan<'a> {
     pub scheme: Scheme<'a>,
     pub seed: u64,
@@ -52,6 +55,7 @@ impl<'a> ValidationPlan<'a> {
         group: Option<usize>,
         target: &Target,
         features: &FeaturePlan,
+        sampling: Option<Sampling>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self> {
         let TrainingData { spec, table, .. } = data;
@@ -64,6 +68,9 @@ impl<'a> ValidationPlan<'a> {
             method => method,
         };
         description.method = Some(method);
+        if let (ValidationMethod::Auto, None, Some(sampling)) = (asked, group, sampling) {
+            description.fraction = Some(sampling.holdout_fraction(target.examples.len()));
+        }
         let shares = match method {
             ValidationMethod::Holdout | ValidationMethod::Time => {
                 vec![*description.fraction.get_or_insert(HOLDOUT_FRACTION)]
@@ -78,16 +85,7 @@ impl<'a> ValidationPlan<'a> {
         let scheme = match (method, group, &description.column) {
             (ValidationMethod::None, ..) => Scheme::None,
             (ValidationMethod::Dataset, ..) => other_table(data, target, features, warnings)?,
-            (_, _, Some(name)) => {
-                let times = of_rows(rows, &read_times(table, index.find(name, "validation.column")?)?);
-                let folds = split::latest(&times, shares[0]);
-                ensure!(
-                    folds.is_some(),
-                    InvalidSpec,
-                    "`validation.column` needs at least two different numbers or times"
-                );
-                Scheme::Latest(folds.unwrap_or_default())
-            }
+            (_, _, Some(name)) => latest_rows(table, index.find(name, "validation.column")?, rows, shares[0])?,
             (_, Some(column), _) => {
                 let groups = of_rows(rows, &read_groups(table, column)?);
                 Scheme::Grouped(split::grouped(labels, &groups, target.classes.len(), &shares, seed)?)
@@ -103,6 +101,16 @@ impl<'a> ValidationPlan<'a> {
         };
         let may_follow_time = asked == ValidationMethod::Auto && matches!(scheme, Scheme::Random { .. });
         Ok(Self { scheme, seed, may_follow_time, description })
+    }
+
+    /// Holds out the latest rows instead, as `description` says.
+    pub fn follow_time(&mut self, description: Validation, table: &Table, target: &Target) -> Result<()> {
+        let column =
+            table.column_index().find(description.column.as_deref().unwrap_or_default(), "validation.column")?;
+        self.scheme =
+            latest_rows(table, column, &target.examples.rows, description.fraction.unwrap_or(HOLDOUT_FRACTION))?;
+        self.description = description;
+        Ok(())
     }
 
     /// How many fits each trial takes.
@@ -159,6 +167,13 @@ fn other_table<'a>(
     Ok(Scheme::Table { table: other, columns, examples: target.examples_in(table, other, warnings)? })
 }
 
+fn latest_rows(table: &Table, column: usize, rows: &[u32], share: f64) -> Result<Scheme<'static>> {
+    let Some(folds) = split::latest(&of_rows(rows, &read_times(table, column)?), share) else {
+        bail!(InvalidSpec, "`validation.column` needs at least two different numbers or times")
+    };
+    Ok(Scheme::Latest(folds))
+}
+
 fn of_rows<T: Copy>(rows: &[u32], all: &[T]) -> Vec<T> {
     rows.iter().map(|&row| all[row as usize]).collect()
 }
@@ -179,6 +194,6 @@ fn read_times(table: &Table, column: usize) -> Result<Vec<f64>> {
 fn read_groups(table: &Table, column: usize) -> Result<Vec<u32>> {
     let info = &table.columns[column];
     ensure!(info.kind.is_scalar(), InvalidSpec, "`validation.group`: {} is a {}", quoted(&info.name), info.kind.name());
-    let levels = Levels::of(table, column, None, &info.parse_options, &Control::default())?;
+    let levels = Levels::of(table, column, None, |_| 0.0, &Control::default())?;
     Ok(table.map_spellings(column, |spelling| levels.find(spelling).unwrap_or(levels.len() as u32)))
 }

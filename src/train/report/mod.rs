@@ -7,6 +7,8 @@ mod profile;
 mod resolved_spec;
 mod warnings;
 
+use std::borrow::Cow;
+
 pub use self::profile::measure as profile;
 use super::decide::Decided;
 use super::fit::TrainingContext;
@@ -20,6 +22,8 @@ use crate::model::{Card, EffectProfile, InputInfo, ModelMetrics};
 
 /// A card lists the levels of a category that has at most this many.
 const MAX_LISTED_LEVELS: usize = 100;
+/// The training metrics come from an even sample of at most this many rows, which gives them to three digits.
+pub(super) const MAX_MEASURED_ROWS: usize = 1_000_000;
 
 /// `warnings` are those of the earlier steps.
 pub fn card(
@@ -41,8 +45,14 @@ pub fn card(
     let coefficients = coefficients::wald(context, fitted, &mut warnings);
 
     let examples = &target.examples;
-    let trained_on =
-        head.outcomes(&fitted.solution.scores, examples.len(), |row| (examples.labels[row], examples.weights[row]));
+    let outputs = fitted.solution.weights.ncols();
+    let (mut measured, mut scores) = (Cow::Borrowed(examples), Cow::from(&fitted.solution.scores));
+    if examples.len() > MAX_MEASURED_ROWS {
+        let indices = examples.sample_evenly(MAX_MEASURED_ROWS);
+        scores = indices.clone().flat_map(|index| &scores[index * outputs..][..outputs]).copied().collect();
+        measured = Cow::Owned(examples.select(indices));
+    }
+    let trained_on = head.outcomes(&scores, measured.len(), |row| (measured.labels[row], measured.weights[row]));
     let measure = |outcomes| Metrics::new(&outcomes, &target.classes.labels);
     let (training, validation) = rayon::join(|| measure(trained_on), || fitted.held_out_outcomes(head).map(measure));
     let evidence = fitted.evidence.as_ref();

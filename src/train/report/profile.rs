@@ -15,7 +15,7 @@ use crate::train::refit::Fitted;
 const MULTIPLICATIONS: f64 = 4e6;
 const MIN_ROWS: usize = 100;
 const MAX_ROWS: usize = 4000;
-/// One task counts at most this many rows, which `f32` does exactly.
+/// At most this many rows are counted at once, which `f32` does exactly.
 const COUNTED_ROWS: usize = 1 << 20;
 
 pub fn measure(context: TrainingContext, fitted: &Fitted) -> Vec<EffectProfile> {
@@ -30,7 +30,7 @@ pub fn measure(context: TrainingContext, fitted: &Fitted) -> Vec<EffectProfile> 
         let (points, rows) = match effect.domain {
             Domain::Number { input, since } => count_numbers(context, fitted, effect, input, since),
             Domain::States(_) => {
-                let mut rows: Vec<u64> = features().map(|feature| sums[(feature, PLAIN_SUM)] as u64).collect();
+                let mut rows: Vec<u64> = features().map(|feature| sums[(feature, 0)] as u64).collect();
                 rows.push((examples.len() as u64).saturating_sub(rows.iter().sum()));
                 (Vec::new(), rows)
             }
@@ -38,7 +38,7 @@ pub fn measure(context: TrainingContext, fitted: &Fitted) -> Vec<EffectProfile> 
         };
         let mut means = Array1::zeros(fitted.solution.weights.ncols());
         for feature in features() {
-            let mean = sums[(feature, WEIGHTED_SUM)] / examples.total_weight();
+            let mean = sums[(feature, sums.ncols() - 1)] / examples.total_weight();
             means.zip_mut_with(&fitted.solution.weights.row(feature), |sum, &weight| *sum += mean * f64::from(weight));
         }
         EffectProfile { means: means.to_vec(), deviation, points, rows }
@@ -110,21 +110,26 @@ fn deviations(context: TrainingContext, fitted: &Fitted, effects: &[Effect]) -> 
     (mean_squares - &means * &means).sum_axis(Axis(1)).iter().map(|variance| variance.max(0.0).sqrt()).collect()
 }
 
-/// The columns of [`feature_sums`]. The plain sum of an indicator is its count of rows.
-const PLAIN_SUM: usize = 0;
-const WEIGHTED_SUM: usize = 1;
-
-/// Each feature's two sums over the training rows.
+/// Each feature's plain sum over the training rows, which for an indicator is its count of rows. A second column has the
+/// weighted sum, unless that is the same.
 fn feature_sums(context: TrainingContext, fitted: &Fitted) -> Array2<f64> {
     let examples = &context.plan.target.examples;
+    let outputs = if examples.weights.iter().all(|&weight| weight == 1.0) { 1 } else { 2 };
     let of_rows = |(rows, weights): (&[u32], &[f32])| {
-        let factors: Vec<f32> = weights.iter().flat_map(|&weight| [1.0, weight]).collect();
-        let mut sums = vec![0.0; 2 * fitted.design.columns()];
-        fitted.design.add_gradient(rows, 2, &factors, &mut sums, &[]);
-        fitted.design.unflatten(sums, 2).mapv(f64::from)
+        let mut totals = Array2::zeros((fitted.design.columns(), outputs));
+        for (rows, weights) in rows.chunks(COUNTED_ROWS).zip(weights.chunks(COUNTED_ROWS)) {
+            let factors: Vec<f32> =
+                weights.iter().flat_map(|&weight| [1.0, weight].into_iter().take(outputs)).collect();
+            let mut sums = vec![0.0; outputs * fitted.design.columns()];
+            fitted.design.add_gradient(rows, outputs, &factors, &mut sums, &[]);
+            totals.zip_mut_with(&fitted.design.unflatten(sums, outputs), |total: &mut f64, &sum| {
+                *total += f64::from(sum)
+            });
+        }
+        totals
     };
     // The chunks are added in order, so that a job repeats to the bit.
-    let chunk_rows = examples.len().div_ceil(rayon::current_num_threads()).min(COUNTED_ROWS);
+    let chunk_rows = examples.len().div_ceil(rayon::current_num_threads());
     let chunks = examples.rows.par_chunks(chunk_rows).zip(examples.weights.par_chunks(chunk_rows));
     chunks.map(of_rows).collect::<Vec<_>>().into_iter().reduce(|sum, own| sum + own).expect("there are examples")
 }
@@ -143,9 +148,12 @@ fn count_numbers(
     points.dedup();
     let numbers = |input: usize| context.prepared.training_rows().numbers(fitted.input_indices[input]);
     let mut rows = vec![0; points.len() + 1];
-    since.into_iter().fold(numbers(input), |own, start| own.minus(&numbers(start))).values().for_each(|value| {
-        rows[if value.is_nan() { points.len() } else { points[1..].partition_point(|&point| point <= value) }] += 1;
-    });
+    let slot =
+        |value: f64| if value.is_nan() { points.len() } else { points[1..].partition_point(|&point| point <= value) };
+    since
+        .into_iter()
+        .fold(numbers(input), |own, start| own.minus(&numbers(start)))
+        .for_each(slot, |slot| rows[slot] += 1);
     let missing = rows[points.len()];
     let is_needed = |&(point, rows): &(f64, u64)| rows > 0 || breakpoints.contains(&point);
     let (points, mut rows): (Vec<f64>, Vec<u64>) = points.into_iter().zip(rows).filter(is_needed).unzip();

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use crate::features::{Encoder, Unit};
 use crate::solve::Solver;
-use crate::spec::{Auto, Choices, Spec, TermScales, TimeFeature, WhichColumns};
+use crate::spec::{Auto, Choices, SolverKind, Spec, TermScales, TimeFeature, WhichColumns};
 use crate::table::Kind;
 use crate::train::fit::TrainingContext;
 use crate::train::plan::{CALENDAR_PARTS, Extra, Term, TermKind, TimePart, Variable};
@@ -43,7 +43,9 @@ pub fn resolve(context: TrainingContext, fitted: &Fitted, time_parts: &[(usize, 
         clip: Some(plan.features.clips),
         time_features: Some(time_features(context, time_parts)).filter(|times| !times.is_empty()),
         solver: Some(plan.solver.kind),
-        tolerance: Some(settings.tolerance),
+        // With a tolerance, the `online` solver would go on.
+        tolerance: Some(settings.tolerance)
+            .filter(|_| plan.solver.kind != SolverKind::Online || plan.solver.is_tolerance_given),
         max_iterations: Some(settings.max_iterations),
         seed: Some(plan.solver.seed),
         validation: Some(validation.clone()),

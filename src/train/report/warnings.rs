@@ -108,10 +108,17 @@ pub fn of_fit(context: TrainingContext, fitted: &Fitted, head: &Head, importance
     let steps = fit.iterations;
     let solver = &context.plan.solver;
     let detail = match fit.stop {
+        Stop::EarlyStopping if solver.kind == SolverKind::Online => {
+            let detail = format!(
+                "on so many rows, training stopped where more steps would hardly show on new ones: {distance}. Give a `tolerance` to go on"
+            );
+            warnings.push(Warning::new("stopped_early", detail));
+            None
+        }
         Stop::IterationLimit if solver.has_batch_regulariser => {
             Some(format!("{distance}, as is to be expected when mini-batches are regularised"))
         }
-        Stop::IterationLimit if solver.kind == SolverKind::Auto => {
+        Stop::IterationLimit if !solver.kind.is_first_order() => {
             Some(format!("`max_iterations` ran out after {steps}, and {distance}"))
         }
         Stop::IterationLimit => Some(format!(

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use arrow_buffer::ScalarBuffer;
 use ndarray::{Array2, s};
 
 use super::functions::{centred, cosines, decorrelated, hats, normalised, ramps, ranks};
+use crate::error::Result;
 use crate::features::{Aspect, Factor, OneHot, quantiles, round_between};
 use crate::linalg::Basis;
 use crate::spec::Monotone;
@@ -39,7 +41,7 @@ pub struct TableAxis {
     /// The factor's state in each cell. A rare level has no cell, and so no part in the interaction.
     pub states: Vec<u64>,
     /// The cell of each of the frame's rows, or the number of cells for a row that has none.
-    pub cells: Vec<u8>,
+    pub cells: ScalarBuffer<u8>,
     /// Each cell's share of the rows that have one.
     shares: Vec<f64>,
     /// Those of the ordered cells, which come first. A category has none.
@@ -50,7 +52,7 @@ pub struct TableAxis {
 
 impl TableAxis {
     /// For a table of so many `axes`. Returns nothing if the variable does not vary.
-    pub fn fit(context: TrainingContext, Variable { input, part }: Variable, axes: usize) -> Option<Self> {
+    pub fn fit(context: TrainingContext, Variable { input, part }: Variable, axes: usize) -> Result<Option<Self>> {
         let resolution = if axes == 2 { PAIR } else { TRIPLE };
         let training = context.prepared.training_rows();
         let described = &context.prepared.inputs[input];
@@ -63,14 +65,14 @@ impl TableAxis {
         };
         let factor = Factor { input, aspect };
         let is_ordered = !matches!(factor.aspect, Aspect::Level(_) | Aspect::Weekday);
-        let mut counts = OneHot::of_states(vec![factor.clone()], Vec::new()).count_states(training);
+        let mut counts = OneHot::of_states(vec![factor.clone()], Vec::new()).count_states(training).of_states;
         if let Aspect::Level(_) = factor.aspect {
             counts.sort_by(|a, b| b.1.total_cmp(&a.1));
             counts.truncate(resolution.levels);
             counts.sort_by_key(|&(state, _)| state);
         }
         if counts.len() < 2 {
-            return None;
+            return Ok(None);
         }
         let total: f64 = counts.iter().map(|&(_, count)| count).sum();
         let (states, shares): (Vec<u64>, Vec<f64>) =
@@ -79,13 +81,15 @@ impl TableAxis {
         let ranks = if ordered > 1 { ranks(&shares[..ordered]) } else { Vec::new() };
 
         let encoder = OneHot::of_states(vec![factor.clone()], states.clone());
-        let cells = training.frame.map_rows(|part, row| {
-            encoder.encode(|input| part.columns[input].value(row)).map_or(states.len() as u8, |cell| cell as u8)
+        let cells = training.frame.map_parts(|part, cells: &mut [u8]| {
+            let write = |cell: &mut u8, feature: Option<u32>| *cell = feature.unwrap_or(states.len() as u32) as u8;
+            encoder.zip_features(part, 0..cells.len(), cells.iter_mut(), write);
         });
+        let cells = training.frame.spill.keep(cells.into())?.into();
         let smooth = cosines(&ranks, if ranks.is_empty() { 0 } else { resolution.cosines }, DECAY);
         let size = if ranks.is_empty() { 1.0 } else { MISSING_SIZE };
         let functions = decorrelated(centred(with_indicators(smooth, states.len(), size), &shares), &shares);
-        Some(Self { factor, states, cells, basis: normalised(functions, &shares), shares, ranks })
+        Ok(Some(Self { factor, states, cells, basis: normalised(functions, &shares), shares, ranks }))
     }
 
     /// Its functions in a table that is monotone along some axis, whose weights are then all zero or more.

@@ -37,10 +37,10 @@ const FIRST_VARIANCE_SHARE: f64 = 0.7;
 const CURVATURE_LEFT: f32 = 0.9;
 
 /// Fits the axes that every fold is sure to use, if there are so few. Otherwise each is fitted when it is first needed.
-pub(super) fn fit_axes(context: TrainingContext, set: &FeatureSet) {
+pub(super) fn fit_axes(context: TrainingContext, set: &FeatureSet) -> Result<()> {
     let variables = Some(variables(context, set)).filter(|variables| variables.len() <= MIN_VARIABLES);
     let table_axes = if set.terms.iter().any(Term::is_table) { 3 } else { 2 };
-    variables.unwrap_or_default().into_par_iter().for_each(|variable| drop(context.axis(variable, table_axes)));
+    variables.unwrap_or_default().into_par_iter().try_for_each(|variable| context.axis(variable, table_axes).map(drop))
 }
 
 /// The numbers and categories that have features, and the calendar parts of times that do.
@@ -76,8 +76,8 @@ pub(super) fn best(context: TrainingContext, fit: &FoldFit, count: usize) -> Res
     let sizes = effect_sizes(fit);
     let variables = leading_variables(variables(context, fit.set), &sizes, &sample);
     let pairs = strongest_pairs(&sizes);
-    let fine = Grid::new(context, &variables, 2, &sample);
-    let coarse = Grid::new(context, if pairs.is_empty() { &[] } else { &variables }, 3, &sample);
+    let fine = Grid::new(context, &variables, 2, &sample)?;
+    let coarse = Grid::new(context, if pairs.is_empty() { &[] } else { &variables }, 3, &sample)?;
     let of_pairs = (0..fine.axes.len()).map(|first| (&fine, vec![first], first + 1));
     let of_triples = pairs.iter().filter_map(|pair| {
         Some((&coarse, pair.iter().map(|&variable| coarse.position(variable)).collect::<Option<_>>()?, 0))
@@ -108,7 +108,7 @@ pub(super) fn best(context: TrainingContext, fit: &FoldFit, count: usize) -> Res
 type Sizes<'f> = HashMap<&'f TermKind, f64>;
 
 /// About how much each term moves the scores: its weights' squares, each times its curvature.
-fn effect_sizes<'f>(fit: &FoldFit<'f, '_>) -> Sizes<'f> {
+fn effect_sizes<'f>(fit: &FoldFit<'f>) -> Sizes<'f> {
     let mut sizes = HashMap::new();
     for (kind, columns) in fit.set.spans() {
         let (weights, curvatures) = fit.weights_and_curvatures(columns);
@@ -180,9 +180,10 @@ struct Grid {
 }
 
 impl Grid {
-    fn new(context: TrainingContext, variables: &[Variable], table_axes: usize, sample: &Sample) -> Self {
-        let with_axis = |&variable: &Variable| Some((variable, context.axis(variable, table_axes)?));
-        let (variables, axes): (Vec<_>, Vec<_>) = variables.par_iter().filter_map(with_axis).unzip();
+    fn new(context: TrainingContext, variables: &[Variable], table_axes: usize, sample: &Sample) -> Result<Self> {
+        let with_axis =
+            |&variable: &Variable| Some(context.axis(variable, table_axes).transpose()?.map(|axis| (variable, axis)));
+        let (variables, axes): (Vec<_>, Vec<_>) = variables.par_iter().filter_map(with_axis).collect::<Result<_>>()?;
         let mut starts = vec![0];
         let mut slots = vec![0; sample.rows.len() * axes.len()];
         for (index, axis) in axes.iter().enumerate() {
@@ -191,7 +192,7 @@ impl Grid {
             }
             starts.push(starts[index] + axis.states.len() + 1);
         }
-        Self { variables, axes, starts, slots }
+        Ok(Self { variables, axes, starts, slots })
     }
 
     fn position(&self, variable: Variable) -> Option<usize> {

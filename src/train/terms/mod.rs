@@ -21,7 +21,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 pub use self::curve::steps;
-pub use self::shapes::{Shapes, table_block};
+pub use self::shapes::Shapes;
 use super::candidate::Candidate;
 use super::feature_set::FeatureSet;
 use super::fit::TrainingContext;
@@ -40,8 +40,8 @@ pub enum Round {
 }
 
 /// One fold's fit under a likelihood, with what the evidence for its terms is worked out from.
-struct FoldFit<'f, 'a> {
-    set: &'f FeatureSet<'a>,
+struct FoldFit<'f> {
+    set: &'f FeatureSet,
     examples: &'f Examples,
     weights: &'f Array2<f32>,
     derivatives: Derivatives,
@@ -50,7 +50,7 @@ struct FoldFit<'f, 'a> {
     effective_rows: f64,
 }
 
-impl FoldFit<'_, '_> {
+impl FoldFit<'_> {
     /// The scale at which a term's effect has this prior standard deviation.
     fn scale_for(&self, deviation: f64) -> f64 {
         deviation * (self.strength * self.effective_rows).sqrt()
@@ -84,17 +84,17 @@ fn dispersion(examples: &Examples, slopes: &[f32]) -> f64 {
 }
 
 /// The candidate that follows from one which has been `fitted` under a likelihood and L2.
-pub fn next_candidate<'a, 'f>(
-    context: TrainingContext<'a>,
-    candidate: &Candidate<'a, 'f>,
+pub fn next_candidate<'f>(
+    context: TrainingContext,
+    candidate: &Candidate<'f>,
     fitted: &Validated,
     round: Round,
-) -> Result<Candidate<'a, 'f>> {
+) -> Result<Candidate<'f>> {
     let loss = context.loss(fitted.setting.loss);
     // These are fitted before the folds start, so that no two folds fit the same.
     let curves = if let Round::AddCurves = round { Some(context.curves()?) } else { None };
     if let Round::AddInteractions(_) = round {
-        interactions::fit_axes(context, &candidate.sets[0]);
+        interactions::fit_axes(context, &candidate.sets[0])?;
     }
     let terms_of_fold = |index: usize| {
         let set = &candidate.sets[index];
@@ -153,7 +153,8 @@ fn limit_monotone_tables(context: TrainingContext, terms: &mut Vec<Term>) {
     let mut room = MAX_FOUND_MONOTONE_WEIGHTS;
     terms.retain(|term| {
         let TermKind::Table(variables) = &term.kind else { return true };
-        let bases = context.table_axes(variables).and_then(|axes| context.monotone_bases(&axes));
+        // The search has fitted these axes, so nothing can fail here.
+        let bases = context.table_axes(variables).ok().flatten().and_then(|axes| context.monotone_bases(&axes));
         let weights = bases.map_or(0, |bases| bases.iter().map(|basis| basis.functions()).product());
         room.checked_sub(weights).map(|left| room = left).is_some()
     });

@@ -1,6 +1,6 @@
 //! The curves and axes of a job. None of them sees the target, so each is fitted once, when it is first needed.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use hashbrown::HashMap;
 use rayon::prelude::*;
@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::axis::TableAxis;
 use super::curve::Curve;
 use crate::error::Result;
-use crate::features::{Encoder, FeatureBlock, OneHot};
+use crate::features::{Encoder, FeatureBlock, Frame, OneHot};
 use crate::linalg::{Basis, Block, Codes};
 use crate::train::fit::TrainingContext;
 use crate::train::plan::Variable;
@@ -23,11 +23,12 @@ type Axes = HashMap<(Variable, usize), Option<Arc<TableAxis>>>;
 pub struct Shapes {
     curves: OnceLock<Curves>,
     axes: Mutex<Axes>,
+    latest_tables: Mutex<Weak<FeatureBlock>>,
 }
 
 pub struct Curves {
     /// The knots of every curve. There is none if no number has a curve.
-    pub block: Option<Arc<FeatureBlock<'static>>>,
+    pub block: Option<Arc<FeatureBlock>>,
     /// The basis of each of the block's encoders.
     pub bases: Vec<Arc<Basis>>,
 }
@@ -46,14 +47,14 @@ impl<'a> TrainingContext<'a> {
     }
 
     /// A variable as an axis of a table that has so many, unless it does not vary.
-    pub fn axis(self, variable: Variable, axes: usize) -> Option<Arc<TableAxis>> {
+    pub fn axis(self, variable: Variable, axes: usize) -> Result<Option<Arc<TableAxis>>> {
         // The lock is not held during the fit, which runs on the pool and might be handed a task that wants the lock.
-        let cache = || self.shapes.axes.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let cache = || self.shapes.axes.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(axis) = cache().get(&(variable, axes)) {
-            return axis.clone();
+            return Ok(axis.clone());
         }
-        let axis = TableAxis::fit(self, variable, axes).map(Arc::new);
-        cache().entry((variable, axes)).or_insert(axis).clone()
+        let axis = TableAxis::fit(self, variable, axes)?.map(Arc::new);
+        Ok(cache().entry((variable, axes)).or_insert(axis).clone())
     }
 
     /// The bases of a table that has a monotone column. Any other table has those of its axes.
@@ -63,13 +64,27 @@ impl<'a> TrainingContext<'a> {
         (count > 0).then(|| axes.iter().map(|axis| axis.monotone_basis(monotone(axis), count == 1)).collect())
     }
 
-    pub fn table_axes(self, variables: &[Variable]) -> Option<Vec<Arc<TableAxis>>> {
+    pub fn table_axes(self, variables: &[Variable]) -> Result<Option<Vec<Arc<TableAxis>>>> {
         variables.iter().map(|&variable| self.axis(variable, variables.len())).collect()
+    }
+
+    /// The block of some tables, which feature sets that have the same ones share.
+    pub fn table_block(self, tables: &[Vec<Arc<TableAxis>>]) -> Result<Arc<FeatureBlock>> {
+        let latest = || self.shapes.latest_tables.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_same = |(known, axes): (&Encoder, &Vec<Arc<TableAxis>>)| matches!(known, Encoder::OneHot(known) if known.factors.iter().eq(axes.iter().map(|axis| &axis.factor)));
+        let known = latest().upgrade().filter(|block| block.encoders.len() == tables.len());
+        if let Some(block) = known.filter(|block| block.encoders.iter().zip(tables).all(is_same)) {
+            return Ok(block);
+        }
+        let block = Arc::new(table_block(tables, &self.prepared.frame)?);
+        *latest() = Arc::downgrade(&block);
+        Ok(block)
     }
 }
 
 /// The cells of some tables as one-hot features, worked out from the cells of their axes.
-pub fn table_block(tables: &[Vec<Arc<TableAxis>>], rows: usize) -> FeatureBlock<'static> {
+fn table_block(tables: &[Vec<Arc<TableAxis>>], frame: &Frame) -> Result<FeatureBlock> {
+    let rows = frame.rows();
     let encoders: Vec<Encoder> = tables.iter().map(|axes| Encoder::OneHot(encoder(axes))).collect();
     let chunk = |first: usize| {
         let rows = first..rows.min(first + CHUNK_ROWS);
@@ -89,11 +104,14 @@ pub fn table_block(tables: &[Vec<Arc<TableAxis>>], rows: usize) -> FeatureBlock<
             }
             start += encoder.width() as u32;
         }
-        codes
+        Ok([codes.into()])
     };
-    let chunks = (0..rows).into_par_iter().step_by(CHUNK_ROWS).with_min_len(16).map(chunk).collect();
+    let chunks = frame
+        .spill
+        .collect((0..rows).into_par_iter().step_by(CHUNK_ROWS).with_min_len(16).map(chunk))?
+        .into_flattened();
     let codes = Codes::new(chunks, tables.len(), encoders.iter().map(Encoder::width).sum());
-    FeatureBlock { encoders, matrix: Arc::new(Block::Codes(codes)) }
+    Ok(FeatureBlock { encoders, matrix: Arc::new(Block::Codes(codes)) })
 }
 
 fn encoder(axes: &[Arc<TableAxis>]) -> OneHot {

@@ -1,0 +1,104 @@
+//! Finds the rows that a later row of the same key replaces.
+
+use std::borrow::Cow;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::manifest::ManifestPart;
+use crate::error::{Result, Warning};
+use crate::memory::MemoryBudget;
+use crate::table::levels::level_key;
+use crate::table::{Batch, Cell, Kind, Table, number};
+
+/// One batch, with what it takes to read its keys.
+struct KeyedBatch<'t> {
+    part: usize,
+    /// The number of its first row within its part, and within all parts.
+    first_own_row: u32,
+    first_row: u32,
+    batch: &'t Batch,
+    /// Each column of the key: its position in the batch, and its type.
+    columns: Vec<Option<(usize, Kind)>>,
+}
+
+impl KeyedBatch<'_> {
+    /// Ids differ by case, so only spacing and how a number or a time is written are overlooked. A missing cell is empty.
+    fn cells(&self, row: usize) -> impl Iterator<Item = Cow<'_, str>> {
+        self.columns.iter().map(move |column| match column.map(|(at, kind)| (self.batch.columns[at].cell(row), kind)) {
+            None => "".into(),
+            Some((Cell::Number(seconds, _), Kind::Datetime)) if !seconds.is_nan() => number::spell(seconds).into(),
+            Some((cell, _)) => match cell.spelling() {
+                Cow::Borrowed(spelling) => level_key(spelling, true),
+                owned => owned,
+            },
+        })
+    }
+}
+
+/// Adds to each part's dropped rows. A row whose key is missing replaces none, and the warning says how many there are.
+pub fn drop_replaced_rows(
+    parts: &mut [(ManifestPart, Arc<Table>)],
+    key: &[usize],
+    budget: &MemoryBudget,
+) -> Result<Option<Warning>> {
+    let mut batches = Vec::new();
+    let mut rows = 0;
+    for (index, (part, table)) in parts.iter().enumerate() {
+        let columns: Vec<_> =
+            key.iter().map(|&column| part.columns[column].map(|at| (at, table.columns[at].kind))).collect();
+        let first_of_part = rows;
+        for batch in &table.batches {
+            let columns = columns.clone();
+            batches.push(KeyedBatch {
+                part: index,
+                first_own_row: rows - first_of_part,
+                first_row: rows,
+                batch,
+                columns,
+            });
+            rows += batch.rows as u32;
+        }
+    }
+    budget.reserve(2 * size_of::<u64>() as u64 * u64::from(rows))?;
+
+    // Each entry is half of a key's hash and then its row, so that sorting brings the rows of a key together in order.
+    let state = foldhash::fast::RandomState::default();
+    let entries_of = |own: &KeyedBatch| -> Vec<u64> {
+        let is_kept =
+            |&row: &usize| parts[own.part].0.dropped.binary_search(&(own.first_own_row + row as u32)).is_err();
+        let entry = |row: usize| {
+            let mut hasher = state.build_hasher();
+            let is_whole = own.cells(row).inspect(|cell| cell.hash(&mut hasher)).all(|cell| !cell.is_empty());
+            is_whole.then(|| hasher.finish() << 32 | u64::from(own.first_row + row as u32))
+        };
+        (0..own.batch.rows).filter(is_kept).filter_map(entry).collect()
+    };
+    let mut entries = batches.par_iter().map(entries_of).collect::<Vec<_>>().concat();
+    entries.par_sort_unstable();
+
+    let locate = |entry: u64| {
+        let own = &batches[batches.partition_point(|own| own.first_row <= entry as u32) - 1];
+        (own, (entry as u32 - own.first_row) as usize)
+    };
+    let replaced_among = |alike: &[u64]| {
+        let mut latest: Vec<(&KeyedBatch, usize)> = Vec::new();
+        let mut replaced = Vec::new();
+        for (own, row) in alike.iter().rev().map(|&entry| locate(entry)) {
+            match latest.iter().any(|(later, later_row)| later.cells(*later_row).eq(own.cells(row))) {
+                true => replaced.push((own.part, own.first_own_row + row as u32)),
+                false => latest.push((own, row)),
+            }
+        }
+        replaced
+    };
+    let alike = entries.par_chunk_by(|a, b| a >> 32 == b >> 32).filter(|alike| alike.len() > 1);
+    let replaced: Vec<(usize, u32)> = alike.flat_map_iter(replaced_among).collect();
+
+    let keyless = rows as usize - entries.len() - parts.iter().map(|(part, _)| part.dropped.len()).sum::<usize>();
+    replaced.into_iter().for_each(|(part, row)| parts[part].0.dropped.push(row));
+    parts.iter_mut().for_each(|(part, _)| part.dropped.sort_unstable());
+    Ok((keyless > 0)
+        .then(|| Warning::new("key_missing", format!("{keyless} rows have no key, and all of them are kept"))))
+}

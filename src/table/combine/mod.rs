@@ -1,0 +1,81 @@
+//! One table from several, without copying them.
+//!
+//! [`combine`] reconciles the parts' columns and finds the rows that later ones replace. What it decides is a [`Manifest`],
+//! which is stored. [`Manifest::assemble`] then lays the parts' batches end to end whenever the table is needed.
+
+mod keys;
+mod manifest;
+mod reconcile;
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+pub use self::manifest::{Manifest, ManifestPart};
+use super::{Agreement, ColumnIndex, ColumnInfo, MAX_ROWS, Table};
+use crate::error::{Result, Warning, ensure, quoted};
+use crate::memory::MemoryBudget;
+
+/// A dataset that is to be combined with others.
+pub struct Member {
+    /// How a message names it.
+    pub name: String,
+    pub rows: usize,
+    pub columns: Vec<ColumnInfo>,
+    /// The stored tables that it is made of, each with its place in it.
+    pub parts: Vec<(ManifestPart, Arc<Table>)>,
+}
+
+pub struct Combined {
+    pub manifest: Manifest,
+    pub rows: usize,
+    pub columns: Vec<ColumnInfo>,
+    pub warnings: Vec<Warning>,
+}
+
+/// Of the rows that are the same in the `key` columns, only the last is kept.
+pub fn combine(
+    members: Vec<Member>,
+    key: &[String],
+    may_lack_columns: bool,
+    budget: &MemoryBudget,
+) -> Result<Combined> {
+    let mut agreement = Agreement::default();
+    let mut placed = Vec::new();
+    for member in members {
+        let indices = agreement.add(&member.name, &member.columns, member.rows, may_lack_columns)?;
+        placed.push((member, indices));
+    }
+    let Agreement { names, mut warnings, .. } = agreement;
+    let index = ColumnIndex::new(names.iter().map(String::as_str));
+    let key = index.find_all(&key.iter().map(String::as_str).collect::<Vec<_>>(), "key")?;
+
+    let mut parts = Vec::new();
+    for (member, indices) in placed {
+        for &column in &key {
+            let own = indices.iter().position(|&index| index == column).map(|own| &member.columns[own]);
+            let is_usable = own.is_some_and(|own| own.kind.is_scalar() && own.missing < member.rows);
+            ensure!(
+                is_usable,
+                InvalidColumn,
+                "`key`: column {} of {} holds no keys",
+                quoted(&names[column]),
+                member.name
+            );
+        }
+        parts.extend(member.parts.into_iter().map(|(part, table)| (part.rearranged(&indices, names.len()), table)));
+    }
+    let rows: usize = parts.iter().map(|(_, table)| table.rows()).sum();
+    ensure!(rows <= MAX_ROWS, LimitExceeded, "a table may have at most {MAX_ROWS} rows");
+    if !key.is_empty() {
+        warnings.extend(keys::drop_replaced_rows(&mut parts, &key, budget)?);
+    }
+    parts.retain(|(part, table)| part.dropped.len() < table.rows());
+    let rows = parts.iter().map(|(part, table)| table.rows() - part.dropped.len()).sum();
+
+    let describe = |(column, name): (usize, &String)| reconcile::describe_column(&parts, column, name, rows);
+    let described: Vec<_> = names.par_iter().enumerate().map(describe).collect::<Result<_>>()?;
+    let (columns, notes): (Vec<_>, Vec<_>) = described.into_iter().unzip();
+    warnings.extend(notes.into_iter().flatten());
+    Ok(Combined { manifest: Manifest::new(parts.into_iter().map(|(part, _)| part).collect()), rows, columns, warnings })
+}
