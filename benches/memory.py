@@ -89,7 +89,8 @@ def measure(upload: Upload, spec: dict[str, Any]) -> tuple[float, float]:
             finally:
                 done.set()
                 sampler.join()
-            return service.send("GET", "jobs").json()["items"][0]["memory_bytes"] / 1e6, max(samples) - samples[0]
+            job = service.send("GET", "jobs").json()["items"][0]
+            return (job["memory_bytes"] + job["spillable_bytes"]) / 1e6, max(samples) - samples[0]
 
 
 if __name__ == "__main__":

@@ -10,13 +10,16 @@ use crate::error::Result;
 /// The limit that is assumed on a system that does not report its memory.
 const FALLBACK_LIMIT: u64 = 8 << 30;
 
-static LIMIT: LazyLock<u64> = LazyLock::new(|| {
+static LIMIT: LazyLock<u64> =
+    LazyLock::new(|| container_or_machine().unwrap_or(FALLBACK_LIMIT).min(ulimit().unwrap_or(u64::MAX)));
+
+/// What `ulimit -d` allows, in bytes.
+pub fn ulimit() -> Option<u64> {
     #[cfg(unix)]
-    let ulimit = rustix::process::getrlimit(rustix::process::Resource::Data).current;
+    return rustix::process::getrlimit(rustix::process::Resource::Data).current;
     #[cfg(not(unix))]
-    let ulimit = None;
-    container_or_machine().unwrap_or(FALLBACK_LIMIT).min(ulimit.unwrap_or(u64::MAX))
-});
+    None
+}
 
 fn container_or_machine() -> Option<u64> {
     let (mut system, own) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);

@@ -64,8 +64,11 @@ impl Spill {
 
     /// Keeps one buffer.
     pub fn keep(&self, buffer: Buffer) -> Result<Buffer> {
-        let [kept] = self.collect(rayon::iter::once(Ok([buffer])))?.remove(0);
-        Ok(kept)
+        self.keep_all([buffer]).map(|[kept]| kept)
+    }
+
+    pub fn keep_all<const BUFFERS: usize>(&self, buffers: [Buffer; BUFFERS]) -> Result<[Buffer; BUFFERS]> {
+        Ok(self.collect(rayon::iter::once(Ok(buffers)))?.remove(0))
     }
 }
 

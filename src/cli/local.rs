@@ -120,7 +120,7 @@ impl Train {
         };
         let is_terminal = std::io::stderr().is_terminal();
         let model =
-            Plan::new(job)?.within_memory().train(&if is_terminal { progress_bar() } else { Control::default() });
+            Plan::new(job)?.within_memory()?.train(&if is_terminal { progress_bar() } else { Control::default() });
         eprint!("{}", if is_terminal { "\r\x1b[K" } else { "" });
         let model = model?;
         model.save(&self.output)?;

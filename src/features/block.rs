@@ -224,9 +224,13 @@ fn one_hots(encoders: &[Encoder]) -> impl Iterator<Item = (&OneHot, u32)> {
 fn codes_chunk(encoders: &[Encoder], part: &Part, rows: Range<usize>) -> Vec<u32> {
     let mut codes = vec![0; rows.len() * encoders.len()];
     for (column, (one_hot, start)) in one_hots(encoders).enumerate() {
-        one_hot.zip_features(part, rows.clone(), column_of(&mut codes, column, encoders.len()), |code, feature| {
-            *code = feature.map_or(Codes::NONE, |feature| start + feature)
-        });
+        one_hot.zip_features(
+            part,
+            rows.clone(),
+            column_of(&mut codes, column, encoders.len()),
+            #[inline(always)]
+            |code, feature| *code = feature.map_or(Codes::NONE, |feature| start + feature),
+        );
     }
     codes
 }
@@ -246,9 +250,13 @@ fn knots_chunk(encoders: &[Encoder], format: KnotFormat, part: &Part, rows: Rang
 fn tails_chunk(encoders: &[Encoder], part: &Part, rows: Range<usize>) -> Csr<'static> {
     let mut entries = Vec::new();
     for (one_hot, start) in one_hots(encoders) {
-        one_hot.zip_features(part, rows.clone(), 0u32.., |row, feature| {
-            entries.extend(feature.map(|own| (row, start + own)))
-        });
+        one_hot.zip_features(
+            part,
+            rows.clone(),
+            0u32..,
+            #[inline(always)]
+            |row, feature| entries.extend(feature.map(|own| (row, start + own))),
+        );
     }
     entries.sort_unstable();
     let mut offsets = vec![0; rows.len() + 1];

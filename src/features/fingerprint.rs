@@ -38,9 +38,13 @@ pub fn row_fingerprint<'a>(values: impl Iterator<Item = Value<'a>>) -> u64 {
 pub fn row_fingerprints(frame: &Frame, inputs: &[usize]) -> Vec<u64> {
     frame.map_parts(|part, fingerprints: &mut [u64]| {
         for &input in inputs {
-            part.columns[input].zip_map(0..fingerprints.len(), fingerprints.iter_mut(), bits, |fingerprint, bits| {
-                *fingerprint = combine_fingerprints(*fingerprint, bits)
-            });
+            part.columns[input].zip_map(
+                0..fingerprints.len(),
+                fingerprints.iter_mut(),
+                bits,
+                #[inline(always)]
+                |fingerprint, bits| *fingerprint = combine_fingerprints(*fingerprint, bits),
+            );
         }
     })
 }

@@ -165,10 +165,19 @@ impl<'a> FrameColumn<'a> {
         mut visit: impl FnMut(S, T),
     ) {
         match self {
-            Self::Numbers(numbers) => numbers.zip_map(rows, slots, |number| function(number_value(number)), visit),
-            Self::Levels { codes, levels } => {
-                codes.zip(rows, slots, |slot, code| visit(slot, function(level_value(levels[code as usize]))))
-            }
+            Self::Numbers(numbers) => numbers.zip_map(
+                rows,
+                slots,
+                #[inline(always)]
+                |number| function(number_value(number)),
+                visit,
+            ),
+            Self::Levels { codes, levels } => codes.zip(
+                rows,
+                slots,
+                #[inline(always)]
+                |slot, code| visit(slot, function(level_value(levels[code as usize]))),
+            ),
             _ => slots.zip(rows).for_each(|(slot, row)| visit(slot, function(self.value(row)))),
         }
     }

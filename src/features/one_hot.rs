@@ -209,6 +209,7 @@ impl OneHot {
                 0..counts.len(),
                 counts.iter(),
                 |state| state,
+                #[inline(always)]
                 |&count, state| match state {
                     Some(state) if (state as usize) < dense.len() => dense[state as usize] += f64::from(count),
                     Some(state) => *sparse.entry(state).or_default() += f64::from(count),
@@ -236,7 +237,13 @@ impl OneHot {
         mut visit: impl FnMut(S, T),
     ) {
         if let [factor] = &self.factors[..] {
-            return part.columns[factor.input].zip_map(rows, slots, |value| function(factor.state(value)), visit);
+            return part.columns[factor.input].zip_map(
+                rows,
+                slots,
+                #[inline(always)]
+                |value| function(factor.state(value)),
+                visit,
+            );
         }
         slots
             .zip(rows)
@@ -253,7 +260,14 @@ impl OneHot {
         visit: impl FnMut(S, Option<u32>),
     ) {
         let lookup = self.lookup();
-        self.zip_states(part, rows, slots, |state| lookup.feature(state), visit);
+        self.zip_states(
+            part,
+            rows,
+            slots,
+            #[inline(always)]
+            |state| lookup.feature(state),
+            visit,
+        );
     }
 
     /// Whether it marks the ranges of one number's outliers.

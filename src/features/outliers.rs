@@ -49,6 +49,7 @@ impl Outliers {
         let is_outlier = |value: f64| (value < fences.low) | (value > fences.high) | is_code(value);
         numbers.for_each(
             |value| (value, is_outlier(value)),
+            #[inline(always)]
             |(value, is_outlier)| match is_outlier {
                 true => outliers.push(value),
                 false => inliers = inliers.including(value),

@@ -43,25 +43,29 @@ impl<'a> WeightedNumbers<'a> {
     #[inline(always)]
     pub fn for_each<T: Copy>(&self, function: impl Fn(f64) -> T, mut visit: impl FnMut(T)) {
         for part in &self.parts {
-            let mut visit_if_weighted = |&weight: &f32, result: T| {
-                if weight > 0.0 {
-                    visit(result);
-                }
-            };
-            match part.subtracted {
-                None => part.values.zip_map(0..part.weights.len(), part.weights.iter(), &function, visit_if_weighted),
-                Some(_) => (0..part.weights.len())
-                    .for_each(|row| visit_if_weighted(&part.weights[row], function(part.get(row)))),
-            }
+            let rows = 0..part.weights.len();
+            let differences = part.subtracted.map(|_| Floats::Double(rows.clone().map(|row| part.get(row)).collect()));
+            differences.as_ref().unwrap_or(part.values).zip_map(
+                rows,
+                part.weights.iter(),
+                &function,
+                #[inline(always)]
+                |&weight, result| {
+                    if weight > 0.0 {
+                        visit(result);
+                    }
+                },
+            );
         }
     }
 
     /// The weighted moments of the values after `transform`.
     pub fn moments(&self, transform: impl Fn(f64) -> f64) -> Moments {
-        let mut buffer = Vec::new();
+        let (mut buffer, mut transformed) = (Vec::new(), Vec::new());
         let of_part = |part: &NumbersPart| {
-            let rows = part.unpack(&mut buffer).iter().zip(part.weights);
-            Moments::of(rows.map(|(&value, &weight)| (transform(value), weight.into())))
+            transformed.clear();
+            transformed.extend(part.unpack(&mut buffer).iter().map(|&value| transform(value)));
+            Moments::of(&transformed, Some(part.weights))
         };
         self.parts.iter().map(of_part).fold(Moments::default(), Moments::merge)
     }

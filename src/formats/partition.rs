@@ -3,11 +3,15 @@
 
 use std::cmp::Ordering;
 
+use crate::error::quoted;
+
 /// These mean a missing value in a folder's name.
 const NULL_VALUES: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
 /// These folders hold a log of which files belong to the table. The others may hold rows that were deleted.
 const TRANSACTION_LOGS: [(&str, &str); 3] =
     [("_delta_log/", "a Delta Lake"), (".hoodie/", "a Hudi"), (".metadata.json", "an Iceberg")];
+const TRAINING_WORDS: [&str; 2] = ["train", "training"];
+const HELD_OUT_WORDS: [&str; 7] = ["test", "testing", "val", "valid", "validation", "dev", "holdout"];
 
 /// The columns that a file's folders stand for, each with its value. An empty value is missing.
 pub fn partition_columns(path: &str) -> Vec<(String, String)> {
@@ -35,9 +39,28 @@ pub fn objection<'a>(paths: impl Iterator<Item = &'a str> + Clone) -> Option<Str
             "this is {kind} table, whose files may hold deleted rows; write its rows out as plain Parquet"
         ));
     }
+    let files = || paths.clone().filter(|path| !is_marker(path) && !path.ends_with('/'));
+    // A word that every file has, as in the folder around them all, does not set any apart.
+    let named = |words: &[&str]| {
+        let mut own = words.iter().filter(|word| !files().all(|path| has_word(path, word)));
+        own.find_map(|word| files().find(|path| has_word(path, word)))
+    };
+    if let Some((training, held_out)) = named(&TRAINING_WORDS).zip(named(&HELD_OUT_WORDS)) {
+        return Some(format!(
+            "{} looks like rows that are held out from {}, and they would become one dataset; send each by itself",
+            quoted(held_out),
+            quoted(training)
+        ));
+    }
     (has("_temporary/") && !has("_SUCCESS")).then(|| {
         "the files are still being written, or their job failed: there is `_temporary` and no `_SUCCESS`".to_owned()
     })
+}
+
+/// A `key=value` folder does not count, since it becomes a column that tells its rows apart.
+fn has_word(path: &str, word: &str) -> bool {
+    let names = path.split('/').filter(|name| !name.contains('='));
+    names.flat_map(|name| name.split(|letter: char| !letter.is_alphabetic())).any(|own| own.eq_ignore_ascii_case(word))
 }
 
 /// Orders paths as people do, with `part-2` before `part-10`.

@@ -30,7 +30,6 @@ pub struct TextReader<'a> {
     file: Box<dyn ReadSeek>,
     /// ASCII is the same in every encoding that can be detected, so there is no decoder until something else is read.
     decoder: Option<Decoder>,
-    raw: Vec<u8>,
     /// The text that has been decoded and not yet taken.
     pub pending: String,
     pub ended: bool,
@@ -44,7 +43,6 @@ impl<'a> TextReader<'a> {
             context,
             file: context.source.open()?,
             decoder: context.encoding.get().map(|encoding| encoding.new_decoder()),
-            raw: Vec::new(),
             pending: String::new(),
             ended: false,
             line: 1,
@@ -53,19 +51,22 @@ impl<'a> TextReader<'a> {
 
     /// Decodes `bytes` more of the file into `pending`.
     pub fn fill(&mut self, bytes: usize) -> Result<()> {
-        self.raw.clear();
-        self.raw.reserve(bytes.min(self.context.source.size()? as usize + 1));
-        self.ended = self.file.by_ref().take(bytes as u64).read_to_end(&mut self.raw)? < bytes;
-        if self.decoder.is_none() && !self.raw.is_ascii() {
+        // ASCII needs no decoding, so it is read straight to where it is wanted.
+        let mut raw = if self.decoder.is_none() { std::mem::take(&mut self.pending).into_bytes() } else { Vec::new() };
+        let start = raw.len();
+        raw.reserve(bytes.min(self.context.source.size()? as usize + 1));
+        self.ended = self.file.by_ref().take(bytes as u64).read_to_end(&mut raw)? < bytes;
+        if self.decoder.is_none() && !raw[start..].is_ascii() {
             let encoding = detect_encoding(&self.context.source)?;
             self.decoder = Some(self.context.encoding.get_or_init(|| encoding).new_decoder());
+            self.pending = String::from_utf8(raw.drain(..start).collect()).expect("it is ASCII");
         }
         let Some(decoder) = &mut self.decoder else {
-            self.pending.push_str(str::from_utf8(&self.raw).expect("it is ASCII"));
+            self.pending = String::from_utf8(raw).expect("it is ASCII");
             return Ok(());
         };
-        self.pending.reserve(decoder.max_utf8_buffer_length_without_replacement(self.raw.len()).unwrap_or_default());
-        let (result, _) = decoder.decode_to_string_without_replacement(&self.raw, &mut self.pending, self.ended);
+        self.pending.reserve(decoder.max_utf8_buffer_length_without_replacement(raw.len()).unwrap_or_default());
+        let (result, _) = decoder.decode_to_string_without_replacement(&raw, &mut self.pending, self.ended);
         if let DecoderResult::Malformed(..) = result {
             bail!(
                 InvalidFile,

@@ -69,25 +69,30 @@ impl Knots {
         &chunk[index * self.starts.len()..][..self.starts.len()]
     }
 
-    /// Each cell's lower feature, and the shares of that and of the next. A missing cell gives two shares of 0, since
-    /// such cells come at random and a branch would be mispredicted.
+    /// Calls `visit(lower, presence, share)` for each cell. The `lower` feature is `presence − share`, and the next is
+    /// `share`. A missing cell has a presence of 0, since such cells come at random and a branch would be mispredicted.
     #[inline(always)]
-    fn cells(&self, row: u32) -> impl Iterator<Item = (usize, [f32; 2])> {
-        self.positions(row).iter().zip(&self.starts).map(
-            #[inline(always)]
-            |(&position, start)| {
-                let is_present = position != KnotFormat::NONE;
-                let (lower, share) = self.format.split(position * u32::from(is_present));
-                (start + lower, [f32::from(u8::from(is_present)) - share, share])
-            },
-        )
+    fn for_each_cell(&self, row: u32, mut visit: impl FnMut(usize, f32, f32)) {
+        for (&position, start) in self.positions(row).iter().zip(&self.starts) {
+            let mask = u32::from(position == KnotFormat::NONE).wrapping_sub(1);
+            let (lower, share) = self.format.split(position & mask);
+            visit(start + lower, f32::from_bits(1f32.to_bits() & mask), share);
+        }
     }
 
     #[inline(always)]
     pub(super) fn visit(&self, row: u32, mut visit: impl FnMut(usize, f32)) {
-        for (lower, shares) in self.cells(row) {
-            (lower..).zip(shares).filter(|&(_, share)| share > 0.0).for_each(|(feature, share)| visit(feature, share));
-        }
+        self.for_each_cell(
+            row,
+            #[inline(always)]
+            |lower, presence, share| {
+                for (feature, value) in [(lower, presence - share), (lower + 1, share)] {
+                    if value > 0.0 {
+                        visit(feature, value);
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -96,28 +101,37 @@ impl SparseRows for Knots {
     fn row<'s>(&'s self, row: u32, (indices, values): &'s mut RowBuffer) -> (&'s [u32], &'s [f32]) {
         indices.resize(2 * self.starts.len(), 0);
         values.resize(2 * self.starts.len(), 0.0);
-        let pairs = indices.as_chunks_mut().0.iter_mut().zip(values.as_chunks_mut().0);
-        for ((indices, values), (lower, shares)) in pairs.zip(self.cells(row)) {
-            (*indices, *values) = ([lower as u32, lower as u32 + 1], shares);
-        }
+        let mut pairs = indices.as_chunks_mut().0.iter_mut().zip(values.as_chunks_mut().0);
+        self.for_each_cell(row, |lower, presence, share| {
+            if let Some((indices, values)) = pairs.next() {
+                (*indices, *values) = ([lower as u32, lower as u32 + 1], [presence - share, share]);
+            }
+        });
         (indices, values)
     }
 
     #[inline(always)]
     fn dot(&self, row: u32, weights: &[f32], _: Option<u32>) -> f32 {
-        let add = |sums: [f32; 2], (lower, shares): (usize, [f32; 2])| {
-            let own = &weights[lower..][..2];
-            [sums[0] + shares[0] * own[0], sums[1] + shares[1] * own[1]]
-        };
-        self.cells(row).fold([0.0; 2], add).iter().sum()
+        let mut sum = 0.0;
+        self.for_each_cell(row, |lower, presence, share| {
+            if let Some(&[low, high]) = weights.get(lower..lower + 2) {
+                sum += presence * low + share * (high - low);
+            }
+        });
+        sum
     }
 
     #[inline(always)]
     fn add_scaled<const SQUARED: bool>(&self, row: u32, factor: f32, sums: &mut [f32]) {
-        for (lower, shares) in self.cells(row) {
-            let own = &mut sums[lower..][..2];
-            let shares = if SQUARED { shares.map(|share| share * share) } else { shares };
-            [own[0], own[1]] = [own[0] + factor * shares[0], own[1] + factor * shares[1]];
-        }
+        let power = |value: f32| if SQUARED { value * value } else { value };
+        self.for_each_cell(row, |lower, presence, share| {
+            // The sums are written one by one, since the next row's pair may overlap half of this one.
+            if let Some(low) = sums.get_mut(lower) {
+                *low += factor * power(presence - share);
+            }
+            if let Some(high) = sums.get_mut(lower + 1) {
+                *high += factor * power(share);
+            }
+        });
     }
 }

@@ -56,9 +56,11 @@ impl Spool {
             budget.reserve(MEMORY_PER_BODY_BYTE * room_in_memory.min(chunk.len() as u64))?;
             total += chunk.len() as u64;
             permit.admit_file(total)?;
+            let chunk_bytes = chunk.len();
             buffer.push(chunk);
             if buffer.len() as u64 > MAX_IN_MEMORY_BYTES {
                 file = Some(self.append(file, buffer.take()).await?);
+                buffer.joined.reserve(MAX_IN_MEMORY_BYTES as usize + chunk_bytes);
             }
         }
         let mut source = match total > MAX_IN_MEMORY_BYTES {

@@ -76,7 +76,7 @@ impl Trainer {
 
     /// Trains on the current thread pool. This blocks.
     pub fn train(&self, resolved: &ResolvedSpec, spill: Spill, control: &Control) -> Result<Arc<LoadedModel>> {
-        self.plan(resolved)?.with_spill(spill).train(control).map(LoadedModel::new)
+        self.plan(resolved)?.with_spill(spill)?.train(control).map(LoadedModel::new)
     }
 
     fn plan<'a>(&'a self, resolved: &'a ResolvedSpec) -> Result<Plan<'a>> {

@@ -14,6 +14,8 @@ use crate::linalg::vector;
 
 /// The slopes of this many rows are adjusted to level the plane. That is cheap, and keeps each adjustment small.
 const LEVELLING_ROWS: usize = 2048;
+/// If that fails, this many are tried. All of a very large table would take more memory than the rest of its fit.
+const MAX_LEVELLING_ROWS: usize = 1 << 20;
 /// Levelling removes the part of the gradient that follows the features' means, which is often most of it.
 /// So it is tried when the gap before levelling is within this many times the gap that is needed.
 const LEVELLING_GAIN: f64 = 4.0;
@@ -94,7 +96,7 @@ fn level(problem: &Problem, point: &Point) -> Option<(Vec<f32>, f64)> {
         shift.iter().all(|shift| shift.abs() < MAX_SHIFT).then_some((sample, hessians, shift))
     };
     // A class may have no curvature in a sample, above all under a hinge.
-    let (sample, hessians, shift) = attempt(LEVELLING_ROWS).or_else(|| attempt(usize::MAX))?;
+    let (sample, hessians, shift) = attempt(LEVELLING_ROWS).or_else(|| attempt(MAX_LEVELLING_ROWS))?;
     let mut rows = Vec::new();
     let mut changes = Vec::new();
     for (&(index, _), row) in sample.iter().zip(hessians.rows()).filter(|(_, row)| row.0.iter().any(|&h| h > 0.0)) {

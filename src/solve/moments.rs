@@ -17,7 +17,7 @@ const MIN_START_ENTRY: f32 = 0.1;
 /// The weighted mean and mean square of each column.
 pub fn moments(design: &Design, examples: &Examples, control: &Control) -> Result<(Vec<f32>, Vec<f32>)> {
     let mut sweep = Sweep::new(design, examples.len(), 1);
-    let mut weights = examples.weights.clone();
+    let mut weights = examples.weights.to_vec();
     let [means, squares] = [false, true].map(|squared| {
         let add = if squared { Design::add_squares } else { Design::add_gradient };
         let tile = |range: Range<usize>, weights: &mut [f32], _: &mut Vec<f32>, sums: &mut [f32]| {

@@ -8,7 +8,6 @@
 use std::ops::Range;
 
 use super::auto::minimise_to_noise;
-use super::bound::lower_bound;
 use super::curvature::Curvature;
 use super::descent::{Descent, Preconditioner, SAFETY_FACTOR};
 use super::fit::{Gap, Stop, Termination, Trace};
@@ -116,7 +115,7 @@ impl Online<'_> {
             decrease = minimise_to_noise(&mut objective, point, |_| noise, MAX_LATER_STEPS, Some(trace))?;
         }
         let cost = point.cost();
-        let gap = Gap::above(lower_bound(&problem, point, point.loss, 0.0), cost).or_estimate(SAFETY_FACTOR * decrease);
+        let gap = Gap::above(None, cost).or_estimate(SAFETY_FACTOR * decrease);
         Ok(Termination { cost, gap, stop: Stop::EarlyStopping })
     }
 }
@@ -210,7 +209,8 @@ impl<'a> Pass<'a> {
         self.problem.design.scores(&self.probe_rows, outputs, step, &mut changes);
         let mean_square = vector::dot(&changes, &changes) / changes.len() as f64;
         let to_minimum = slope / (curvature * mean_square * outputs as f64);
-        to_minimum.min(MAX_SCORE_CHANGE / mean_square.sqrt()).min(1.0).max(0.0)
+        // A step of zeros gives NaN for both, which `min` passes over.
+        [to_minimum, MAX_SCORE_CHANGE / mean_square.sqrt()].into_iter().fold(1.0, f64::min).max(0.0)
     }
 
     /// The weights that the data determines, for each row.

@@ -5,11 +5,14 @@
 
 use std::ops::Range;
 
+use arrow_buffer::ScalarBuffer;
 use ndarray::ArrayView1;
 
 use super::loss::{Loss, Tile};
 use super::penalty::Penalty;
+use crate::error::Result;
 use crate::linalg::Design;
+use crate::spill::Spill;
 
 /// This many operations take about a millisecond, and are never worth saving.
 pub(super) const NEGLIGIBLE_FLOPS: f64 = 4e7;
@@ -31,20 +34,26 @@ const SCORE_FLOPS: f64 = 150.0;
 /// Each weight goes through a few dozen vector operations.
 const WEIGHT_FLOPS: f64 = 300.0;
 
-/// Rows of a design, each with its class and a positive weight.
+/// Rows of a design, each with its class and a positive weight. A clone shares them.
 #[derive(Clone, Default)]
 pub struct Examples {
-    pub rows: Vec<u32>,
-    pub labels: Vec<u32>,
-    pub weights: Vec<f32>,
+    pub rows: ScalarBuffer<u32>,
+    pub labels: ScalarBuffer<u32>,
+    pub weights: ScalarBuffer<f32>,
     total: f64,
+    has_unit_weights: bool,
 }
 
 impl Examples {
     pub fn new(rows: Vec<u32>, labels: Vec<u32>, weights: Vec<f32>) -> Self {
+        Self::of_buffers(rows.into(), labels.into(), weights.into())
+    }
+
+    fn of_buffers(rows: ScalarBuffer<u32>, labels: ScalarBuffer<u32>, weights: ScalarBuffer<f32>) -> Self {
         assert!(rows.len() == labels.len() && rows.len() == weights.len());
         let total = crate::linalg::vector::sum(&weights, &weights, |weight, _| f64::from(weight));
-        Self { rows, labels, weights, total }
+        let has_unit_weights = weights.iter().fold(true, |all, &weight| all & (weight == 1.0));
+        Self { rows, labels, weights, total, has_unit_weights }
     }
 
     /// Every row, with the same weight.
@@ -57,9 +66,24 @@ impl Examples {
         let indices = indices.into_iter();
         // Growing would leave up to as much again unused, which counts against a limit on memory.
         let count = indices.clone().count();
-        let mut picked = (Vec::with_capacity(count), Vec::with_capacity(count), Vec::with_capacity(count));
-        picked.extend(indices.map(|index| (self.rows[index], self.labels[index], self.weights[index])));
-        Self::new(picked.0, picked.1, picked.2)
+        let mut picked = (Vec::with_capacity(count), Vec::with_capacity(count));
+        picked.extend(indices.clone().map(|index| (self.rows[index], self.labels[index])));
+        if self.has_unit_weights && count <= self.len() {
+            return Self::of_buffers(picked.0.into(), picked.1.into(), self.weights.slice(0, count));
+        }
+        let mut weights = Vec::with_capacity(count);
+        weights.extend(indices.map(|index| self.weights[index]));
+        Self::new(picked.0, picked.1, weights)
+    }
+
+    /// The same examples, kept where `spill` says.
+    pub fn spilled(self, spill: &Spill) -> Result<Self> {
+        let [rows, labels, weights] = spill.keep_all([self.rows.into(), self.labels.into(), self.weights.into()])?;
+        Ok(Self { rows: rows.into(), labels: labels.into(), weights: weights.into(), ..self })
+    }
+
+    pub fn has_unit_weights(&self) -> bool {
+        self.has_unit_weights
     }
 
     pub fn len(&self) -> usize {

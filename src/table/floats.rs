@@ -134,11 +134,20 @@ impl Floats {
             &Self::Decimal { ref codes, base, divisor } if has_mostly_small_codes(codes, &rows) => {
                 let of_code = |code: u32| function(decimal(code, base, divisor));
                 let known: [T; MEMOISED_CODES] = std::array::from_fn(|code| of_code(code as u32));
-                codes.zip(rows, slots, |slot, code| {
-                    visit(slot, known.get(code as usize).copied().unwrap_or_else(|| of_code(code)))
-                });
+                codes.zip(
+                    rows,
+                    slots,
+                    #[inline(always)]
+                    |slot, code| {
+                        visit(slot, if let Some(&result) = known.get(code as usize) { result } else { of_code(code) })
+                    },
+                );
             }
-            _ => slots.zip(self.unpack(rows, &mut Vec::new())).for_each(|(slot, &value)| visit(slot, function(value))),
+            _ => {
+                for (slot, &value) in slots.zip(self.unpack(rows, &mut Vec::new())) {
+                    visit(slot, function(value));
+                }
+            }
         }
     }
 

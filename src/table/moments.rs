@@ -1,5 +1,10 @@
 //! The count, mean and spread of some numbers, in a form that merges without losing digits.
 
+use crate::linalg::vectorised;
+
+/// This many values are summed side by side, in one vector.
+const LANES: usize = 4;
+
 #[derive(Clone, Copy)]
 pub struct Moments {
     pub count: f64,
@@ -17,26 +22,36 @@ impl Default for Moments {
 }
 
 impl Moments {
-    /// Takes values with their weights. NaNs and weights of zero are skipped.
-    pub fn of(mut values: impl Iterator<Item = (f64, f64)>) -> Self {
-        let is_counted = |&(value, weight): &(f64, f64)| !value.is_nan() & (weight > 0.0);
-        let Some((origin, first_weight)) = values.find(is_counted) else { return Self::default() };
-        let (mut count, mut min, mut max) = (first_weight, origin, origin);
-        let (mut sum, mut squares) = (0.0, 0.0);
-        values.for_each(|pair| {
-            // Missing values come at random, so a branch on them would often be mispredicted.
-            let (value, weight) = std::hint::select_unpredictable(
-                is_counted(&pair),
-                (pair.0.to_bits(), pair.1.to_bits()),
-                (origin.to_bits(), 0),
-            );
-            let (value, weight) = (f64::from_bits(value), f64::from_bits(weight));
-            count += weight;
-            sum += weight * (value - origin);
-            squares += weight * (value - origin) * (value - origin);
-            min = if value < min { value } else { min };
-            max = if value > max { value } else { max };
-        });
+    /// Without `weights` each value counts once. NaNs and weights of zero are skipped.
+    pub fn of(values: &[f64], weights: Option<&[f32]>) -> Self {
+        let weight = |index: usize| weights.map_or(1.0, |weights| weights[index]);
+        let Some(first) = (0..values.len()).find(|&index| !values[index].is_nan() && weight(index) > 0.0) else {
+            return Self::default();
+        };
+        let origin = values[first];
+        let [mut counts, mut sums, mut squares] = [[0.0; LANES]; 3];
+        let [mut mins, mut maxes] = [[origin; LANES]; 2];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (chunk, values) in values.chunks(LANES).enumerate() {
+                    let values = padded(values, f64::NAN);
+                    let weights = weights.map_or([1.0; LANES], |weights| padded(&weights[chunk * LANES..], 0.0));
+                    for lane in 0..LANES {
+                        let is_counted = !values[lane].is_nan() & (weights[lane] > 0.0);
+                        let value = if is_counted { values[lane] } else { origin };
+                        let weight = if is_counted { f64::from(weights[lane]) } else { 0.0 };
+                        counts[lane] += weight;
+                        sums[lane] += weight * (value - origin);
+                        squares[lane] += weight * (value - origin) * (value - origin);
+                        mins[lane] = if value < mins[lane] { value } else { mins[lane] };
+                        maxes[lane] = if value > maxes[lane] { value } else { maxes[lane] };
+                    }
+                }
+            },
+        );
+        let [count, sum, squares] = [counts, sums, squares].map(|lanes| lanes.iter().sum::<f64>());
+        let (min, max) = (mins.into_iter().fold(origin, f64::min), maxes.into_iter().fold(origin, f64::max));
         Self { count, mean: origin + sum / count, squares: (squares - sum * sum / count).max(0.0), min, max }
     }
 
@@ -58,4 +73,13 @@ impl Moments {
     pub fn deviation(self) -> f64 {
         (self.squares / self.count).sqrt()
     }
+}
+
+/// The first few values, with `filler` where there are too few.
+#[inline(always)]
+fn padded<T: Copy>(values: &[T], filler: T) -> [T; LANES] {
+    values
+        .first_chunk()
+        .copied()
+        .unwrap_or_else(|| std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(filler)))
 }

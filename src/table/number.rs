@@ -1,8 +1,14 @@
 //! Numbers as people write them.
 
+use std::hint::select_unpredictable;
+
+use arrow_array::{Array, StringArray};
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 use utoipa::ToSchema;
+
+/// Each byte of this word is 1.
+const ONES: u64 = u64::MAX / 255;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum Decimal {
@@ -77,7 +83,6 @@ fn long_digits(digits: &[u8]) -> Option<(i64, usize)> {
 /// Does what `long_digits` does for one to eight bytes, all at once, since a loop would mispredict its end on almost every cell.
 #[inline(always)]
 fn short_digits(digits: &[u8]) -> Option<(i64, usize)> {
-    const ONES: u64 = u64::MAX / 255;
     let length = digits.len();
     let word = match (digits.first_chunk(), digits.last_chunk()) {
         (Some(&first), Some(&last)) => {
@@ -89,15 +94,40 @@ fn short_digits(digits: &[u8]) -> Option<(i64, usize)> {
     let first_point = points.wrapping_sub(ONES) & !points & (ONES << 7);
     let before = ((first_point & first_point.wrapping_neg()) >> 7).wrapping_sub(1);
     let count = length - usize::from(first_point != 0);
-    // This drops the point and leaves the value of each digit in a byte, with the last digit in the top one.
-    let values =
-        (((word & before) | (word >> 8 & !before)) ^ (ONES * u64::from(b'0'))).checked_shl(8 * (8 - count as u32))?;
+    let value = digits_value((word & before) | (word >> 8 & !before), count)?;
+    Some((value as i64, length.min(first_point.trailing_zeros() as usize / 8)))
+}
+
+/// The number that the first `count` bytes of a little-endian word spell, if they are all digits. No bytes spell 0.
+#[inline(always)]
+fn digits_value(word: u64, count: usize) -> Option<u64> {
+    // This leaves the value of each digit in a byte, with the last digit in the top one.
+    let unused_bits = 8 * (8 - count);
+    let values = (word ^ (ONES * u64::from(b'0'))) << (unused_bits / 2) << (unused_bits / 2);
     if (values | values.wrapping_add(ONES * 0x76)) & (ONES << 7) != 0 {
         return None;
     }
     let pairs = (values * 10 + (values >> 8)) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    Some((((fours & 0xffff) * 10_000 + (fours >> 32)) as i64, length.min(first_point.trailing_zeros() as usize / 8)))
+    Some((fours & 0xffff) * 10_000 + (fours >> 32))
+}
+
+/// Reads a column of counts, whose cells are empty or have up to eight digits and no leading zero. An empty cell is NaN.
+/// It has no branch that the data could make the processor mispredict.
+pub(super) fn counts(cells: &StringArray) -> Option<Vec<f64>> {
+    let bytes = Some(cells.value_data()).filter(|_| cells.null_count() == 0)?;
+    let mut values = vec![0.0; cells.len()];
+    for (value, span) in values.iter_mut().zip(cells.value_offsets().windows(2)) {
+        let (text, length) = (&bytes[span[0] as usize..], (span[1] - span[0]) as usize);
+        let word =
+            text.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| text.get(at).copied().unwrap_or(0)));
+        if (length > word.len()) | ((length > 1) & (word[0] == b'0')) {
+            return None;
+        }
+        let count = digits_value(u64::from_le_bytes(word), length)? as i64 as f64;
+        *value = f64::from_bits(select_unpredictable(length == 0, f64::NAN.to_bits(), count.to_bits()));
+    }
+    Some(values)
 }
 
 impl Plain {

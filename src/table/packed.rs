@@ -57,11 +57,11 @@ impl Packed {
 
     /// Calls `visit(slot, value)` for each of the `rows`, with the next of the `slots`.
     #[inline(always)]
-    pub fn zip<S>(&self, rows: Range<usize>, slots: impl Iterator<Item = S>, mut visit: impl FnMut(S, u32)) {
+    pub fn zip<S>(&self, rows: Range<usize>, slots: impl Iterator<Item = S>, visit: impl FnMut(S, u32)) {
         match self {
-            Self::U8(values) => slots.zip(&values[rows]).for_each(|(slot, &value)| visit(slot, value.into())),
-            Self::U16(values) => slots.zip(&values[rows]).for_each(|(slot, &value)| visit(slot, value.into())),
-            Self::U32(values) => slots.zip(&values[rows]).for_each(|(slot, &value)| visit(slot, value)),
+            Self::U8(values) => zip(slots, &values[rows], visit),
+            Self::U16(values) => zip(slots, &values[rows], visit),
+            Self::U32(values) => zip(slots, &values[rows], visit),
         }
     }
 
@@ -72,5 +72,12 @@ impl Packed {
 
     pub(super) fn take(&self, rows: &[u32]) -> Self {
         Self::new(&rows.iter().map(|&row| self.get(row as usize)).collect::<Vec<_>>())
+    }
+}
+
+#[inline(always)]
+fn zip<S, T: Copy + Into<u32>>(slots: impl Iterator<Item = S>, values: &[T], mut visit: impl FnMut(S, u32)) {
+    for (slot, &value) in slots.zip(values) {
+        visit(slot, value.into());
     }
 }

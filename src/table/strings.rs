@@ -30,8 +30,8 @@ impl Strings {
         self.ends.len() - 1
     }
 
-    pub(super) fn total_bytes(&self) -> usize {
-        self.bytes.len()
+    pub(super) fn capacity_bytes(&self) -> usize {
+        self.bytes.capacity() + size_of::<i32>() * self.ends.capacity()
     }
 
     pub(super) fn get(&self, index: usize) -> &[u8] {

@@ -188,8 +188,12 @@ impl Findings {
             _ => None,
         };
         let mut builder = NumbersBuilder::default();
-        builder.values.reserve(rows);
-        for cell in (0..rows).map(|row| column.cell(row)) {
+        if let (true, Column::Text(cells)) = (takes_plain, column) {
+            builder.values = number::counts(cells).unwrap_or_default();
+            self.evidence.numbers += builder.values.iter().filter(|value| !value.is_nan()).count();
+        }
+        builder.values.reserve(rows - builder.values.len());
+        for cell in (builder.values.len()..rows).map(|row| column.cell(row)) {
             // Nearly every cell of nearly every file takes this path.
             if let (true, Cell::Text(text)) = (takes_plain, cell)
                 && let Some(plain) = number::plain(text)
@@ -221,7 +225,7 @@ impl Findings {
                 _ => builder.push(f64::NAN, ""),
             }
         }
-        self.moments = Moments::of(builder.values.iter().map(|&value| (value, 1.0)));
+        self.moments = Moments::of(&builder.values, None);
         builder.finish(true)
     }
 }

@@ -92,7 +92,7 @@ impl Sample {
         let mean_log = class_weights.iter().map(|weight| weight.ln()).sum::<f64>() / classes as f64;
         let prior = class_weights.iter().map(|weight| mean_log - weight.ln()).collect();
         let smoothing = 1.0 / (rows.len() as f64 + 1.0);
-        (Self { classes, logits, labels: rows.labels, shares, smoothing, prior }, deviation)
+        (Self { classes, logits, labels: rows.labels.to_vec(), shares, smoothing, prior }, deviation)
     }
 
     fn derivatives(&self, parameters: &[f64]) -> Derivatives {

@@ -80,7 +80,11 @@ impl TrainingContext<'_> {
         let weights = weights.map(|(&label, &weight)| f64::from(weight) * target.class_weights[label as usize]);
         let mean = weights.clone().sum::<f64>() / examples.len() as f64;
         let labels = examples.labels.iter().map(|&label| if is_flipped { 1 - label } else { label }).collect();
-        Cow::Owned(Examples::new(examples.rows.clone(), labels, weights.map(|weight| (weight / mean) as f32).collect()))
+        Cow::Owned(Examples::new(
+            examples.rows.to_vec(),
+            labels,
+            weights.map(|weight| (weight / mean) as f32).collect(),
+        ))
     }
 
     /// Where each of these encoders' features lies in the image, if the job cuts squares out of it.

@@ -5,9 +5,11 @@ use rayon::prelude::*;
 use super::copies::Copies;
 use super::plan::{Plan, Scheme};
 use super::split::{self, NEVER_HELD_OUT};
+use crate::error::Result;
 use crate::metrics::Outcomes;
 use crate::model::Head;
 use crate::solve::Examples;
+use crate::spill::Spill;
 
 pub struct Fold {
     pub training: Examples,
@@ -67,6 +69,12 @@ impl Folds {
                     .or_else(|| Self::assigned(examples, &split::stratified(&examples.labels, classes, shares, seed)))
             }
         }
+    }
+
+    /// The same folds, with their training rows kept where `spill` says.
+    pub fn spilled(self, spill: &Spill) -> Result<Self> {
+        let keep = |fold: Fold| Ok(Fold { training: fold.training.spilled(spill)?, ..fold });
+        Ok(Self { folds: self.folds.into_iter().map(keep).collect::<Result<_>>()?, ..self })
     }
 
     /// `assignment` gives each example's fold.

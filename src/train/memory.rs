@@ -5,13 +5,15 @@ use rayon::prelude::*;
 
 use super::plan::{Extra, HOLDOUT_FRACTION, MAX_FOUND_MONOTONE_WEIGHTS, MAX_MONOTONE_WEIGHTS, Plan, Scheme, Term};
 use super::report::MAX_MEASURED_ROWS;
+use crate::error::Result;
 use crate::memory;
 use crate::spill::Spill;
 use crate::table::{Column, Kind};
 
 const JOB_BYTES: f64 = 4e6;
 const COLUMN_BYTES: f64 = 2000.0;
-/// A row's entry among the examples, and among those of each fold. With row or class weights there are copies of both.
+/// A row's entry among the examples, and among those of each fold. With row or class weights there are copies, which
+/// cannot be spilled.
 const EXAMPLE_BYTES: f64 = 12.0;
 const WEIGHTED_ROW_BYTES: f64 = 24.0;
 /// What a row takes while its copies are looked for, and more if it has a text or a vector.
@@ -93,17 +95,17 @@ impl Plan<'_> {
             };
             let inputs: Vec<_> = inputs.iter().map(shrink).collect();
             let (search, blocks) = self.phase_memory(&inputs, sampling.most_rows as f64, other_rows, true, threads);
-            (needed, spillable) = (needed.max(EXAMPLE_BYTES * own_rows + search), spillable.max(blocks));
+            (needed, spillable) = (needed.max(search), spillable.max(EXAMPLE_BYTES * own_rows + blocks));
         }
         let kept = if spillable < MIN_SPILLED_BYTES { spillable } else { 0.0 };
         MemoryEstimate { needed: (needed + kept) as u64, spillable: (spillable - kept) as u64 }
     }
 
     /// Sends the encoded features to the system's temporary folder, if this process has no room for them.
-    pub fn within_memory(self) -> Self {
+    pub fn within_memory(self) -> Result<Self> {
         let MemoryEstimate { needed, spillable } = self.memory(rayon::current_num_threads());
         let is_short = spillable > 0 && needed + spillable > memory::for_jobs();
-        if is_short { self.with_spill(Spill::to_folder(std::env::temp_dir().into())) } else { self }
+        if is_short { self.with_spill(Spill::to_folder(std::env::temp_dir().into())) } else { Ok(self) }
     }
 
     /// What is needed and what can be spilled for some rows, in a search or in a fit of what a sample has settled.
@@ -134,14 +136,16 @@ impl Plan<'_> {
         let fits = folds.min(threads as f64).max(1.0) * one_fit;
         let judged = HELD_OUT_ROW_BYTES * (other_rows + self.held_out_share(searches) * own_rows)
             + MEASURED_ROW_BYTES * own_rows.min(MAX_MEASURED_ROWS as f64);
-        let fitting = folds * (EXAMPLE_BYTES * rows + KEPT_WEIGHT_BYTES * weights) + fits + judged;
+        let fitting = folds * KEPT_WEIGHT_BYTES * weights + fits + judged;
 
         let has_documents = self.features.inputs.iter().any(|input| !input.kind.is_single_value());
-        let preparing = rows * (COPIES_ROW_BYTES + if has_documents { DOCUMENT_ROW_BYTES } else { 0.0 });
+        let copies = COPIES_ROW_BYTES + if has_documents { DOCUMENT_ROW_BYTES } else { 0.0 };
+        // The folds are all made before any is spilled.
+        let preparing = rows * copies.max(folds * EXAMPLE_BYTES);
         let is_weighted = self.target.weight_column.is_some() || self.target.has_class_weights();
-        let examples = rows * (EXAMPLE_BYTES + if is_weighted { WEIGHTED_ROW_BYTES } else { 0.0 });
-        let needed = JOB_BYTES + examples + sum(|size| COLUMN_BYTES + size.name_bytes) + fitting.max(preparing);
-        (needed, sum(|size| size.block_bytes))
+        let weighted = if is_weighted { WEIGHTED_ROW_BYTES * rows } else { 0.0 };
+        let needed = JOB_BYTES + weighted + sum(|size| COLUMN_BYTES + size.name_bytes) + fitting.max(preparing);
+        (needed, sum(|size| size.block_bytes) + (1.0 + folds) * EXAMPLE_BYTES * rows)
     }
 
     fn held_out_share(&self, searches: bool) -> f64 {

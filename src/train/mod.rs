@@ -61,7 +61,7 @@ use crate::table::Table;
 /// Trains a model with the default limits. [`Plan`] also takes a validation table, a warm start, and a [`Control`].
 pub fn train(table: &Table, spec: &Spec) -> Result<Model> {
     let data = TrainingData { spec, table, validation_table: None, warm_start: None, limits: &Limits::default() };
-    Plan::new(data)?.within_memory().train(&Control::default())
+    Plan::new(data)?.within_memory()?.train(&Control::default())
 }
 
 impl Plan<'_> {

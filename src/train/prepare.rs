@@ -42,8 +42,8 @@ pub struct Prepared<'a> {
 impl<'a> Prepared<'a> {
     pub fn new(plan: &'a Plan, control: &Control, warnings: &mut Vec<Warning>) -> Result<Self> {
         let examples = &plan.target.examples;
-        let weights = by_row(plan, Cow::from(&examples.weights));
-        let counts = by_row(plan, frequencies(&examples.weights));
+        let weights = by_row(plan, Cow::from(&examples.weights[..]));
+        let counts = by_row(plan, frequencies(examples));
         let task = control.task(PROGRESS_SHARE, plan.features.inputs.len());
         let fit = plan.features.inputs.par_iter().with_max_len(1).map(|input| {
             Input::fit(plan.table, input.column, input.kind, &counts, plan.features.pooling, control)
@@ -130,7 +130,7 @@ impl<'a> Prepared<'a> {
     /// Finds the rows that are copies as far as the `compared` inputs can tell.
     pub fn copies_by(&self, compared: &[usize], plan: &Plan, control: &Control) -> Result<Copies> {
         let examples = &plan.target.examples;
-        let frequencies = &*frequencies(&examples.weights);
+        let frequencies = &*frequencies(examples);
         let comparison = Comparison { frame: &self.frame, inputs: &self.inputs, compared, examples, frequencies };
         comparison.find_copies(&self.serial_inputs(examples), control)
     }
@@ -160,8 +160,9 @@ impl<'a> Prepared<'a> {
 }
 
 /// How many rows each example stands for, which is at least one.
-fn frequencies(weights: &[f32]) -> Cow<'_, [f32]> {
-    if weights.iter().fold(true, |all, &weight| all & (weight == 1.0)) {
+fn frequencies(examples: &Examples) -> Cow<'_, [f32]> {
+    let weights = &examples.weights[..];
+    if examples.has_unit_weights() {
         return weights.into();
     }
     let quantile = (UNIT_WEIGHT_QUANTILE * weights.len() as f64) as usize;

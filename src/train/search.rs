@@ -5,6 +5,7 @@ use ndarray::Array2;
 use super::candidate::Candidate;
 use super::fit::{Hyperparameters, TrainingContext};
 use super::folds::Folds;
+use super::temperature::Tempering;
 use super::validate::{SEARCH_TOLERANCE, Validated, validate};
 use crate::error::Result;
 use crate::model::Trial;
@@ -40,6 +41,8 @@ struct TemperatureGuide {
 
 const TEXT_GUIDE: TemperatureGuide = TemperatureGuide { best: 0.8, decades: 6.0 };
 const TABLE_GUIDE: TemperatureGuide = TemperatureGuide { best: 1.0, decades: 12.0 };
+/// Held-out scores that call for a higher temperature than this come from too weak a penalty.
+const OVERCONFIDENT_TEMPERATURE: f64 = 1.1;
 /// A step of fewer powers of ten than this is not worth a trial.
 const MIN_TEMPERATURE_STEP: f64 = 0.25;
 
@@ -181,11 +184,20 @@ impl<'s, 'a> Search<'s, 'a> {
             best: first.clone(),
             first,
         };
-        self.walk(&mut path, -1.0)?;
+        // Weak penalties are the slowest to fit, so they come second if the first fit is too sure of itself already.
+        let direction = if !is_cheap && self.is_overconfident(&path.first) { 1.0 } else { -1.0 };
+        self.walk(&mut path, direction)?;
         if path.best_position == 0.0 {
-            self.walk(&mut path, 1.0)?;
+            self.walk(&mut path, -direction)?;
         }
         self.refine(&path)
+    }
+
+    fn is_overconfident(&self, trial: &Validated) -> bool {
+        let loss = self.context.loss(trial.setting.loss);
+        let held_out = self.context.for_solver(&self.candidate.folds.held_out, loss.outputs());
+        let temperature = || Tempering::new(self.context, loss.outputs()).fit(&*loss, &trial.scores, &held_out);
+        loss.is_likelihood() && trial.metric == Metric::LogLoss && temperature() > OVERCONFIDENT_TEMPERATURE
     }
 
     /// A temperature says which way the best strength lies, and about how far. This follows it for as long as that helps.

@@ -38,7 +38,8 @@ pub struct Evidence {
 /// `base` are the features that the model has whatever validation says.
 pub fn select(context: TrainingContext, base: Vec<FeatureGroup>, warnings: &mut Vec<Warning>) -> Result<Selection> {
     let plan = context.plan;
-    let Some(folds) = Folds::of_plan(plan, &context.prepared.copies) else {
+    let folds = Folds::of_plan(plan, &context.prepared.copies).map(|folds| folds.spilled(&plan.spill));
+    let Some(folds) = folds.transpose()? else {
         let search = &plan.search;
         let strength = search.strengths.as_ref().map_or_else(|| default_strength(context), |strengths| strengths[0]);
         let setting = Hyperparameters { loss: search.losses[0], l1_ratio: search.l1_ratios[0], strength };

@@ -42,9 +42,9 @@ fn a_zip_of_anything_else_says_what_it_holds() {
     let files: [(_, &[&str]); 9] = [
         (
             archive(&["train table.csv", "README.md", "test table.json"]),
-            &["several tables", "`train table.csv`, `test table.json`"],
+            &["held out", "`train table.csv`", "`test table.json`"],
         ),
-        (archive(&["table.csv", "labels.npy"]), &["several tables"]),
+        (archive(&["table.csv", "labels.npy"]), &["part `labels.npy`"]),
         (archive(&["README.md", "plot.png"]), &["no table", "`plot.png`"]),
         (archive(&[]), &["empty"]),
         (archive(&["mimetype", "content.xml", "META-INF/manifest.xml"]), &[".ods"]),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::types::Float32Type;
 use arrow_array::{BooleanArray, FixedSizeListArray, Float64Array, StringArray};
-use linclass::formats::{Chunk, Format, ReadOptions, Reader, Source, ingest, read_table};
+use linclass::formats::{Chunk, Format, Parts, ReadOptions, Reader, Source, ingest, read_table};
 use linclass::limits::Limits;
 use linclass::model::cell_value;
 use linclass::table::{Cell, Kind};
@@ -92,7 +92,7 @@ fn tables() -> impl Strategy<Value = Vec<Row>> {
     rows.prop_map(|rows| [vec![(Some(0.5), "wx".to_owned(), true)], rows].concat())
 }
 
-fn seeded(cases: u32) -> Config {
+pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
@@ -218,7 +218,7 @@ fn a_file_that_is_cut_short_after_it_is_opened_is_still_read() {
         // Touching a mapping of the file would now be a SIGBUS.
         own.as_file().set_len(0).unwrap();
         assert!(held == bytes);
-        assert_eq!(ingest(&reader, || Ok(Vec::new())).unwrap().0.rows, 50_000);
+        assert_eq!(ingest(&Parts::of_one(reader), || Ok(Vec::new()), |_| Ok(())).unwrap().0.rows, 50_000);
     }
 }
 
@@ -249,11 +249,15 @@ fn raw_cells(file: &[u8], delimiter: u8) -> Vec<Vec<String>> {
 }
 
 proptest! {
-    #![proptest_config(seeded(150))]
+    #![proptest_config(seeded(300))]
 
     #[test]
     fn well_formed_csv_is_split_as_the_csv_crate_splits_it(
-        rows in prop::collection::vec(prop::array::uniform3("[a-c0-9é漢,;|\t\"' \r\n]{0,12}"), 1..40),
+        // Lines that need no quotes are split by another path.
+        rows in prop_oneof![
+            prop::collection::vec(prop::array::uniform3("[a-c0-9é漢,;|\t\"' \r\n]{0,12}"), 1..40),
+            prop::collection::vec(prop::array::uniform3("[a-c0-9é漢' ]{0,70}"), 1..40),
+        ],
         delimiter in prop::sample::select(b",;|\t".to_vec()),
         terminator in prop::sample::select(vec![csv::Terminator::CRLF, csv::Terminator::Any(b'\n'), csv::Terminator::Any(b'\r')]),
         quotes_all: bool,

@@ -181,8 +181,7 @@ fn an_unknown_format_version_is_refused() {
     server.kill();
     let [mut table, mut model] = [0, 1].map(|file| std::fs::read(&server.files()[file]).unwrap());
     model[8] = 9;
-    let version = table.windows(6).position(|bytes| bytes == b"\x01\0\0\x001\0").unwrap() + 4;
-    table[version] = b'9';
+    table[16] = 9;
     for error in [
         linclass::model::file::read(&model).err().unwrap(),
         linclass::table::file::read(table.into(), Vec::new()).err().unwrap(),
@@ -246,6 +245,9 @@ fn a_backup_of_a_running_service_restores_everything() {
     let dataset = specs.map(|spec| server.train(CHURN, spec))[0].card["spec"]["dataset"].clone();
     server.send("PUT", "models/churn/aliases/production", &[], r#"{"version": 1}"#).expect(200);
     server.delete("models/churn@2").expect(204);
+    let parts = [dataset, server.upload(CHURN.lines().take(9).collect::<Vec<_>>().join("\n"))["id"].clone()];
+    let combination = json!({"parts": parts, "key": "customer_id"}).to_string();
+    let dataset = server.post("datasets/combine", combination).expect(201)["id"].clone();
     let everything = |server: &Server| {
         let stored_rows = json!({"dataset": dataset}).to_string();
         (["datasets", "jobs", "models"].map(|list| server.all(list)), server.model("churn").predict_file(stored_rows))
@@ -258,6 +260,7 @@ fn a_backup_of_a_running_service_restores_everything() {
     run(&["restore"], backup.path(), &place).unwrap();
     let restored = Server::on(place, &[]);
     assert_eq!(everything(&restored), everything(&server));
+    restored.delete(&format!("datasets/{}", text(&parts[1]))).expect(409);
     assert_eq!(restored.train(CHURN, json!({"target": "churned", "model": "churn"})).reference, "churn@3");
 }
 

@@ -2,7 +2,7 @@
 
 use linclass::linalg::{Block, Codes, Csr, Dense, Design, Sparse};
 use linclass::solve::{Examples, LossKind, Penalty};
-use ndarray::{Array1, Array2, ArrayView1, s};
+use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
 /// SplitMix64.
 pub struct Draws(pub u64);
@@ -93,8 +93,9 @@ impl Data {
             weights.push(1.0 + draws.below(3) as f32);
         }
         // The dense rows lie in two buffers, as those of a stored dataset do.
-        let part =
-            |rows: std::ops::Range<usize>| x.slice(s![rows, ..dense]).iter().map(|&value| 2.0 * value as f32).collect();
+        let part = |rows: std::ops::Range<usize>| {
+            x.slice(s![rows, ..dense]).iter().map(|&value| 2.0 * value as f32).collect::<Vec<_>>()
+        };
         let blocks = [
             (dense > 0).then(|| Block::Dense(Dense::new(vec![part(0..rows / 3), part(rows / 3..rows)], dense, 0.5))),
             (coded > 0).then(|| Block::Codes(Codes::new(vec![codes], levels.len(), coded))),
@@ -120,8 +121,8 @@ impl Data {
     }
 
     pub fn cost(&self, loss: LossKind, penalty: Penalty, weights: &Array2<f64>) -> f64 {
-        let Examples { labels, weights: counts, .. } = &self.examples;
-        let scores = self.scores(weights);
+        let Examples { rows, labels, weights: counts, .. } = &self.examples;
+        let scores = self.scores(weights).select(Axis(0), &Vec::from_iter(rows.iter().map(|&row| row as usize)));
         let total: f64 = scores
             .rows()
             .into_iter()

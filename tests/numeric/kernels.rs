@@ -2,7 +2,7 @@
 
 use linclass::linalg::factor::Cholesky;
 use linclass::linalg::math::{exp_negative, ln_1p};
-use linclass::linalg::{Design, InstructionSet, vector};
+use linclass::linalg::{Block, Design, InstructionSet, KnotFormat, Knots, vector};
 use ndarray::{Array2, Axis, array};
 use proptest::prelude::*;
 
@@ -10,12 +10,17 @@ use crate::data::{Data, Draws, Shape};
 use crate::{assert_close, cases, pool};
 
 fn check_products(shape: Shape, outputs: usize, bias: bool) {
-    let (data, mut draws) = (Data::new(shape, 3), Draws(1));
-    let design = data.design(bias);
-    let rows: Vec<u32> = (0..shape.rows).map(|_| draws.below(shape.rows) as u32).collect();
+    let data = Data::new(shape, 3);
+    check_design(&data.design(bias), &data.x, outputs);
+}
+
+/// `x` is the design written out, without its bias.
+fn check_design(design: &Design, x: &Array2<f64>, outputs: usize) {
+    let mut draws = Draws(1);
+    let rows: Vec<u32> = (0..x.nrows()).map(|_| draws.below(x.nrows()) as u32).collect();
     let picked = rows.iter().map(|&row| row as usize).collect::<Vec<_>>();
-    let ones = Array2::ones((shape.rows, usize::from(bias)));
-    let x = ndarray::concatenate![Axis(1), data.x.select(Axis(0), &picked), ones];
+    let ones = Array2::ones((x.nrows(), usize::from(design.has_bias())));
+    let x = ndarray::concatenate![Axis(1), x.select(Axis(0), &picked), ones];
     let weights = Array2::from_shape_simple_fn((design.columns(), outputs), || draws.signed());
     let slopes = Array2::from_shape_simple_fn((rows.len(), outputs), || draws.signed());
     // Rounding in a sum grows with its terms, however much they cancel.
@@ -34,7 +39,7 @@ fn check_products(shape: Shape, outputs: usize, bias: bool) {
     for (add, x) in [Design::add_gradient, Design::add_squares].into_iter().zip([x.clone(), &x * &x]) {
         let (mut sums, factors) =
             (vec![1.0; weights.len()], slopes.iter().map(|&slope| slope as f32).collect::<Vec<_>>());
-        add(&design, &rows, outputs, &factors, &mut sums, &rows);
+        add(design, &rows, outputs, &factors, &mut sums, &rows);
         compare(design.unflatten(sums, outputs).as_slice().unwrap(), &x.t().to_owned(), &slopes, 1.0);
     }
 }
@@ -123,4 +128,26 @@ fn a_score_is_a_dot_product() {
     let (x, mut score) = (array![[1.0, 3.0, -5.0]], [0.0]);
     Design::dense(x.view(), false).scores(&[0], 1, &[4.0, -2.0, -1.0], &mut score);
     assert_eq!(score, [3.0]);
+}
+
+#[test]
+fn curves_multiply_as_their_shares_written_out_do() {
+    const KNOTS: [usize; 3] = [2, 33, 5];
+    let (format, mut draws) = (KnotFormat::new(33), Draws(2));
+    let (mut x, mut positions) = (Array2::zeros((300, KNOTS.iter().sum())), Vec::new());
+    for mut row in x.rows_mut() {
+        let mut start = 0;
+        for knots in KNOTS {
+            let (lower, share) = (draws.below(knots - 1), draws.below(9) as f64 / 8.0);
+            let is_missing = draws.below(5) == 0;
+            positions.push(if is_missing { KnotFormat::NONE } else { format.position(lower, share) });
+            if !is_missing {
+                (row[start + lower], row[start + lower + 1]) = (1.0 - share, share);
+            }
+            start += knots;
+        }
+    }
+    let chunks = positions.chunks(70 * KNOTS.len()).map(<[u32]>::to_vec).collect();
+    let design = Design::new(vec![Block::Knots(Knots::new(chunks, format, &KNOTS))], x.nrows(), true);
+    [1, 3, 20].into_iter().for_each(|outputs| check_design(&design, &x, outputs));
 }

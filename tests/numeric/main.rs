@@ -6,6 +6,7 @@ mod first_order;
 mod kernels;
 mod losses;
 mod nonnegative;
+mod online;
 mod optima;
 mod tall_hinge;
 

@@ -219,7 +219,7 @@ impl<'a> SgdState<'a> {
         let penalised = problem.penalised();
         let corrupted = augment.corrupt(problem.design, &batch.rows, &mut self.random);
         let indices: Vec<u32> = (0..batch.len() as u32).collect();
-        let (design, rows) = corrupted.as_ref().map_or((problem.design, &batch.rows), |design| (design, &indices));
+        let (design, rows) = corrupted.as_ref().map_or((problem.design, &batch.rows[..]), |design| (design, &indices));
         let folded = self.norm.as_mut().map(|norm| norm.fold_batch(design, rows, &self.parameters));
         let weights = folded.as_ref().unwrap_or(&self.parameters);
 

@@ -106,8 +106,10 @@ impl<'a> Plan<'a> {
     }
 
     /// Says where the encoded features are kept, which is in memory unless this is called. The model is the same.
-    pub fn with_spill(self, spill: Spill) -> Self {
-        Self { spill, ..self }
+    pub fn with_spill(self, spill: Spill) -> Result<Self> {
+        let mut target = Arc::unwrap_or_clone(self.target);
+        target.examples = target.examples.spilled(&spill)?;
+        Ok(Self { spill, target: Arc::new(target), ..self })
     }
 
     fn check_warm_start(&self, old: &Model) -> Result<()> {

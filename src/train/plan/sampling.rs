@@ -90,7 +90,7 @@ impl<'a> Plan<'a> {
         'a: 's,
     {
         let Examples { labels, weights, .. } = self.target.examples.select(indices.iter().copied());
-        let examples = Examples::new((0..indices.len() as u32).collect(), labels, weights);
+        let examples = Examples::new((0..indices.len() as u32).collect(), labels.to_vec(), weights.to_vec());
         let (classes, class_weights) = (self.target.classes.clone(), self.target.class_weights.clone());
         let target = Arc::new(Target { examples, classes, class_weights, ..*self.target });
         let mut plan: Plan<'s> = Plan { table, target, sampling: None, ..self.clone() };
@@ -103,7 +103,7 @@ impl<'a> Plan<'a> {
             }
             Scheme::Table { examples, .. } => {
                 let left_out = (self.table.rows() - table.rows()) as u32;
-                examples.rows.iter_mut().for_each(|row| *row -= left_out);
+                examples.rows = examples.rows.iter().map(|row| row - left_out).collect();
             }
         }
         plan

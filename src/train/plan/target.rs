@@ -22,6 +22,7 @@ const UNLABELLED: u32 = u32::MAX;
 /// A target with this many values or fewer is taken for classes, unless they are nearly all different fractions.
 const FEW_CLASSES: usize = 20;
 
+#[derive(Clone)]
 pub struct Target {
     pub column: usize,
     pub weight_column: Option<usize>,

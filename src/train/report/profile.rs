@@ -51,8 +51,8 @@ fn of_sole_effect(context: TrainingContext, fitted: &Fitted) -> EffectProfile {
     let examples = &context.plan.target.examples;
     let Solution { weights, scores, .. } = &fitted.solution;
     let of_output = |output: usize| {
-        let own = scores[output..].iter().step_by(weights.ncols()).zip(&examples.weights);
-        Moments::of(own.map(|(&score, &weight)| (score.into(), weight.into())))
+        let own: Vec<f64> = scores[output..].iter().step_by(weights.ncols()).map(|&score| score.into()).collect();
+        Moments::of(&own, Some(&examples.weights))
     };
     let moments: Vec<Moments> = (0..weights.ncols()).into_par_iter().map(of_output).collect();
     let bias = |output: usize| f64::from(weights.get((fitted.design.features(), output)).copied().unwrap_or(0.0));
@@ -114,7 +114,7 @@ fn deviations(context: TrainingContext, fitted: &Fitted, effects: &[Effect]) -> 
 /// weighted sum, unless that is the same.
 fn feature_sums(context: TrainingContext, fitted: &Fitted) -> Array2<f64> {
     let examples = &context.plan.target.examples;
-    let outputs = if examples.weights.iter().all(|&weight| weight == 1.0) { 1 } else { 2 };
+    let outputs = if examples.has_unit_weights() { 1 } else { 2 };
     let of_rows = |(rows, weights): (&[u32], &[f32])| {
         let mut totals = Array2::zeros((fitted.design.columns(), outputs));
         for (rows, weights) in rows.chunks(COUNTED_ROWS).zip(weights.chunks(COUNTED_ROWS)) {
