@@ -44,14 +44,25 @@ paths:
       tags:
       - datasets
       summary: Upload a file
+      description: Several multipart `data` files, or a zip of tables, are the parts of one dataset.
       operationId: upload_dataset
       parameters:
       - name: name
         in: query
-        description: By default the file's name, if it was sent as multipart.
+        description: By default the first file's name, if it was sent as multipart.
         required: false
         schema:
           type: string
+      - name: absent
+        in: query
+        description: Whether a column that only some files have is an error (the default), or is missing in the others.
+        required: false
+        schema:
+          type: string
+          description: What it means if some rows or parts lack a column that others have.
+          enum:
+          - error
+          - missing
       - name: format
         in: query
         required: false
@@ -146,7 +157,7 @@ paths:
               $ref: '#/components/schemas/File'
           multipart/form-data:
             schema:
-              $ref: '#/components/schemas/FileForm'
+              $ref: '#/components/schemas/FilesForm'
         required: true
       responses:
         '201':
@@ -155,6 +166,170 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Dataset'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /api/v1/datasets/combine:
+    post:
+      tags:
+      - datasets
+      summary: Combine datasets
+      description: The new dataset has the rows of its parts, in order, and copies none of them. Columns are matched by name.
+      operationId: combine_datasets
+      parameters:
+      - name: Idempotency-Key
+        in: header
+        description: For 24 hours, the same request with the same key makes nothing new, and is answered with what the first one made.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
+          pattern: ^[ -~]+$
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/CombineRequest'
+        required: true
+      responses:
+        '201':
+          description: The dataset
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /api/v1/datasets/import:
+    post:
+      tags:
+      - datasets
+      summary: Import the files under an S3 prefix as a dataset
+      description: It waits for the end unless `wait` says otherwise, and goes on if the client hangs up. The query's options are for the files.
+      operationId: import_dataset
+      parameters:
+      - name: wait
+        in: query
+        description: Seconds to wait for the end. More than an hour counts as an hour.
+        required: false
+        schema:
+          type: number
+          format: double
+          minimum: 0
+      - name: format
+        in: query
+        required: false
+        schema:
+          type: string
+          enum:
+          - csv
+          - tsv
+          - json
+          - jsonl
+          - parquet
+          - arrow
+          - libsvm
+          - npz
+          - xlsx
+          - arff
+          - fasttext
+      - name: delimiter
+        in: query
+        description: One character, or `comma`, `semicolon`, `tab`, `bar`, `space` or `none`.
+        required: false
+        schema:
+          type: string
+      - name: header
+        in: query
+        description: Whether the first row holds the names.
+        required: false
+        schema:
+          type: boolean
+      - name: skip_rows
+        in: query
+        description: How many non-blank rows to skip above the table.
+        required: false
+        schema:
+          type: integer
+          minimum: 0
+      - name: decimal
+        in: query
+        required: false
+        schema:
+          type: string
+          enum:
+          - .
+          - ','
+      - name: date_order
+        in: query
+        required: false
+        schema:
+          type: string
+          description: The order of day, month and year in a date such as 03/04/25.
+          enum:
+          - dmy
+          - mdy
+          - ymd
+      - name: missing
+        in: query
+        description: Cells that mean missing, separated by commas.
+        required: false
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: A WHATWG label, such as `utf-8`, `windows-1252` or `utf-16le`.
+        required: false
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: A sheet's name, or its number counted from 1.
+        required: false
+        schema:
+          type: string
+      - name: case_sensitive
+        in: query
+        description: Keeps levels apart that differ only in case.
+        required: false
+        schema:
+          type: boolean
+      - name: Idempotency-Key
+        in: header
+        description: For 24 hours, the same request with the same key makes nothing new, and is answered with what the first one made.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
+          pattern: ^[ -~]+$
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ImportRequest'
+        required: true
+      responses:
+        '201':
+          description: The dataset
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        '202':
+          description: The import is still running
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Import'
         default:
           description: What went wrong, and what to change
           content:
@@ -189,7 +364,7 @@ paths:
     delete:
       tags:
       - datasets
-      summary: Delete a dataset that no queued or running job needs
+      summary: Delete a dataset that no queued or running job needs, and that is part of no other
       operationId: delete_dataset
       parameters:
       - name: id
@@ -285,6 +460,98 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /api/v1/imports:
+    get:
+      tags:
+      - datasets
+      summary: List imports, the newest first
+      operationId: list_imports
+      parameters:
+      - name: limit
+        in: query
+        description: By default 100.
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+      - name: after
+        in: query
+        description: The `next` of the page before.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_Import'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /api/v1/imports/{id}:
+    get:
+      tags:
+      - datasets
+      summary: Follow an import
+      operationId: get_import
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: wait
+        in: query
+        description: Seconds to wait for the end. More than an hour counts as an hour.
+        required: false
+        schema:
+          type: number
+          format: double
+          minimum: 0
+      responses:
+        '200':
+          description: The import
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Import'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /api/v1/imports/{id}/cancel:
+    post:
+      tags:
+      - datasets
+      summary: Cancel an import that has not ended
+      operationId: cancel_import
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The cancelled import
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Import'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /api/v1/jobs:
     get:
       tags:
@@ -339,7 +606,7 @@ paths:
       parameters:
       - name: wait
         in: query
-        description: Seconds to wait for the job to end. More than an hour counts as an hour.
+        description: Seconds to wait for the end. More than an hour counts as an hour.
         required: false
         schema:
           type: number
@@ -474,7 +741,7 @@ paths:
           type: string
       - name: wait
         in: query
-        description: Seconds to wait for the job to end. More than an hour counts as an hour.
+        description: Seconds to wait for the end. More than an hour counts as an hour.
         required: false
         schema:
           type: number
@@ -911,6 +1178,7 @@ paths:
         required: false
         schema:
           type: string
+          description: What it means if some rows or parts lack a column that others have.
           enum:
           - error
           - missing
@@ -1127,6 +1395,7 @@ paths:
         required: false
         schema:
           type: string
+          description: What it means if some rows or parts lack a column that others have.
           enum:
           - error
           - missing
@@ -1986,6 +2255,40 @@ components:
       - datetime
       - vector
       - sparse
+    CombineRequest:
+      type: object
+      required:
+      - parts
+      properties:
+        parts:
+          type: array
+          items:
+            type: string
+          description: The ids of the datasets, in order.
+          minItems: 1
+        key:
+          oneOf:
+          - oneOf:
+            - type: string
+            - type: array
+              items:
+                type: string
+          - type: 'null'
+          description: A column, or several. Of the rows that are the same in those, only the last is kept.
+        name:
+          type:
+          - string
+          - 'null'
+        absent:
+          oneOf:
+          - type: string
+            description: What it means if some rows or parts lack a column that others have.
+            enum:
+            - error
+            - missing
+          - type: 'null'
+          description: Whether a column that only some parts have is an error (the default), or is missing in the others.
+      additionalProperties: false
     Comparing:
       type: object
       required:
@@ -2084,6 +2387,7 @@ components:
     Dataset:
       allOf:
       - $ref: '#/components/schemas/Description'
+      - $ref: '#/components/schemas/DatasetOrigin'
       - type: object
         required:
         - id
@@ -2101,7 +2405,21 @@ components:
           bytes:
             type: integer
             format: int64
-            description: As stored.
+            description: As stored. A combined dataset does not count its parts'.
+    DatasetOrigin:
+      type: object
+      description: How a combined dataset was made. Any other has neither field.
+      properties:
+        parts:
+          type: array
+          items:
+            type: string
+          description: The uploaded or imported datasets that hold its rows, which cannot be deleted before it is.
+        key:
+          type: array
+          items:
+            type: string
+          description: The columns by which later rows replaced earlier ones.
     DatasetSummary:
       type: object
       required:
@@ -2594,6 +2912,17 @@ components:
       - xlsx
       - arff
       - fasttext
+    FilesForm:
+      type: object
+      required:
+      - data
+      properties:
+        data:
+          type: array
+          items:
+            $ref: '#/components/schemas/File'
+          description: One file, or the parts of a table.
+          minItems: 1
     Fit:
       type: object
       required:
@@ -2705,6 +3034,88 @@ components:
           items:
             type: integer
             minimum: 0
+    Import:
+      type: object
+      required:
+      - id
+      - url
+      - status
+      - progress
+      - created_at
+      properties:
+        id:
+          type: string
+        url:
+          type: string
+        status:
+          $ref: '#/components/schemas/Status'
+        progress:
+          $ref: '#/components/schemas/ImportProgress'
+        dataset:
+          type:
+          - string
+          - 'null'
+          description: The dataset that it made.
+        error:
+          oneOf:
+          - $ref: '#/components/schemas/Problem'
+          - type: 'null'
+        created_at:
+          type: string
+        finished_at:
+          type:
+          - string
+          - 'null'
+    ImportProgress:
+      type: object
+      description: The files are all downloaded, and then their rows are read.
+      required:
+      - files
+      - files_downloaded
+      - bytes
+      - bytes_downloaded
+      - rows_read
+      properties:
+        files:
+          type: integer
+          minimum: 0
+        files_downloaded:
+          type: integer
+          minimum: 0
+        bytes:
+          type: integer
+          format: int64
+          minimum: 0
+        bytes_downloaded:
+          type: integer
+          format: int64
+          minimum: 0
+        rows_read:
+          type: integer
+          minimum: 0
+    ImportRequest:
+      type: object
+      required:
+      - url
+      properties:
+        url:
+          type: string
+          description: A folder such as `s3://bucket/exports/orders/`, or one file.
+        name:
+          type:
+          - string
+          - 'null'
+          description: By default the URL.
+        absent:
+          oneOf:
+          - type: string
+            description: What it means if some rows or parts lack a column that others have.
+            enum:
+            - error
+            - missing
+          - type: 'null'
+          description: Whether a column that only some files have is an error (the default), or is missing in the others.
+      additionalProperties: false
     Importance:
       type: object
       required:
@@ -2833,6 +3244,7 @@ components:
       - spec
       - attempts
       - memory_bytes
+      - spillable_bytes
       - created_at
       properties:
         id:
@@ -2863,6 +3275,11 @@ components:
           type: integer
           format: int64
           description: The memory that it is estimated to need, besides its mapped dataset.
+          minimum: 0
+        spillable_bytes:
+          type: integer
+          format: int64
+          description: 'The most that its encoded features are estimated to take besides: in memory if there is room, and otherwise on disk.'
           minimum: 0
         created_at:
           type: string
@@ -2951,6 +3368,7 @@ components:
       - proximal_newton
       - multipliers
       - dual_ascent
+      - online
       - gd
       - sgd
     Metric:
@@ -3243,6 +3661,50 @@ components:
           - string
           - 'null'
           description: What to send as `after` for the next page. Null on the last.
+    Page_Import:
+      type: object
+      required:
+      - items
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            required:
+            - id
+            - url
+            - status
+            - progress
+            - created_at
+            properties:
+              id:
+                type: string
+              url:
+                type: string
+              status:
+                $ref: '#/components/schemas/Status'
+              progress:
+                $ref: '#/components/schemas/ImportProgress'
+              dataset:
+                type:
+                - string
+                - 'null'
+                description: The dataset that it made.
+              error:
+                oneOf:
+                - $ref: '#/components/schemas/Problem'
+                - type: 'null'
+              created_at:
+                type: string
+              finished_at:
+                type:
+                - string
+                - 'null'
+        next:
+          type:
+          - string
+          - 'null'
+          description: What to send as `after` for the next page. Null on the last.
     Page_Job:
       type: object
       required:
@@ -3260,6 +3722,7 @@ components:
             - spec
             - attempts
             - memory_bytes
+            - spillable_bytes
             - created_at
             properties:
               id:
@@ -3290,6 +3753,11 @@ components:
                 type: integer
                 format: int64
                 description: The memory that it is estimated to need, besides its mapped dataset.
+                minimum: 0
+              spillable_bytes:
+                type: integer
+                format: int64
+                description: 'The most that its encoded features are estimated to take besides: in memory if there is room, and otherwise on disk.'
                 minimum: 0
               created_at:
                 type: string
@@ -3472,6 +3940,10 @@ components:
       properties:
         stage:
           $ref: '#/components/schemas/Stage'
+        done:
+          type: number
+          format: double
+          description: About what share of the job has been done, from 0 to 1. It never falls.
         trials:
           type: integer
           description: How many settings have been validated.
@@ -3574,6 +4046,7 @@ components:
       type: string
       enum:
       - auto
+      - online
       - gd
       - sgd
     Spec:
@@ -4049,6 +4522,12 @@ components:
         interactions:
           type: integer
           description: The most interactions that any of its folds had.
+          minimum: 0
+        rows:
+          type:
+          - integer
+          - 'null'
+          description: If it was made on a sample of the rows, how many that had. Its strength is for that many.
           minimum: 0
         metric:
           $ref: '#/components/schemas/Metric'

@@ -1,8 +1,6 @@
 """Compares a job's estimate of its memory with the most that the process then takes, mapped files apart. Linux only."""
 
 import tempfile
-import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -75,22 +73,10 @@ def measure(upload: Upload, spec: dict[str, Any]) -> tuple[float, float]:
         with linclass(folder=folder) as service:
             dataset = upload(service)
         with linclass(folder=folder) as service:
-            samples, done = [service.megabytes("RssAnon")], threading.Event()
-
-            def sample() -> None:
-                while not done.is_set():
-                    samples.append(service.megabytes("RssAnon"))
-                    time.sleep(0.002)
-
-            sampler = threading.Thread(target=sample)
-            sampler.start()
-            try:
-                service.train(dataset, **spec)
-            finally:
-                done.set()
-                sampler.join()
+            before = service.megabytes("RssAnon")
+            peak, _ = service.peak_own_megabytes(lambda: service.train(dataset, **spec))
             job = service.send("GET", "jobs").json()["items"][0]
-            return (job["memory_bytes"] + job["spillable_bytes"]) / 1e6, max(samples) - samples[0]
+            return (job["memory_bytes"] + job["spillable_bytes"]) / 1e6, peak - before
 
 
 if __name__ == "__main__":

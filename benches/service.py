@@ -7,6 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,16 @@ class Service:
         return (
             next(int(line.split()[1]) for line in self.status.read_text().splitlines() if line.startswith(field)) / 1e3
         )
+
+    def peak_own_megabytes(self, work: Callable[[], Any]) -> tuple[float, Any]:
+        """The most that was resident during `work`, mapped files apart, and its result."""
+        samples = [self.megabytes("RssAnon")]
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(work)
+            while not running.done():
+                samples.append(self.megabytes("RssAnon"))
+                time.sleep(0.005)
+        return max(samples), running.result()
 
     def peak_megabytes(self) -> float:
         """The most that was resident since the last call, mapped files included."""

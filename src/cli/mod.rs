@@ -32,6 +32,8 @@ enum Command {
     Restore(operations::CopyArgs),
     /// Print a stored model file as the JSON that POST /api/v1/models/import takes
     ExportModel(operations::ExportModel),
+    /// Print the rows of a stored dataset file as JSON Lines
+    ExportDataset(operations::ExportDataset),
     /// Succeed if the service on this machine is ready
     Health(operations::Health),
     /// Print the OpenAPI document
@@ -47,6 +49,7 @@ impl Cli {
             Command::Backup(copy) => copy.back_up(),
             Command::Restore(copy) => copy.restore(),
             Command::ExportModel(export) => export.run(),
+            Command::ExportDataset(export) => export.run(),
             Command::Health(health) => health.run(),
             Command::Openapi => {
                 Ok(std::io::Write::write_all(&mut std::io::stdout(), linclass::http::openapi_yaml().as_bytes())?)

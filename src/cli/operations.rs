@@ -1,4 +1,4 @@
-//! `linclass backup`, `restore`, `export-model` and `health`: commands for whoever runs the service.
+//! `linclass backup`, `restore`, `export-model`, `export-dataset` and `health`: commands for whoever runs the service.
 
 use std::io::{BufWriter, Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, TcpStream};
@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use linclass::export::portable;
-use linclass::model;
+use linclass::model::{self, cell_value};
 use linclass::store::{self, CopySummary, StoreOptions};
-use linclass::{Code, Error, Result};
+use linclass::{Code, Error, Result, table};
 
 use super::serve::Address;
 
@@ -53,6 +53,27 @@ impl ExportModel {
         let model = read().map_err(|error| error.at(self.file.display()))?;
         let mut out = BufWriter::new(std::io::stdout().lock());
         portable::write(&model, model.card.spec.model.as_deref().unwrap_or("model"), &mut out)?;
+        Ok(out.flush()?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ExportDataset {
+    /// An `.arrows` file from a data folder or a bucket
+    file: PathBuf,
+}
+
+impl ExportDataset {
+    pub fn run(self) -> Result<()> {
+        let read = || table::file::read_cells(std::fs::read(&self.file)?.into());
+        let (names, batches) = read().map_err(|error| error.at(self.file.display()))?;
+        let mut out = BufWriter::new(std::io::stdout().lock());
+        for batch in &batches {
+            for row in 0..batch.rows {
+                let cells = batch.columns.iter().map(|column| cell_value(column.cell(row)));
+                writeln!(out, "{}", serde_json::Value::from_iter(names.iter().cloned().zip(cells)))?;
+            }
+        }
         Ok(out.flush()?)
     }
 }

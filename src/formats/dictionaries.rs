@@ -53,9 +53,10 @@ impl<'a> Dictionaries<'a> {
     /// Codes a chunk of the column at `index`. Chunks may come in any order.
     pub fn encode(&self, index: usize, column: &Column, rows: usize) -> Result<Coded> {
         let mut open = self.open[index].lock().unwrap_or_else(PoisonError::into_inner);
+        let before = open.as_ref().map_or(0, |(_, dictionary)| dictionary.bytes());
         let (number, dictionary) =
             open.get_or_insert_with(|| (self.next_number.fetch_add(1, Relaxed), Dictionary::default()));
-        let (number, before) = (*number, dictionary.bytes());
+        let number = *number;
         let codes = dictionary.encode(column, rows);
         let own = dictionary.bytes();
         let total = self.bytes.fetch_add(own - before, Relaxed) + own - before;

@@ -171,6 +171,7 @@ impl<'a> Several<'a> {
         survey.names = names.clone().unwrap_or(survey.names);
         let mut partition = partition_columns(&part.path);
         partition.retain(|(key, _)| !survey.names.contains(key));
+        survey.read_as_typed(&options).map_err(|error| error.at(&place))?;
         let mut columns = survey.describe_columns(&options, &dialect, &mut Vec::new());
         columns.extend(partition.iter().map(|(key, _)| describe_partition(key, survey.rows)));
         // In JSON an absent key is a missing value anyway.

@@ -9,7 +9,7 @@ use super::options::{Dialect, ReadOptions};
 use super::parts::Parts;
 use crate::error::{Result, Warning, ensure, quoted};
 use crate::table::{
-    ColumnInfo, Conventions, Findings, Kind, MAX_ROWS, ParseOptions, Storage, Survey, choose_storage, describe,
+    Column, ColumnInfo, Conventions, Findings, Kind, MAX_ROWS, ParseOptions, Storage, Survey, choose_storage, describe,
 };
 
 #[derive(Default)]
@@ -20,6 +20,8 @@ pub struct TableSurvey {
     string_lists: HashSet<usize>,
     pub rows: usize,
     pub short_lines: ShortLines,
+    /// The cells that [`Self::of_first_rows`] saw.
+    first_cells: Vec<Column>,
 }
 
 impl TableSurvey {
@@ -33,9 +35,25 @@ impl TableSurvey {
         let mut survey = Self::default();
         parts.read(
             |chunk| Ok((as_words(&chunk), chunk)),
-            |(findings, chunk)| survey.add(chunk, &findings).map(|()| survey.rows == 0),
+            |(findings, chunk)| {
+                survey.first_cells = chunk.batch.columns.clone();
+                survey.add(chunk, &findings).map(|()| survey.rows == 0)
+            },
         )?;
         Ok(survey)
+    }
+
+    /// The first rows were taken as words. This reads them as the types that they showed, so that they can be described.
+    pub fn read_as_typed(&mut self, options: &ReadOptions) -> Result<()> {
+        let (chosen, parse_options) = (self.choose_storage(options), options.parse_options());
+        for ((survey, cells), (storage, _)) in self.columns.iter_mut().zip(&self.first_cells).zip(chosen) {
+            if storage != Storage::Words {
+                let declared_kinds = std::mem::take(survey).declared_kinds;
+                survey.declared_kinds = declared_kinds;
+                survey.add(&storage.convert(cells, self.rows, &parse_options).findings)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn add(&mut self, chunk: Chunk, findings: &[Findings]) -> Result<()> {

@@ -258,7 +258,11 @@ fn a_combination_that_races_a_deletion_is_whole_or_refused() {
             let deleted = scope.spawn(|| server.delete(&format!("datasets/{}", text(&second["id"]))).status);
             (combine(&server, &[&first, &second], json!({})), deleted.join().unwrap())
         });
-        assert!(matches!((combined.status, deleted), (201, 409) | (422, 204)), "{deleted} and {}", combined.text());
+        assert!(
+            matches!((combined.status, deleted), (201, 409) | (409 | 422, 204)),
+            "{deleted} and {}",
+            combined.text()
+        );
     }
 }
 

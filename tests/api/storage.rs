@@ -175,6 +175,14 @@ fn a_model_that_was_set_aside_can_be_imported_for_thirty_days() {
 }
 
 #[test]
+fn a_dataset_file_gives_its_rows_back_without_its_database() {
+    let server = Server::embedded();
+    let rows = |file: &[u8]| server.all(&format!("datasets/{}/rows", text(&server.upload(file)["id"])));
+    let expected = rows(b"price,city,day\n$1.50,Oslo,14/03/2025\n,\"a, b\",15/03/2025\n3,,\n");
+    assert_eq!(rows(&linclass().arg("export-dataset").arg(&server.files()[0]).output().unwrap().stdout), expected);
+}
+
+#[test]
 fn an_unknown_format_version_is_refused() {
     let server = Server::embedded();
     server.train(two_classes(100, 1, 0.0), json!({}));
@@ -284,7 +292,8 @@ fn a_backup_is_whole_though_datasets_are_deleted_meanwhile() {
 /// rows. Every later release must open them, so they are never written again.
 #[test]
 fn a_folder_in_each_released_format_opens_and_can_be_moved() {
-    for (format, is_moved) in ["1", "2", "3", "4"].into_iter().flat_map(|format| [(format, false), (format, true)]) {
+    for (format, is_moved) in ["1", "2", "3", "4", "5"].into_iter().flat_map(|format| [(format, false), (format, true)])
+    {
         let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/stored").join(format);
         let mut backend = Backend::embedded();
         for folder in ["", "datasets", "models"] {

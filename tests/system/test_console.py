@@ -181,6 +181,7 @@ def test_a_job_is_followed_cancelled_or_explained(page, start):
     dataset = service.upload()
     page.goto(f"{service.url}/#/jobs/{service.post_slow_job(dataset)['id']}")
     expect(page.get_by_role("img", name="Cost against Seconds watched")).to_be_visible()
+    expect(page.get_by_role("progressbar", name="Done")).to_be_visible()
     button(page, "Cancel").click()
     expect(page.get_by_role("status")).to_have_text("cancelled")
     link(page, "Train again").click()
@@ -192,6 +193,15 @@ def test_a_job_is_followed_cancelled_or_explained(page, start):
     page.get_by_label("Any other fields").fill('{"loss": "square", "solver": "gd", "learning_rate": 50}')
     button(page, "Train").click()
     expect(page.get_by_role("alert")).to_contain_text("The training ran away")
+
+
+def test_several_files_become_one_dataset(page, start):
+    service = start()
+    page.goto(service.url)
+    files = [{"name": f"week-{week}.csv", "mimeType": "text/csv", "buffer": CHURN} for week in (1, 2)]
+    page.locator("input[type=file]").set_input_files(files)
+    expect(page.get_by_role("heading", name="week-1.csv and 1 more")).to_be_visible()
+    assert service.ask("GET", "datasets")["items"][0]["rows"] == 2000
 
 
 def test_it_asks_for_the_key(page, start):

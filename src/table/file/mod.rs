@@ -82,9 +82,7 @@ impl<W: Write> TableWriter<W> {
 
 /// The named `columns` of a stored table, without copying them.
 pub fn read(bytes: Bytes, columns: Vec<ColumnInfo>) -> Result<Table> {
-    let file = Buffer::from(bytes);
-    let (names, mut batches) =
-        if file.starts_with(&HEADER.to_le_bytes()) { read_records(file)? } else { arrow::read(&file)? };
+    let (names, mut batches) = read_cells(bytes)?;
     if !names.iter().eq(columns.iter().map(|column| &column.name)) {
         let positions: HashMap<&String, usize> = names.iter().zip(0..).collect();
         let wanted: Option<Vec<usize>> = columns.iter().map(|column| positions.get(&column.name).copied()).collect();
@@ -96,7 +94,12 @@ pub fn read(bytes: Bytes, columns: Vec<ColumnInfo>) -> Result<Table> {
     Ok(Table { columns, batches })
 }
 
-/// The names of the columns, and the batches.
+/// The names of the columns, and the batches. The columns' types are kept in the database, and not in the file.
+pub fn read_cells(bytes: Bytes) -> Result<(Vec<String>, Vec<Batch>)> {
+    let file = Buffer::from(bytes);
+    if file.starts_with(&HEADER.to_le_bytes()) { read_records(file) } else { arrow::read(&file) }
+}
+
 pub(super) fn read_records(file: Buffer) -> Result<(Vec<String>, Vec<Batch>)> {
     let mut rest = RecordReader::new(file);
     let (_, mut header) = rest.record()?;

@@ -46,16 +46,18 @@ export async function score(route, file) {
 }
 
 /** Unlike fetch, XMLHttpRequest says how much has been sent. */
-export function upload(file, options, onProgress) {
+export function upload(files, options, onProgress) {
   return new Promise((resolve, reject) => {
     const transfer = Object.assign(new XMLHttpRequest(), { responseType: "json" });
-    transfer.open("POST", new URL(`datasets?${new URLSearchParams({ name: file.name, ...options })}`, ROOT));
+    transfer.open("POST", new URL(`datasets?${new URLSearchParams(options)}`, ROOT));
     Object.entries(credentials()).forEach((header) => transfer.setRequestHeader(...header));
     transfer.upload.onprogress = ({ loaded }) => onProgress(loaded);
     transfer.onload = () =>
       transfer.status === 201 ? resolve(transfer.response) : reject(failure(transfer.status, transfer.response));
     transfer.onerror = () => reject(unreachable());
-    transfer.send(file);
+    const form = new FormData();
+    files.forEach((file) => form.append("data", file));
+    transfer.send(files.length > 1 ? form : files[0]);
   });
 }
 

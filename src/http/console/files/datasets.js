@@ -32,8 +32,10 @@ function readingOptions() {
 function dropZone(signal) {
   const [status, options] = [h("div", { "aria-live": "polite" }), readingOptions()];
   const folded = h("details", h("summary", "Reading options"), options);
-  const send = async (file) => {
-    if (!file) return;
+  const send = async (files) => {
+    if (!files.length) return;
+    const more = files.length > 1 ? ` and ${files.length - 1} more` : "";
+    const file = { name: files[0].name + more, size: files.reduce((sum, { size }) => sum + size, 0) };
     const [meter, stage] = [h("progress", { max: file.size, value: 0, "aria-label": "Sent" }), h("span.note")];
     fill(status, h("div.transfer", h("strong", file.name), stage, meter));
     const onProgress = (sent) => {
@@ -43,8 +45,8 @@ function dropZone(signal) {
     };
     try {
       const { id } = await api.upload(
-        file,
-        Object.fromEntries([...new FormData(options)].filter(([, value]) => value)),
+        files,
+        { name: file.name, ...Object.fromEntries([...new FormData(options)].filter(([, value]) => value)) },
         onProgress,
       );
       if (!signal.aborted) location.hash = `#/datasets/${id}`;
@@ -54,11 +56,11 @@ function dropZone(signal) {
     }
     chooser.value = "";
   };
-  const chooser = h("input", { type: "file", onchange: () => send(chooser.files[0]) });
+  const chooser = h("input", { type: "file", multiple: true, onchange: () => send([...chooser.files]) });
   const zone = h(
     "label.drop",
     chooser,
-    h("strong", "Drop a file here, or ", h("u", "choose one")),
+    h("strong", "Drop a file here, or ", h("u", "choose one"), ". Several files become one dataset"),
     h("span.note", "CSV, Excel, JSON, Parquet, Arrow and more, zipped or not, with a column for what you want to predict"),
   );
   // A file that misses the zone would otherwise be opened by the browser.
@@ -68,7 +70,7 @@ function dropZone(signal) {
       (event) => {
         event.preventDefault();
         zone.classList.toggle("over", type === "dragover");
-        if (type === "drop") send(event.dataTransfer.files[0]);
+        if (type === "drop") send([...event.dataTransfer.files]);
       },
       { signal },
     );

@@ -131,9 +131,10 @@ export async function jobPage(id, signal) {
     h("div.stack"),
     h("p.note", "Each setting and fold is a fit of its own, so the cost jumps between them."),
   ];
+  const meter = h("progress", { max: 1, value: 0, "aria-label": "Done" });
   const cancel = h("button.danger", { onclick: attempt(trouble, () => api.post(`jobs/${first.id}/cancel`)) }, "Cancel");
   const show = (job, error) => {
-    const { stage, trials, iteration, cost, gap } = job.progress;
+    const { stage, done, trials, iteration, cost, gap } = job.progress;
     if (label.textContent !== job.status) fill(label, statusBadge(job));
     fill(
       took,
@@ -154,6 +155,8 @@ export async function jobPage(id, signal) {
       figures,
       [trials > 0 && `${plural(trials, "setting")} validated`, ...fit].map((fact) => fact && h("span", fact)),
     );
+    meter.value = done;
+    meter.hidden = job.status !== "running";
     sawNote.hidden = stage !== "validating";
     fill(trouble, error && problem(error, "Lost touch with the job; trying again"));
     fill(ending, outcome(job));
@@ -198,6 +201,7 @@ export async function jobPage(id, signal) {
     trouble,
     ending,
     steps,
+    meter,
     h(
       "div.split",
       card("Cost", null, figures, curve, sawNote),
