@@ -4,7 +4,7 @@ info:
   description: Trains and serves linear classifiers.
   license:
     name: MIT OR Apache-2.0
-  version: 0.4.0
+  version: 0.5.0
 paths:
   /api/v1/datasets:
     get:

@@ -20,6 +20,7 @@ mod ingest;
 pub mod json;
 mod libsvm;
 mod load;
+mod notations;
 mod numpy;
 mod options;
 mod parquet;

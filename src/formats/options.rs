@@ -162,3 +162,10 @@ impl Dialect {
         }
     }
 }
+
+impl Absent {
+    /// Whether a part of this format may lack columns. In JSON an absent key is a missing value anyway.
+    pub fn allows(self, format: Format) -> bool {
+        self == Self::Missing || format.is_json()
+    }
+}

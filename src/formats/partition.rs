@@ -3,6 +3,8 @@
 
 use std::cmp::Ordering;
 
+use hashbrown::HashSet;
+
 use crate::error::quoted;
 
 /// These mean a missing value in a folder's name.
@@ -52,9 +54,13 @@ pub fn objection<'a>(paths: impl Iterator<Item = &'a str> + Clone) -> Option<Str
             quoted(training)
         ));
     }
-    (has("_temporary/") && !has("_SUCCESS")).then(|| {
-        "the files are still being written, or their job failed: there is `_temporary` and no `_SUCCESS`".to_owned()
-    })
+    let finished: HashSet<&str> = paths.clone().filter_map(|path| path.strip_suffix("_SUCCESS")).collect();
+    let (folder, _) =
+        paths.filter_map(|path| path.split_once("_temporary/")).find(|(own, _)| !finished.contains(own))?;
+    Some(format!(
+        "the files are still being written, or their job failed: there is {} and no `_SUCCESS` beside it",
+        quoted(&format!("{folder}_temporary"))
+    ))
 }
 
 /// A `key=value` folder does not count, since it becomes a column that tells its rows apart.

@@ -6,6 +6,7 @@ use encoding_rs::Encoding;
 use hashbrown::HashSet;
 
 use super::chunk::Chunk;
+use super::notations::Notations;
 use super::options::{Absent, Dialect, ReadOptions};
 use super::partition::partition_columns;
 use super::reader::Reader;
@@ -37,6 +38,7 @@ struct Several<'a> {
     limits: &'a Limits,
     /// JSON may bring new columns in any row.
     agreement: Mutex<Agreement>,
+    notations: Notations,
     memory: Arc<Reservation>,
     encoding: OnceLock<&'static Encoding>,
 }
@@ -58,15 +60,23 @@ impl<'a> Parts<'a> {
             return Reader::open_unpacked(parts.remove(0).source, outermost, options, limits, None).map(Self::of_one);
         }
         let memory = Arc::new(budget.reservation());
-        let mut several =
-            Several { parts: Vec::new(), limits, agreement: Mutex::default(), memory, encoding: OnceLock::new() };
+        let mut several = Several {
+            parts: Vec::new(),
+            limits,
+            agreement: Mutex::default(),
+            notations: Notations::default(),
+            memory,
+            encoding: OnceLock::new(),
+        };
         let mut first: Option<(Dialect, TableSurvey)> = None;
         let mut warnings = Vec::new();
         for part in parts {
             let found = several.check(part, options, absent, first.as_ref(), &mut warnings)?;
             first = first.or(found);
         }
-        let Some((dialect, _)) = first else { bail!(InvalidFile, "no part has any rows of data") };
+        let Some((dialect, _)) = first.filter(|_| !several.parts.is_empty()) else {
+            bail!(InvalidFile, "no part has any rows of data")
+        };
         let agreement = several.agreement.get_mut().unwrap_or_else(PoisonError::into_inner);
         warnings.append(&mut agreement.warnings);
         let dialect = Dialect { compression: outermost.map(str::to_owned), ..dialect };
@@ -130,7 +140,8 @@ impl<'a> Several<'a> {
         Reader::open_unpacked(source, None, options, self.limits, None)
     }
 
-    /// Adds a part, and returns its dialect and its first rows. One with no rows is left out, as Spark writes many.
+    /// Adds a part, and returns its dialect and its first rows. One with no rows is left out, as Spark writes many,
+    /// though its header may name the columns of later ones.
     fn check(
         &mut self,
         part: Part,
@@ -156,9 +167,14 @@ impl<'a> Several<'a> {
             let is_header = |names: &[String]| dialect.header != Some(false) && shares_most(names, &first_rows.names);
             if !is_header(&peeked.0.names) {
                 let with_header = peek(&ReadOptions { header: Some(true), ..options.clone() })?;
-                let has_header =
-                    is_header(&with_header.0.names) || (peeked.1.header == Some(true) && dialect.header != Some(false));
+                let has_own_header =
+                    peeked.1.header == Some(true) && peeked.0.rows > 0 && dialect.header != Some(false);
+                let has_header = is_header(&with_header.0.names) || has_own_header;
                 options.header = Some(has_header);
+                // A piece that lacks the first one's header lacks its titles too.
+                if !has_header && dialect.header == Some(true) {
+                    options.skip_rows = Some(0);
+                }
                 peeked = if has_header { with_header } else { peek(&options)? };
                 names =
                     Some(first_rows.names.clone()).filter(|names| !has_header && names.len() == peeked.0.names.len());
@@ -166,18 +182,17 @@ impl<'a> Several<'a> {
         }
         let (mut survey, dialect, notes) = peeked;
         if survey.rows == 0 {
-            return Ok(None);
+            return Ok((dialect.header == Some(true) && !survey.names.is_empty()).then_some((dialect, survey)));
         }
         survey.names = names.clone().unwrap_or(survey.names);
         let mut partition = partition_columns(&part.path);
-        partition.retain(|(key, _)| !survey.names.contains(key));
+        partition.retain(|(key, _)| survey.names.iter().all(|name| loose_name(name) != loose_name(key)));
+        self.notations.add(&place, &survey, &dialect, &options)?;
         survey.read_as_typed(&options).map_err(|error| error.at(&place))?;
         let mut columns = survey.describe_columns(&options, &dialect, &mut Vec::new());
         columns.extend(partition.iter().map(|(key, _)| describe_partition(key, survey.rows)));
-        // In JSON an absent key is a missing value anyway.
-        let may_lack_columns = absent == Absent::Missing || dialect.format.is_json();
         let agreement = self.agreement.get_mut().unwrap_or_else(PoisonError::into_inner);
-        agreement.add(&place, &columns, survey.rows, may_lack_columns)?;
+        agreement.add(&place, &columns, survey.rows, absent.allows(dialect.format))?;
         warnings.extend(notes.into_iter().map(|note| Warning { detail: format!("{place}: {}", note.detail), ..note }));
         self.parts.push(CheckedPart { part, options, names, partition });
         Ok(Some((dialect, survey)))

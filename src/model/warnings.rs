@@ -59,8 +59,10 @@ impl Warnings {
     pub fn into_list(self, inputs: &[Input]) -> Vec<Warning> {
         let unseen = self.unseen.iter().map(|(&input, (rows, levels))| {
             let column = quoted(&inputs[input].name);
-            let detail =
-                format!("column {column}: {} did not occur in training (rows affected: {rows})", listed(levels));
+            let detail = format!(
+                "column {column}: {} did not occur in training, or too seldom to be kept (rows affected: {rows})",
+                listed(levels)
+            );
             Warning::new("unseen_level", detail)
         });
         let out_of_range = self.out_of_range.iter().take(MAX_WARNINGS_OF_A_KIND);

@@ -66,7 +66,7 @@ impl Datasets {
         let mut stored = HashMap::<String, MappedTable>::new();
         let mut dialect = None;
         for id in &parts {
-            let (member, mapped, dataset) = self.member(id).await.map_err(in_parts)?;
+            let (member, mapped, dataset) = self.member(id, absent.unwrap_or_default()).await.map_err(in_parts)?;
             for ((part, _), own) in member.parts.iter().zip(mapped) {
                 let is_new = stored.insert(part.id.clone(), own).is_none();
                 ensure!(is_new || !key.is_empty(), InvalidQuery, "`parts` has the rows of dataset {} twice", part.id);
@@ -78,7 +78,7 @@ impl Datasets {
 
         let (folder, own_key, own_budget) = (self.store.folder.clone(), key.clone(), budget.clone());
         let (Combined { manifest, rows, columns, warnings }, file) = blocking(move || {
-            let combined = combine(members, &own_key, absent == Some(Absent::Missing), &own_budget)?;
+            let combined = combine(members, &own_key, &own_budget)?;
             let mut file = folder.new_file()?;
             serde_json::to_writer(&mut file, &combined.manifest).map_err(std::io::Error::from)?;
             Ok((combined, file))
@@ -100,7 +100,7 @@ impl Datasets {
     }
 
     /// A dataset as it goes into a combination, with the mapping of each stored table that it is made of.
-    async fn member(&self, id: &str) -> Result<(Member, Vec<MappedTable>, Dataset)> {
+    async fn member(&self, id: &str, absent: Absent) -> Result<(Member, Vec<MappedTable>, Dataset)> {
         let dataset = self.get(id).await?;
         let mapped = self.tables.get(id).await?;
         let parts = match &mapped.parts[..] {
@@ -114,6 +114,7 @@ impl Datasets {
                 .map_or_else(|| format!("part {id}"), |name| format!("part {id} ({})", quoted(name))),
             rows: dataset.description.rows,
             columns: mapped.table.columns.clone(),
+            may_lack_columns: absent.allows(dataset.description.dialect.format),
             parts: parts.iter().map(|(part, own)| (part.clone(), own.table.clone())).collect(),
         };
         Ok((member, parts.into_iter().map(|(_, own)| own).collect(), dataset))

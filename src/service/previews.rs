@@ -57,6 +57,8 @@ fn record(table: &Table, row: usize) -> Option<Map<String, Value>> {
 fn typed_value(info: &ColumnInfo, cell: Cell) -> Value {
     match (info.kind, cell) {
         (_, Cell::Number(value, _)) if value.is_nan() => Value::Null,
+        // In a combination, another part may have said what counts as missing.
+        (_, Cell::Number(..) | Cell::Text(_)) if info.parse_options.is_missing(&cell.spelling()) => Value::Null,
         (Kind::Datetime, Cell::Number(seconds, _)) => time::spell(seconds).into(),
         (_, Cell::Number(value, spelling)) => number_value(value, spelling),
         (Kind::Boolean, Cell::Text(word)) => parse_boolean(word.trim()).into(),

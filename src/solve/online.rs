@@ -34,9 +34,10 @@ const REBUILD_GROWTH: f64 = 4.0;
 /// A step is tried on this many rows, and is shortened if it would overshoot or move their scores by more than this.
 const PROBE_ROWS: usize = 2048;
 const MAX_SCORE_CHANGE: f64 = 0.5;
-/// Sampling noise alone puts the minimum about `determined weights / rows` below where the true weights lie. More steps
-/// are taken only if they promise more than this share of that.
-const NOISE_SHARE: f64 = 1.0;
+/// More steps are taken if the next promises more than sampling noise does, or more than this share of the cost.
+/// The pass has then fallen short, as under a very weak penalty, and they go on until they promise the second share.
+const MAX_DECREASE_SHARE: f64 = 2e-3;
+const LATER_DECREASE_SHARE: f64 = 1e-4;
 const MAX_LATER_STEPS: usize = 200;
 /// The pass counts as this share of what is left of its stage.
 const PROGRESS_SHARE: f64 = 0.9;
@@ -67,40 +68,33 @@ impl Online<'_> {
     ) -> Result<(Termination, Vec<f32>)> {
         let all = problem.examples;
         let mut pass = Pass::new(problem, trace.control);
-        let (count, mut dealt) = match self.resume {
-            Some(Resume { curvature, unseen }) => {
-                pass.diagonal = curvature.to_vec();
-                pass.seen_weight = all.total_weight()
-                    - unseen.iter().map(|&index| f64::from(all.weights[index as usize])).sum::<f64>();
-                (unseen.len(), 0.0)
-            }
-            None => {
-                let share = first_share(all);
-                pass.start(&all.select(batch_indices(all.len(), 0.0..share)), point)?;
-                (all.len(), share)
-            }
-        };
+        let unseen = self.resume.map(|resume| resume.unseen);
+        let count = unseen.map_or(all.len(), <[u32]>::len);
+        // Both are shares of the `count` examples that this pass has to see.
+        let (seen_before, mut dealt) = ((all.len() - count) as f64 / count as f64, 0.0);
+        if let Some(Resume { curvature, unseen }) = self.resume {
+            let unseen_weight: f64 = unseen.iter().map(|&index| f64::from(all.weights[index as usize])).sum();
+            (pass.diagonal, pass.seen_weight) = (curvature.to_vec(), all.total_weight() - unseen_weight);
+        } else {
+            dealt = first_share(all);
+            pass.start(&all.select(batch_indices(count, 0.0..dealt)), point)?;
+        }
         let task = trace.control.task(PROGRESS_SHARE, all.len());
         while dealt < 1.0 && count > 0 {
-            let end = dealt + GROWTH * (dealt + (all.len() - count) as f64 / count as f64);
-            let indices = batch_indices(count, dealt..end);
-            let batch = all.select(indices.map(|at| self.resume.map_or(at, |resume| resume.unseen[at] as usize)));
+            let end = dealt + GROWTH * (seen_before + dealt);
+            let batch =
+                all.select(batch_indices(count, dealt..end).map(|at| unseen.map_or(at, |own| own[at] as usize)));
             if !batch.is_empty() {
                 pass.learn(&batch, point)?;
             }
             task.advance(batch.len());
             dealt = end;
         }
-        point.scores = Vec::new();
-        let termination = match trace.rough {
-            true => Termination { cost: point.cost(), gap: Gap::above(None, point.cost()), stop: Stop::EarlyStopping },
-            false => self.finish(&mut pass, point, trace)?,
-        };
-        Ok((termination, pass.diagonal))
+        Ok((self.finish(&pass, point, trace)?, pass.diagonal))
     }
 
     /// Measures the cost and the gap on all rows, and takes more steps if they are called for.
-    fn finish(self, pass: &mut Pass, point: &mut Point, trace: &mut Trace) -> Result<Termination> {
+    fn finish(self, pass: &Pass, point: &mut Point, trace: &mut Trace) -> Result<Termination> {
         let problem = pass.problem;
         let mut objective = Objective::new(problem, trace.control);
         objective.evaluate(point)?;
@@ -108,11 +102,11 @@ impl Online<'_> {
         if self.meets_tolerance {
             return Descent::new(&problem).minimise(&mut objective, point, trace);
         }
-        let noise = NOISE_SHARE * pass.sampling_noise();
         let mut decrease =
             pass.preconditioner.as_ref().map_or(f64::INFINITY, |own| own.quadratic_form(&point.gradient));
-        if decrease > noise {
-            decrease = minimise_to_noise(&mut objective, point, |_| noise, MAX_LATER_STEPS, Some(trace))?;
+        if decrease > pass.sampling_noise().min(MAX_DECREASE_SHARE * point.cost()) {
+            let negligible = |cost: f64| LATER_DECREASE_SHARE * cost;
+            decrease = minimise_to_noise(&mut objective, point, negligible, MAX_LATER_STEPS, Some(trace))?;
         }
         let cost = point.cost();
         let gap = Gap::above(None, cost).or_estimate(SAFETY_FACTOR * decrease);
@@ -213,7 +207,7 @@ impl<'a> Pass<'a> {
         [to_minimum, MAX_SCORE_CHANGE / mean_square.sqrt()].into_iter().fold(1.0, f64::min).max(0.0)
     }
 
-    /// The weights that the data determines, for each row.
+    /// How far sampling alone moves the minimum cost: the weights that the data determines, for each row.
     fn sampling_noise(&self) -> f64 {
         let l2 = self.problem.penalty.l2 as f32;
         let determined = vector::sum(&self.diagonal, &self.diagonal, |own, _| (own / (own + l2)).into());

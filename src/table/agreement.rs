@@ -1,8 +1,7 @@
 //! Matches the columns of a dataset's parts by name, and refuses parts that do not agree.
 
-use super::number;
-use super::{ColumnIndex, ColumnInfo, Kind, is_placeholder, parse_boolean, time};
-use crate::error::{Code, Error, Result, Warning, quoted, suggestion};
+use super::{ColumnIndex, ColumnInfo, Kind, is_placeholder, parse_boolean};
+use crate::error::{Code, Error, Result, Warning, ensure, quoted, suggestion};
 
 /// A part is made of words if it has this many cells of them, and they are most of its cells.
 const MIN_WORD_CELLS: usize = 2;
@@ -44,10 +43,7 @@ impl Content {
 
     fn of_levels(column: &ColumnInfo) -> Self {
         let levels = || column.top.iter().filter(|level| !is_placeholder(&level.value));
-        let is_word = |text: &str| {
-            let time = time::interpret(text);
-            number::interpret(text) == Default::default() && time.dmy.or(time.mdy).or(time.ymd).is_none()
-        };
+        let is_word = |text: &str| !text.contains(|letter: char| letter.is_ascii_digit());
         let words: usize = levels().filter(|level| is_word(&level.value)).map(|level| level.count).sum();
         if words < MIN_WORD_CELLS || 2 * words <= levels().map(|level| level.count).sum() {
             return Self::Codes;
@@ -126,7 +122,14 @@ impl Agreement {
         let indices = self.indices(&names);
         let own = self.parts.len();
         self.parts.push(part.to_owned());
-        let mut is_present = vec![false; self.names.len()];
+        ensure!(
+            known == 0 || indices.iter().any(|&index| index < known),
+            InvalidColumn,
+            "{part} has none of the columns of {}, such as {}. If it is a piece with no header, join the pieces first",
+            self.parts[0],
+            quoted(&self.names[0])
+        );
+        let mut is_present: Vec<bool> = self.names.iter().map(|name| is_optional(name)).collect();
         indices.iter().for_each(|&index| is_present[index] = true);
         if let Some(absent) = is_present.iter().position(|present| !present).filter(|_| !may_lack_columns) {
             let others = self.names[known..].iter().map(String::as_str);
@@ -144,8 +147,9 @@ impl Agreement {
                 self.contents[index].push((content, own));
             }
         }
-        if let Some(strict) = self.first_strict_part.filter(|_| self.names.len() > known) {
-            return Err(self.absence(strict, known, ""));
+        let new = (known..self.names.len()).find(|&index| !is_optional(&self.names[index]));
+        if let Some((strict, new)) = self.first_strict_part.zip(new) {
+            return Err(self.absence(strict, new, ""));
         }
         self.first_strict_part = self.first_strict_part.or((!may_lack_columns).then_some(own));
         Ok(indices)
@@ -159,4 +163,9 @@ impl Agreement {
             self.parts[self.contents[column][0].1]
         ))
     }
+}
+
+/// pandas stores its index as a column only where that does not simply count the rows.
+fn is_optional(name: &str) -> bool {
+    name.starts_with("__index_level_")
 }

@@ -70,8 +70,8 @@ impl Plan<'_> {
         control.enter(Stage::Encoding)?;
         let mut warnings = self.warnings.clone();
         let found = SampleSearch::run(self, control)?;
-        let mut plan = found.as_ref().map_or_else(|| Ok(self.clone()), |found| found.settle(self))?;
         let (prepared, shapes) = (&Prepared::new(self, control, &mut warnings)?, &Shapes::default());
+        let mut plan = found.as_ref().map_or_else(|| Ok(self.clone()), |found| found.settle(self, &prepared.copies))?;
         let context = TrainingContext { plan: &plan, prepared, shapes, control };
 
         let mut groups = context.base_features()?;

@@ -12,7 +12,7 @@ use linclass::{Spec, Table};
 use serde_json::{Value, json};
 
 use crate::server::{Model, Server, assert_close, list, merged, number, text, warning};
-use crate::tables::{Random, bent, csv, sigmoid};
+use crate::tables::{Random, bent, csv, rewritten, sigmoid};
 
 /// This is just enough for a default job to search on a sample.
 const MANY_ROWS: usize = 520_000;
@@ -70,6 +70,47 @@ fn a_large_default_job_takes_one_pass_and_says_how_far_it_is_from_the_minimum() 
     let true_gap = number(&fit["cost"]) / number(&exact.card["fit"]["cost"]) - 1.0;
     assert!(true_gap > 0.0 && true_gap <= number(&fit["gap"]) && number(&fit["gap"]) < 0.005, "{true_gap} and {fit}");
     assert!(excess_loss(&quick, &new_rows) < excess_loss(&exact, &new_rows) + 2e-4);
+}
+
+/// A weak penalty on strong, nested categories is what one pass is worst at.
+#[test]
+fn where_one_pass_falls_short_a_job_goes_on_and_is_validated_as_it_ends() {
+    let mut world = Random::new(0);
+    let effects: Vec<f64> = (0..20_000).map(|_| 6.0 * world.normal()).collect();
+    let file = |rows, seed| {
+        csv("user,team,x,y", rows, seed, |random, _| {
+            let (user, x) = (random.below(effects.len()), random.normal());
+            format!("u{user},t{},{x},{}", user / 10, random.label(effects[user] + 8.0 * x))
+        })
+    };
+    let (server, new_rows) = (Server::start(), file(50_000, 2));
+    let dataset = server.upload(file(MANY_ROWS, 1));
+    let [quick, exact] = [json!({"interactions": 0}), json!({"interactions": 0, "solver": "auto"})]
+        .map(|spec| train_on(&server, &dataset, spec));
+    let on_new_rows = |model: &Model| number(&model.post("evaluate", &new_rows).expect(200)["metrics"]["log_loss"]);
+    assert!(
+        quick.card["fit"]["method"] == "online" && number(&quick.card["fit"]["gap"]) < 0.01,
+        "{}",
+        quick.card["fit"]
+    );
+    assert_close(&[on_new_rows(&quick)], &[on_new_rows(&exact)], 1e-3);
+    assert_close(&[quick.validated("log_loss")], &[exact.validated("log_loss")], 1e-3);
+}
+
+#[test]
+fn copies_do_not_weaken_the_penalty_as_new_rows_would() {
+    let mut world = Random::new(0);
+    let effects: Vec<f64> = (0..5000).map(|_| 0.5 * world.normal()).collect();
+    let distinct = csv("user,a,b,y", MANY_ROWS / 10, 1, |random, _| {
+        let (user, a, b) = (random.below(effects.len()), random.normal(), random.normal());
+        format!("u{user},{a},{b},{}", random.label(effects[user] + 0.3 * a))
+    });
+    let repeated = rewritten(&distinct, "user,a,b,y", |_, cells| vec![cells.join(","); 10].join("\n"));
+    let (server, spec) = (Server::start(), json!({"bins": 0, "interactions": 0}));
+    // Repeating every row leaves the mean loss as it was, and so the best strength too.
+    let [once, tenfold] =
+        [distinct, repeated].map(|file| number(&server.train(file, spec.clone()).card["spec"]["strength"]));
+    assert!((0.4..2.5).contains(&(tenfold / once)), "{once} and {tenfold}");
 }
 
 #[test]

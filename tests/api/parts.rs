@@ -123,6 +123,77 @@ fn a_file_that_was_split_has_its_header_in_the_first_part_alone() {
     let lines: Vec<String> = whole.lines().map(|line| format!("{line}\n")).collect();
     let pieces = ["xaa", "xab", "xac"].into_iter().zip(lines.chunks(30).map(|lines| lines.concat().into_bytes()));
     assert_eq!(rows(&server, "", zipped(&Vec::from_iter(pieces))), rows(&server, "", &whole));
+    let cases = [
+        ("", "a,b,y\n1,red,x\n2,blue,y\n", ",red,x\n"),
+        ("", "text,label\ncharged twice,billing\ncannot log in,login\n", "refund me,billing\n"),
+        ("", "a,b\n", "1,2\n3,4\n"),
+        ("?skip_rows=1", "title\na,b,y\n1,red,x\n2,blue,y\n", "3,red,x\n4,red,x\n"),
+    ];
+    for (query, first, second) in cases {
+        let archive = zipped(&[("xaa", first.into()), ("xab", second.into())]);
+        assert_eq!(rows(&server, query, archive), rows(&server, query, format!("{first}{second}")));
+    }
+    // Nothing tells a row of words from the header of another table.
+    let words = zipped(&[("xaa", cases[1].1.into()), ("xab", "refund me,billing\nreset it,login\n".into())]);
+    server.post("datasets?absent=missing", words).problem(422, &["part `xab`", "no header"]);
+}
+
+#[test]
+fn one_part_never_decides_how_another_export_is_read() {
+    let server = Server::start();
+    let cases = [
+        ("x;y\n1,5;a\n", "x,y\n1.234,b\n", json!([1.5, 1.234])),
+        ("x,y\n2.5,a\n", "x;y\n1.234,5;b\n", json!([2.5, 1234.5])),
+        ("x,y\n14/03/2025,a\n", "x,y\n03/15/2025,b\n", json!(["2025-03-14T00:00:00Z", "2025-03-15T00:00:00Z"])),
+    ];
+    for (first, second, expected) in cases {
+        let archive = zipped(&[("a.csv", first.into()), ("b.csv", second.into())]);
+        server.post("datasets", archive).problem(422, &["`x`", "`a.csv`", "`b.csv`", "combine"]);
+        let combined = combine(&server, &[&server.upload(first), &server.upload(second)], json!({})).expect(201);
+        assert_eq!(each(&all_rows(&server, &combined).into(), "x"), expected);
+    }
+    let dates = |second: &str| zipped(&[("a.csv", "x;y\n14/03/2025;a\n".into()), ("b.csv", second.into())]);
+    server.post("datasets", dates("x,y\n03/04/2025,b\n")).problem(422, &["day and month"]);
+    assert_eq!(rows(&server, "", dates("x;y\n03/04/2025;b\n"))[1]["x"], "2025-04-03T00:00:00Z");
+}
+
+#[test]
+fn keys_are_equal_only_if_their_values_are() {
+    let server = Server::start();
+    let combined = |first: &str, second: &str| {
+        combine(&server, &[&server.upload(first), &server.upload(second)], json!({"key": "id"}))
+    };
+    let cases = [
+        ("id,v\n1,1\nNULL,2\nNULL,3\n", "id,v\n2,4\n?,5\n", json!([1, 2, 3, 4, 5])),
+        ("id,v\na,1\n\\N,2\nNA,3\n", "id,v\n\\N,4\nNA,5\nb,6\n", json!([1, 2, 4, 5, 6])),
+        ("id,v\nTrue,1\nFalse,2\n", r#"[{"id": true, "v": 3}]"#, json!([2, 3])),
+        ("id;v\n1,5;1\n1.234,5;2\n2.000;3\n", "id,v\n1.5,4\n2000,5\n", json!([2, 4, 5])),
+        ("id,v\n1.10,1\n1.2,2\n", "id,v\n1.1,3\n1.2,4\n", json!([1, 3, 4])),
+        ("id,v\n89014103211118510720,1\n", "id,v\n89014103211118510721,2\n", json!([1, 2])),
+    ];
+    for (first, second, expected) in cases {
+        assert_eq!(each(&all_rows(&server, &combined(first, second).expect(201)).into(), "v"), expected, "{first}");
+    }
+    combined(r#"[{"id": 89014103211118510720}]"#, r#"[{"id": 89014103211118510721}]"#).problem(422, &["as strings"]);
+}
+
+#[test]
+fn what_one_part_calls_missing_is_missing_in_all() {
+    let server = Server::start();
+    let first = server.post("datasets?missing=-999", "x\n-999\n1\n").expect(201);
+    let combined = combine(&server, &[&first, &server.upload("x\n-999\n3\n")], json!({})).expect(201);
+    assert_eq!(each(&all_rows(&server, &combined).into(), "x"), json!([null, 1, null, 3]));
+    assert_eq!(combined["columns"][0]["missing"], 2);
+}
+
+#[test]
+fn json_may_lack_a_column_and_any_part_a_pandas_index() {
+    let server = Server::start();
+    for files in [[r#"[{"a": 1, "b": 2}]"#, r#"[{"a": 3}]"#], ["a\n1\n", "a,__index_level_0__\n2,7\n"]] {
+        let [first, second] = files.map(|file| server.upload(file));
+        assert_eq!(combine(&server, &[&first, &second], json!({})).expect(201)["rows"], 2);
+        assert_eq!(server.form("datasets", &files.map(|file| ("data", file.as_bytes()))).expect(201)["rows"], 2);
+    }
 }
 
 #[test]
@@ -149,7 +220,7 @@ fn a_key_may_be_several_columns_and_a_row_without_one_is_kept() {
     let second = server.upload(r#"[{"shop": "ab", "order": 1.0, "size": 60}, {"shop": "ab", "size": 70}]"#);
     let combined = combine(&server, &[&first, &second], json!({"key": ["shop", "order"]})).expect(201);
     assert_eq!(each(&all_rows(&server, &combined).into(), "size"), json!([20, 40, 50, 60, 70]));
-    assert!(warning(&combined, "key_missing").unwrap().starts_with("2 rows"));
+    assert!(warning(&combined, "key_missing").unwrap().contains("affected: 2"));
     combine(&server, &[&first, &second], json!({"key": "ordr"})).problem(422, &["`ordr`", "`order`"]);
 }
 
@@ -214,7 +285,7 @@ fn files_that_are_not_simply_parts_are_refused() {
         (&["data/train.csv", "data/test.csv"], "`data/test.csv`"),
         (&["Train/part-0.csv", "validation/part-0.csv"], "held out"),
         (&["t/part-0.csv", "t/_delta_log/0.json"], "Delta Lake"),
-        (&["t/part-0.csv", "t/_temporary/0/part-1.csv"], "still being written"),
+        (&["old/_SUCCESS", "old/part-0.csv", "new/part-0.csv", "new/_temporary/0/part-1.csv"], "still being written"),
     ];
     for (names, phrase) in refused {
         server.post("datasets", archive(names)).problem(422, &[phrase]);

@@ -10,7 +10,11 @@ use super::manifest::ManifestPart;
 use crate::error::{Result, Warning};
 use crate::memory::MemoryBudget;
 use crate::table::levels::level_key;
-use crate::table::{Batch, Cell, Kind, Table, number};
+use crate::table::{Batch, Cell, Kind, Table, is_placeholder, number};
+
+/// Database dumps and pandas write these for no key, even among words.
+const NULL_WORDS: [&str; 5] = ["null", "\\n", "nan", "none", "n/a"];
+const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
 /// One batch, with what it takes to read its keys.
 struct KeyedBatch<'t> {
@@ -24,17 +28,31 @@ struct KeyedBatch<'t> {
 }
 
 impl KeyedBatch<'_> {
-    /// Ids differ by case, so only spacing and how a number or a time is written are overlooked. A missing cell is empty.
     fn cells(&self, row: usize) -> impl Iterator<Item = Cow<'_, str>> {
-        self.columns.iter().map(move |column| match column.map(|(at, kind)| (self.batch.columns[at].cell(row), kind)) {
-            None => "".into(),
-            Some((Cell::Number(seconds, _), Kind::Datetime)) if !seconds.is_nan() => number::spell(seconds).into(),
-            Some((cell, _)) => match cell.spelling() {
-                Cow::Borrowed(spelling) => level_key(spelling, true),
-                owned => owned,
-            },
-        })
+        let key = move |(at, kind): (usize, Kind)| key_of(self.batch.columns[at].cell(row), kind);
+        self.columns.iter().map(move |column| column.map(key).unwrap_or_default())
     }
+}
+
+/// Ids differ by case, and `007` or `1.10` may be codes. So only spacing, and how a format or a locale writes a value, are
+/// overlooked. A missing cell is empty.
+fn key_of(cell: Cell<'_>, kind: Kind) -> Cow<'_, str> {
+    let is_bare = |text: &str| text.parse::<f64>().is_ok_and(|own| Cell::Number(own, text) == cell);
+    match (cell, cell.spelling()) {
+        (Cell::Number(value, _), spelling) if value.is_nan() && is_placeholder(&spelling) => "".into(),
+        (Cell::Number(value, text), _) if !value.is_nan() && (kind == Kind::Datetime || !is_bare(text)) => {
+            number::spell(value).into()
+        }
+        (_, spelling) if NULL_WORDS.iter().any(|word| spelling.eq_ignore_ascii_case(word)) => "".into(),
+        (_, spelling) if kind == Kind::Boolean => spelling.to_lowercase().into(),
+        (_, Cow::Borrowed(spelling)) => level_key(spelling, true),
+        (_, owned) => owned,
+    }
+}
+
+/// Whether a column has a number that its format could only round, so that different keys may have become the same.
+pub fn has_rounded_numbers(table: &Table, column: usize) -> bool {
+    table.cells(column).any(|cell| matches!(cell, Cell::Number(value, "") if value.abs() > MAX_EXACT_INTEGER))
 }
 
 /// Adds to each part's dropped rows. A row whose key is missing replaces none, and the warning says how many there are.
@@ -100,5 +118,5 @@ pub fn drop_replaced_rows(
     replaced.into_iter().for_each(|(part, row)| parts[part].0.dropped.push(row));
     parts.iter_mut().for_each(|(part, _)| part.dropped.sort_unstable());
     Ok((keyless > 0)
-        .then(|| Warning::new("key_missing", format!("{keyless} rows have no key, and all of them are kept"))))
+        .then(|| Warning::new("key_missing", format!("rows with no key are all kept (rows affected: {keyless})"))))
 }

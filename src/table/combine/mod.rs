@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 pub use self::manifest::{Manifest, ManifestPart};
 use super::{Agreement, ColumnIndex, ColumnInfo, MAX_ROWS, Table};
-use crate::error::{Result, Warning, ensure, quoted};
+use crate::error::{Code, Result, Warning, ensure, quoted};
 use crate::memory::MemoryBudget;
 
 /// A dataset that is to be combined with others.
@@ -22,8 +22,27 @@ pub struct Member {
     pub name: String,
     pub rows: usize,
     pub columns: Vec<ColumnInfo>,
+    /// Whether a column that it does not have is simply missing in it.
+    pub may_lack_columns: bool,
     /// The stored tables that it is made of, each with its place in it.
     pub parts: Vec<(ManifestPart, Arc<Table>)>,
+}
+
+impl Member {
+    /// Says what is wrong with one of its columns as a key.
+    fn check_key(&self, column: Option<usize>) -> Result<(), &'static str> {
+        let column = column.ok_or("is absent, and every part needs it")?;
+        if !self.columns[column].kind.is_scalar() || self.columns[column].missing == self.rows {
+            return Err("holds no keys");
+        }
+        let is_rounded = |(part, table): &(ManifestPart, Arc<Table>)| {
+            part.columns[column].is_some_and(|position| keys::has_rounded_numbers(table, position))
+        };
+        match self.parts.iter().any(is_rounded) {
+            true => Err("holds numbers that are too long to be exact in its format; send them as strings"),
+            false => Ok(()),
+        }
+    }
 }
 
 pub struct Combined {
@@ -34,16 +53,11 @@ pub struct Combined {
 }
 
 /// Of the rows that are the same in the `key` columns, only the last is kept.
-pub fn combine(
-    members: Vec<Member>,
-    key: &[String],
-    may_lack_columns: bool,
-    budget: &MemoryBudget,
-) -> Result<Combined> {
+pub fn combine(members: Vec<Member>, key: &[String], budget: &MemoryBudget) -> Result<Combined> {
     let mut agreement = Agreement::default();
     let mut placed = Vec::new();
     for member in members {
-        let indices = agreement.add(&member.name, &member.columns, member.rows, may_lack_columns)?;
+        let indices = agreement.add(&member.name, &member.columns, member.rows, member.may_lack_columns)?;
         placed.push((member, indices));
     }
     let Agreement { names, mut warnings, .. } = agreement;
@@ -53,15 +67,14 @@ pub fn combine(
     let mut parts = Vec::new();
     for (member, indices) in placed {
         for &column in &key {
-            let own = indices.iter().position(|&index| index == column).map(|own| &member.columns[own]);
-            let is_usable = own.is_some_and(|own| own.kind.is_scalar() && own.missing < member.rows);
-            ensure!(
-                is_usable,
-                InvalidColumn,
-                "`key`: column {} of {} holds no keys",
-                quoted(&names[column]),
-                member.name
-            );
+            let own = indices.iter().position(|&index| index == column);
+            member.check_key(own).map_err(|why| {
+                Code::InvalidColumn.because(format!(
+                    "`key`: column {} of {} {why}",
+                    quoted(&names[column]),
+                    member.name
+                ))
+            })?;
         }
         parts.extend(member.parts.into_iter().map(|(part, table)| (part.rearranged(&indices, names.len()), table)));
     }

@@ -66,21 +66,8 @@ impl<'a> Plan<'a> {
         let rates =
             [0, 1].map(|side| shares[side] * count as f64 / sizes.iter().map(|own| own[side]).sum::<usize>() as f64);
 
-        // Each stratum counts its members, and knows the next one that is drawn.
-        let draws = |size: usize, rate: f64| {
-            let mut members = Examples::even_sample(size, ((size as f64 * rate) as usize).max(MIN_CLASS_ROWS));
-            (0, members.next(), members)
-        };
         let mut strata: Vec<_> = sizes.iter().map(|own| [0, 1].map(|side| draws(own[side], rates[side]))).collect();
-        let is_drawn = |&index: &usize| {
-            let (member, next, members) = &mut strata[examples.labels[index] as usize][side(index)];
-            let is_next = *next == Some(*member);
-            *member += 1;
-            if is_next {
-                *next = members.next();
-            }
-            is_next
-        };
+        let is_drawn = |&index: &usize| strata[examples.labels[index] as usize][side(index)].next() == Some(true);
         (0..examples.len()).filter(is_drawn).collect()
     }
 
@@ -108,4 +95,10 @@ impl<'a> Plan<'a> {
         }
         plan
     }
+}
+
+/// Says of each member of a stratum in turn whether it is in the sample.
+fn draws(size: usize, rate: f64) -> impl Iterator<Item = bool> {
+    let mut drawn = Examples::even_sample(size, ((size as f64 * rate) as usize).max(MIN_CLASS_ROWS)).peekable();
+    (0..size).map(move |member| drawn.next_if_eq(&member).is_some())
 }

@@ -71,7 +71,10 @@ impl<'a> TrainingContext<'a> {
     /// The block of some tables, which feature sets that have the same ones share.
     pub fn table_block(self, tables: &[Vec<Arc<TableAxis>>]) -> Result<Arc<FeatureBlock>> {
         let latest = || self.shapes.latest_tables.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_same = |(known, axes): (&Encoder, &Vec<Arc<TableAxis>>)| matches!(known, Encoder::OneHot(known) if known.factors.iter().eq(axes.iter().map(|axis| &axis.factor)));
+        let is_same = |(known, axes): (&Encoder, &Vec<Arc<TableAxis>>)| {
+            let Encoder::OneHot(known) = known else { return false };
+            known.factors.iter().eq(axes.iter().map(|axis| &axis.factor))
+        };
         let known = latest().upgrade().filter(|block| block.encoders.len() == tables.len());
         if let Some(block) = known.filter(|block| block.encoders.iter().zip(tables).all(is_same)) {
             return Ok(block);
