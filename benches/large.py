@@ -1,6 +1,6 @@
 """Times the upload and the default job on a generated click log, at growing sizes. Linux only.
 
-    python benches/large.py [MILLIONS OF ROWS …]
+python benches/large.py [MILLIONS OF ROWS …]
 """
 
 import sys
@@ -37,7 +37,9 @@ def block(seed: int) -> pa.Table:
 
 def measure(millions: int, folder: Path) -> str:
     path = folder / "clicks.csv"
-    with pyarrow.csv.CSVWriter(path, block(0).schema, write_options=pyarrow.csv.WriteOptions(quoting_style="none")) as out:
+    with pyarrow.csv.CSVWriter(
+        path, block(0).schema, write_options=pyarrow.csv.WriteOptions(quoting_style="none")
+    ) as out:
         for seed in range(millions * 1_000_000 // BLOCK_ROWS):
             out.write_table(block(seed))
     with linclass() as service, path.open("rb") as file:

@@ -76,7 +76,9 @@ def test_a_partitioned_export_has_the_rows_that_were_written(importer, exports, 
     assert reply.status_code == 201, reply.text
 
     def rows(dataset):
-        return sorted(replica.ask("GET", f"datasets/{dataset}/rows?limit=1000")["items"], key=lambda row: row["customer_id"])
+        return sorted(
+            replica.ask("GET", f"datasets/{dataset}/rows?limit=1000")["items"], key=lambda row: row["customer_id"]
+        )
 
     assert rows(reply.json()["id"]) == rows(replica.upload())
     replica.train(reply.json()["id"])
@@ -121,7 +123,9 @@ def test_an_import_survives_a_slow_link_that_breaks_and_can_be_followed(importer
     assert import_when(replica, started.json(), is_under_way)["progress"]["files"] == 2
     ended = replica.ask("GET", f"{started.headers['location']}?wait=60")
     assert ended["status"] == "succeeded" and link.down.faults == 3, ended
-    assert replica.ask("GET", f"datasets/{ended['dataset']}")["rows"] == ended["progress"]["rows_read"] == 80 * len(TABLE)
+    assert (
+        replica.ask("GET", f"datasets/{ended['dataset']}")["rows"] == ended["progress"]["rows_read"] == 80 * len(TABLE)
+    )
     assert ended["progress"]["bytes_downloaded"] == 2 * len(LARGE)
 
 
