@@ -148,7 +148,11 @@ fn other_formats() -> [Vec<u8>; 5] {
 }
 
 fn is_users_fault(result: Result<impl Sized>) -> bool {
-    result.err().is_none_or(|error| matches!(error.code, Code::InvalidFile | Code::AmbiguousFile | Code::LimitExceeded))
+    result.err().is_none_or(|error| match error.code {
+        // A README whose name is damaged becomes a second part, which disagrees with the table.
+        Code::InvalidColumn => error.detail.starts_with("part `"),
+        code => matches!(code, Code::InvalidFile | Code::AmbiguousFile | Code::LimitExceeded),
+    })
 }
 
 proptest! {

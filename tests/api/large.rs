@@ -106,11 +106,11 @@ fn copies_do_not_weaken_the_penalty_as_new_rows_would() {
         format!("u{user},{a},{b},{}", random.label(effects[user] + 0.3 * a))
     });
     let repeated = rewritten(&distinct, "user,a,b,y", |_, cells| vec![cells.join(","); 10].join("\n"));
-    let (server, spec) = (Server::start(), json!({"bins": 0, "interactions": 0}));
-    // Repeating every row leaves the mean loss as it was, and so the best strength too.
-    let [once, tenfold] =
-        [distinct, repeated].map(|file| number(&server.train(file, spec.clone()).card["spec"]["strength"]));
-    assert!((0.4..2.5).contains(&(tenfold / once)), "{once} and {tenfold}");
+    let strength =
+        number(&Server::start().train(repeated, json!({"bins": 0, "interactions": 0})).card["spec"]["strength"]);
+    // The effects' variance is the prior that the penalty stands for, and only the distinct rows are evidence.
+    let best = 1.0 / (0.25 * (MANY_ROWS / 10) as f64);
+    assert!((0.6..2.5).contains(&(strength / best)), "{strength} and {best}");
 }
 
 #[test]
