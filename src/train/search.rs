@@ -45,6 +45,8 @@ const TABLE_GUIDE: TemperatureGuide = TemperatureGuide { best: 1.0, decades: 12.
 const OVERCONFIDENT_TEMPERATURE: f64 = 1.1;
 /// A step of fewer powers of ten than this is not worth a trial.
 const MIN_TEMPERATURE_STEP: f64 = 0.25;
+/// A valley is narrow if the losses a power of ten to either side are higher by this many worthwhile gains.
+const NARROW_VALLEY: f64 = 2.0;
 
 fn worthwhile_gain(log_loss: f64) -> f64 {
     WORTHWHILE_SHARE * log_loss.clamp(TYPICAL_LOG_LOSS.0, TYPICAL_LOG_LOSS.1)
@@ -255,7 +257,10 @@ impl<'s, 'a> Search<'s, 'a> {
         if let (Some(weaker), Some(stronger)) = (path.loss_at(best_position - step), path.loss_at(best_position + step))
         {
             let (offset, gain) = parabola_minimum(weaker, best.validation_loss(), stronger);
-            if gain > worthwhile_gain(best.log_loss) / 2.0 {
+            let worthwhile = worthwhile_gain(best.log_loss);
+            // The loss levels off under strong penalties, so in a narrow valley the parabola's minimum is too strong.
+            let is_narrow = *step == 1.0 && weaker.min(stronger) - best.validation_loss() > NARROW_VALLEY * worthwhile;
+            if let Some(offset) = (gain > worthwhile / 2.0).then_some(offset).or(is_narrow.then_some(-0.5)) {
                 self.try_setting(path.setting_at(best_position + offset * step), Some(&best.weights))?;
             }
         }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::server::{Server, assert_close, each, list, number, text, warning};
-use crate::tables::{csv, rewritten, three_classes, two_classes};
+use crate::tables::{Random, csv, rewritten, three_classes, two_classes};
 
 #[test]
 fn auto_cross_validates_small_data_and_holds_out_from_large() {
@@ -228,4 +228,18 @@ fn a_comparison_tells_a_real_difference_from_none() {
             && same["difference"]["high"]["accuracy"] == 0.0
             && text(&same["model"]) == "m@3"
     );
+}
+
+#[test]
+fn the_search_finds_a_strength_that_lies_between_its_steps() {
+    let mut world = Random::new(0);
+    let effects: Vec<f64> = (0..5000).map(|_| 0.5 * world.normal()).collect();
+    let file = csv("user,a,b,y", 52_000, 1, |random, _| {
+        let (user, a, b) = (random.below(effects.len()), random.normal(), random.normal());
+        format!("u{user},{a},{b},{}", random.label(effects[user] + 0.3 * a))
+    });
+    let card = Server::start().train(file, json!({"bins": 0, "interactions": 0})).card;
+    // The effects' variance is the prior that the penalty stands for.
+    let ratio = number(&card["spec"]["strength"]) * 0.25 * 52_000.0;
+    assert!((0.5..2.0).contains(&ratio), "{}", card["search"]);
 }

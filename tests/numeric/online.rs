@@ -34,7 +34,9 @@ fn one_pass_ends_near_the_minimum_in_any_order_and_does_not_understate_its_gap()
         let (fit, distance) = (&solution.fit, case.distance(&solution));
         // Two samples of this size have minima that differ by about this much.
         let noise = solution.weights.len() as f64 / TALL.rows as f64 / case.minimum;
-        let is_sound = (fit.method, fit.stop, fit.converged) == (Method::Online, Stop::EarlyStopping, false)
+        let is_sound = fit.method == Method::Online
+            && fit.stop == if fit.gap <= 1e-5 { Stop::Tolerance } else { Stop::EarlyStopping }
+            && (fit.iterations == 1 || case.loss != LossKind::Logistic)
             && distance < noise
             && distance <= fit.gap;
         (!is_sound).then(|| format!("{distance} from the minimum, with noise {noise} and a gap of {}", fit.gap))
