@@ -45,7 +45,7 @@ const TABLE_GUIDE: TemperatureGuide = TemperatureGuide { best: 1.0, decades: 12.
 const OVERCONFIDENT_TEMPERATURE: f64 = 1.1;
 /// A step of fewer powers of ten than this is not worth a trial.
 const MIN_TEMPERATURE_STEP: f64 = 0.25;
-/// A valley is narrow if the losses a power of ten to either side are higher by this many worthwhile gains.
+/// A valley is narrow if the losses a power of ten to either side average this many worthwhile gains more.
 const NARROW_VALLEY: f64 = 2.0;
 
 fn worthwhile_gain(log_loss: f64) -> f64 {
@@ -259,7 +259,8 @@ impl<'s, 'a> Search<'s, 'a> {
             let (offset, gain) = parabola_minimum(weaker, best.validation_loss(), stronger);
             let worthwhile = worthwhile_gain(best.log_loss);
             // The loss levels off under strong penalties, so in a narrow valley the parabola's minimum is too strong.
-            let is_narrow = *step == 1.0 && weaker.min(stronger) - best.validation_loss() > NARROW_VALLEY * worthwhile;
+            let depth = (weaker + stronger) / 2.0 - best.validation_loss();
+            let is_narrow = *step == 1.0 && offset < 0.0 && depth > NARROW_VALLEY * worthwhile;
             if let Some(offset) = (gain > worthwhile / 2.0).then_some(offset).or(is_narrow.then_some(-0.5)) {
                 self.try_setting(path.setting_at(best_position + offset * step), Some(&best.weights))?;
             }
