@@ -56,6 +56,6 @@ def measure(millions: int, folder: Path) -> str:
 
 if __name__ == "__main__":
     print("| Rows | CSV | Stored | Features | Upload | Job |\n|---|---|---|---|---|---|")
-    for millions in map(int, sys.argv[1:] or [1, 4, 40]):
+    for millions in map(int, sys.argv[1:] or ["1", "4", "40"]):
         with tempfile.TemporaryDirectory() as folder:
             print(measure(millions, Path(folder)), flush=True)
