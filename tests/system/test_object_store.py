@@ -10,7 +10,7 @@ from servers import eventually
 TIMEOUT = 3
 HEADER, ROWS = CHURN.split(b"\n", 1)
 # As stored, the first goes up in one request and the second in parts.
-MEDIUM, LARGE = (HEADER + b"\n" + ROWS * copies for copies in (100, 350))
+MEDIUM, LARGE = (HEADER + b"\n" + ROWS * copies for copies in (300, 1000))
 
 
 @pytest.fixture

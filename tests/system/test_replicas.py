@@ -18,7 +18,7 @@ from servers import eventually
 def test_replicas_that_start_together_migrate_once(cluster):
     replicas = [cluster.start() for _ in range(5)]
     assert all(replica.ask("GET", "/health/ready") for replica in replicas)
-    assert cluster.sql("SELECT version FROM format ORDER BY 1") == [(1,), (2,)]
+    assert cluster.sql("SELECT version FROM format ORDER BY 1") == [(1,), (2,), (3,)]
     assert cluster.sql("SELECT COUNT(*) FROM folder") == [(1,)]
 
 
@@ -176,7 +176,7 @@ def test_a_large_dataset_goes_up_in_parts_and_local_copies_are_bounded(cluster, 
     api, worker = cluster.start("--role=api"), cluster.start("--role=worker", "--dataset-cache-bytes=30000000")
     header, rows = CHURN.split(b"\n", 1)
     for _ in range(3):
-        dataset = api.upload(header + b"\n" + rows * 350)
+        dataset = api.upload(header + b"\n" + rows * 1000)
         api.train(dataset, strength=1, features=["tenure"])
     size = api.ask("GET", f"datasets/{dataset}")["bytes"]
     assert 10e6 < size <= worker.metric("dataset_cache_bytes") <= 30e6
