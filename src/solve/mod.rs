@@ -2,7 +2,8 @@
 //!
 //! [`solve`] is the way in. The default solver, in `auto`, picks one of three algorithms: `descent` for smooth losses,
 //! `multipliers` for the hinge, and `dual_ascent` for sparse data under L2. All stop by a duality gap where there is
-//! one. `online` makes do with one pass over very many rows. `gradient_descent` and `stochastic` are the textbook solvers, which run only when asked for.
+//! one. `online` makes do with one pass over very many rows. `gradient_descent` and `stochastic` are the textbook
+//! solvers, which run only when asked for.
 //!
 //! ```
 //! use linclass::linalg::Design;

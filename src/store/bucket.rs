@@ -109,10 +109,7 @@ impl Bucket {
 
     /// Returns `None` if there is no such file.
     pub async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        let object = match timeout(self.timeout, self.objects.get(&key.into())).await.map_err(|_| timed_out())? {
-            Err(object_store::Error::NotFound { .. }) => return Ok(None),
-            object => object?,
-        };
+        let Some(object) = self.request_file(self.objects.get(&key.into())).await? else { return Ok(None) };
         if object.meta.size <= MAX_IN_MEMORY_BYTES {
             let mut bytes = Vec::new();
             self.download(&key.into(), object, &mut bytes, |_| {}).await?;
@@ -127,13 +124,8 @@ impl Bucket {
     /// Downloads a file that has been listed, unless it has changed since. `observe` is told of each chunk's bytes.
     pub async fn get_listed(&self, listed: &ObjectMeta, observe: impl Fn(u64)) -> Result<TempPath> {
         let unchanged = GetOptions { if_match: listed.e_tag.clone(), ..GetOptions::default() };
-        let object = match timeout(self.timeout, self.objects.get_opts(&listed.location, unchanged))
-            .await
-            .map_err(|_| timed_out())?
-        {
-            Err(object_store::Error::NotFound { .. }) => return Err(changed()),
-            object => object?,
-        };
+        let object =
+            self.request_file(self.objects.get_opts(&listed.location, unchanged)).await?.ok_or_else(changed)?;
         self.download_file(&listed.location, object, observe).await
     }
 
@@ -214,10 +206,8 @@ impl Bucket {
             files.push(object);
         }
         if files.is_empty() && key.parts().next().is_some() {
-            match timeout(self.timeout, self.objects.head(key)).await.map_err(|_| timed_out())? {
-                Err(object_store::Error::NotFound { .. }) => {}
-                file => files.push(ObjectMeta { location: key.clone(), ..file? }),
-            }
+            let file = self.request_file(self.objects.head(key)).await?;
+            files.extend(file.map(|file| ObjectMeta { location: key.clone(), ..file }));
         }
         Ok(files)
     }
@@ -225,6 +215,17 @@ impl Bucket {
     /// Waits for something that the server should answer at once.
     async fn request<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
         Ok(timeout(self.timeout, request).await.map_err(|_| timed_out())??)
+    }
+
+    /// As [`Self::request`], about a file that may not be there.
+    async fn request_file<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<Option<T>> {
+        let found = async {
+            match request.await {
+                Err(object_store::Error::NotFound { .. }) => Ok(None),
+                answer => answer.map(Some),
+            }
+        };
+        self.request(found).await
     }
 
     /// Waits for a request that is answered only once `bytes` have been moved. Its progress cannot be seen, since

@@ -13,7 +13,7 @@
 //! 5. `refit` fits the winner on all rows, from the folds' weights or from a `warm_start`.
 //! 6. `decide` turns the held-out scores into a threshold, and `report` writes the model's card.
 //!
-//! On very many rows, `sample_search` first takes steps 2 to 4 on a sample, which leaves step 4 a single trial.
+//! On very many rows, `sample_search` first takes steps 2 to 4 on a sample, which leaves step 4 one trial or a few.
 //!
 //! The crate's front page has an example.
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::reconcile::{storage_of, suits};
-use crate::error::{Code, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::spill::Spill;
 use crate::table::builder::TableBuilder;
+use crate::table::file::damaged;
 use crate::table::{Batch, Column, ColumnInfo, Table};
 
 const VERSION: u32 = 1;
@@ -66,8 +67,7 @@ impl Manifest {
         if !file.starts_with(b"{") {
             return Ok(None);
         }
-        let manifest: Self = serde_json::from_slice(file)
-            .map_err(|error| Code::DamagedData.because(format!("the stored dataset is damaged: {error}")))?;
+        let manifest: Self = serde_json::from_slice(file).map_err(damaged)?;
         let version = manifest.version;
         ensure!(
             version <= VERSION,

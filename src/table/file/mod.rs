@@ -130,7 +130,7 @@ pub(super) fn read_records(file: Buffer) -> Result<(Vec<String>, Vec<Batch>)> {
     Ok((names, batches))
 }
 
-fn damaged(why: impl Display) -> Error {
+pub(super) fn damaged(why: impl Display) -> Error {
     Code::DamagedData.because(format!("the stored dataset is damaged: {why}"))
 }
 
