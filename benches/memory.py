@@ -1,4 +1,4 @@
-"""Compares a job's estimate of its memory with the most that the process then takes, mapped files apart. Linux only."""
+"""Compares the memory that a job reserves with the most that the process then takes, mapped files apart. Linux only."""
 
 import tempfile
 from collections.abc import Callable
@@ -80,7 +80,7 @@ def measure(upload: Upload, spec: dict[str, Any]) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
-    print("| Job | Estimate | Taken |\n|---|---|---|")
+    print("| Job | Reserved | Taken |\n|---|---|---|")
     for name, case in CASES.items():
-        estimate, taken = measure(*case)
-        print(f"| {name} | {estimate:.0f} MB | {taken:.0f} MB |", flush=True)
+        reserved, taken = measure(*case)
+        print(f"| {name} | {reserved:.0f} MB | {taken:.0f} MB |", flush=True)

@@ -77,8 +77,9 @@ impl Control {
         self.cancelled.load(Ordering::Relaxed)
     }
 
-    /// Fails if the work has been cancelled.
+    /// Fails if the work has been cancelled. Long work calls this often, so it also asks for the memory taken meanwhile.
     pub fn proceed(&self) -> Result<()> {
+        crate::memory::check();
         ensure!(!self.is_cancelled(), Cancelled, "the job was cancelled");
         Ok(())
     }

@@ -12,7 +12,7 @@ pub struct Limits {
     /// Bytes in a file that is read in memory: an .xlsx or .npz, decompressed, or an exported model
     #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_ARCHIVE_BYTES", default_value_t = Self::default().max_archive_bytes))]
     pub max_archive_bytes: u64,
-    /// How many times its own size a compressed file may grow, beyond its first 256 MiB
+    /// How many times its own size a file may grow as it is decompressed and its cells are written out, beyond its first 256 MiB
     #[cfg_attr(feature = "server", arg(long, env = "LINCLASS_MAX_EXPANSION", default_value_t = Self::default().max_expansion))]
     pub max_expansion: u64,
     /// Files in one upload, zip archive or import, and parts in a combined dataset
@@ -58,7 +58,12 @@ impl Default for Limits {
 impl Limits {
     /// The most bytes that a file of this size may unpack to.
     pub fn unpacked_bytes(&self, packed: u64) -> u64 {
-        packed.saturating_mul(self.max_expansion).max(ALWAYS_UNPACKED_BYTES).min(self.max_file_bytes)
+        self.expanded_bytes(packed).min(self.max_file_bytes)
+    }
+
+    /// The most bytes that its cells may come to, which are never all stored.
+    pub fn expanded_bytes(&self, packed: u64) -> u64 {
+        packed.saturating_mul(self.max_expansion).max(ALWAYS_UNPACKED_BYTES)
     }
 }
 

@@ -5,21 +5,32 @@ mod cli;
 use std::process::ExitCode;
 
 use clap::Parser;
+use libmimalloc_sys::{mi_option_arena_reserve, mi_option_page_commit_on_demand, mi_option_set, mi_reserve_os_memory};
+use linclass::memory::{self, Account, Metered};
+
+/// The allocator's one arena is the memory divided by this, and no larger than it can manage.
+const ARENA_DIVISOR: u64 = 8;
+const MAX_ARENA_BYTES: u64 = 8 << 30;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Metered<mimalloc::MiMalloc> = Metered(mimalloc::MiMalloc);
 
-/// `ulimit -d` counts memory that is merely writable, and the allocator would make up to twice what it needs so.
-fn commit_memory_on_demand() {
-    // SAFETY: the option is a plain integer, and no other thread has started that could read it.
-    unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_arena_eager_commit, 0) }
+/// Memory in an arena is quick to reuse, but the system goes on counting it after it is freed. So there is only one, and
+/// what does not fit in it comes from the system and goes straight back. `ulimit -d` even counts what is merely writable.
+fn configure_allocator() {
+    let commits_ahead = memory::ulimit().is_none();
+    // SAFETY: these take plain integers, and no other thread has started that could read the options.
+    unsafe {
+        mi_option_set(mi_option_arena_reserve, 0);
+        mi_option_set(mi_option_page_commit_on_demand, (!commits_ahead).into());
+        mi_reserve_os_memory(memory::share(ARENA_DIVISOR).min(MAX_ARENA_BYTES) as usize, commits_ahead, commits_ahead);
+    }
 }
 
 fn main() -> ExitCode {
-    if linclass::memory::ulimit().is_some() {
-        commit_memory_on_demand();
-    }
-    match cli::Cli::parse().run() {
+    configure_allocator();
+    memory::enforce();
+    match Account::default().run(|| cli::Cli::parse().run()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("linclass: {error}");

@@ -12,6 +12,7 @@ use linclass::formats::{Absent, Part, ReadOptions, Reader, Source, read_parts};
 use linclass::limits::Limits;
 use linclass::model::{Model, PredictOptions, Rows};
 use linclass::spec::{Spec, from_json};
+use linclass::spill::Spill;
 use linclass::table::Table;
 use linclass::train::{Plan, TrainingData};
 use linclass::{Code, Error, Result, Warning};
@@ -119,8 +120,9 @@ impl Train {
             limits: &self.data.limits,
         };
         let is_terminal = std::io::stderr().is_terminal();
-        let model =
-            Plan::new(job)?.within_memory()?.train(&if is_terminal { progress_bar() } else { Control::default() });
+        let model = Plan::new(job)?
+            .with_spill(Spill::when_short(std::env::temp_dir().into()))?
+            .train(&if is_terminal { progress_bar() } else { Control::default() });
         eprint!("{}", if is_terminal { "\r\x1b[K" } else { "" });
         let model = model?;
         model.save(&self.output)?;

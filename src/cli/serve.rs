@@ -1,6 +1,7 @@
 //! `linclass serve`: the store, the workers and the routes, until a signal says to stop.
 
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,13 +10,18 @@ use linclass::limits::Limits;
 use linclass::service::{Capacity, Service};
 use linclass::store::{Store, StoreOptions};
 use linclass::worker::{self, WorkerOptions};
-use linclass::{Code, Error, Result};
+use linclass::{Code, Error, Result, memory};
 use tokio::net::TcpListener;
+use tokio::runtime::Builder;
 
 use super::logging::LogFormat;
 
 /// How long requests in flight get to finish.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(8);
+/// The stacks of the threads that requests block on may take the memory divided by this. Each job needs one more.
+const STACKS_DIVISOR: u64 = 16;
+const STACK_BYTES: u64 = 2 << 20;
+const BLOCKING_THREADS: RangeInclusive<u64> = 8..=512;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Role {
@@ -64,7 +70,10 @@ impl Serve {
             );
         }
         let _log = self.log_format.start();
-        let runtime = tokio::runtime::Runtime::new()?;
+        let stacks =
+            (memory::share(STACKS_DIVISOR) / STACK_BYTES).clamp(*BLOCKING_THREADS.start(), *BLOCKING_THREADS.end());
+        let blocking_threads = stacks as usize + self.workers.count();
+        let runtime = Builder::new_multi_thread().enable_all().max_blocking_threads(blocking_threads).build()?;
         let outcome = runtime.block_on(self.serve());
         runtime.shutdown_background();
         outcome
@@ -73,10 +82,8 @@ impl Serve {
     async fn serve(self) -> Result<()> {
         let Address { listen } = self.address;
         let access = self.access.for_address(listen)?;
-        // A replica that only takes requests does not know how large the workers are.
-        let job_threads = if self.role == Role::Api { usize::MAX } else { self.workers.threads() };
         let store = Arc::new(Store::open(&self.store).await?);
-        let service = Service::start(store.clone(), self.limits, self.capacity, job_threads).await?;
+        let service = Service::start(store.clone(), self.limits, self.capacity).await?;
         let listener = TcpListener::bind(listen).await.map_err(|error| Error::from(error).at(listen))?;
         let asked_to_stop = stop_signal()?;
         tracing::info!("listening on http://{}", listener.local_addr()?);

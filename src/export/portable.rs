@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::file::write_file;
 use crate::error::{Code, Error, Result, ensure};
 use crate::limits::{Limits, within};
+use crate::memory;
 use crate::model::{Definition, Model};
 
 const FORMAT: &str = "linclass-model";
@@ -40,7 +41,8 @@ impl Model {
 }
 
 pub fn write(model: &Model, name: &str, out: &mut impl Write) -> Result<()> {
-    let weights = model.weights().columns().into_iter().map(|weights| weights.to_vec()).collect();
+    let weights =
+        model.weights().columns().into_iter().map(|weights| memory::collect(weights.iter().copied())).collect();
     let document = Document {
         format: FORMAT.into(),
         format_version: VERSION,
@@ -74,11 +76,12 @@ pub fn read(json: &[u8], limits: &Limits) -> Result<(Model, Option<String>)> {
         Unsupported,
         "the model has format version {format_version}, and this linclass reads up to {VERSION}; upgrade linclass"
     );
-    let Document { name, model, weights, .. } = serde_json::from_slice(json).map_err(|error| invalid(&error))?;
+    let Document { name, model, weights, .. } = memory::from_json(json).map_err(|error| invalid(&error))?;
     within!(limits, max_width, model.features.inputs.iter().map(|input| input.width).max().unwrap_or(0), "positions");
     within!(limits, max_classes, model.classes.len(), "classes");
     let columns = weights.first().map_or(0, Vec::len);
     ensure!(weights.iter().all(|row| row.len() == columns), InvalidFile, "the rows of `weights` differ in length");
+    memory::reserve_for::<f32>(columns * weights.len());
     let weights = Array2::from_shape_fn((columns, weights.len()), |(feature, output)| weights[output][feature]);
     Ok((Model::new(model.into_owned(), weights)?, name))
 }

@@ -1,12 +1,13 @@
 //! The spellings of a category's levels that an exported model recognises, since it cannot run linclass's parser.
 
-use indexmap::IndexMap;
+use hashbrown::HashMap;
 
 use crate::features::Input;
+use crate::memory;
 
 /// Each level as it is named, in lower, upper and title case, as a number with `.0`, and as a boolean,
 /// wherever linclass itself would take that for the level. `None` is a missing value.
-pub fn level_spellings(input: &Input) -> IndexMap<String, Option<u32>> {
+pub fn level_spellings(input: &Input) -> Vec<(String, Option<u32>)> {
     let title = |name: &str| {
         name.chars()
             .take(1)
@@ -28,7 +29,17 @@ pub fn level_spellings(input: &Input) -> IndexMap<String, Option<u32>> {
     let known = variants
         .filter_map(|spelling| Some((input.levels.find(&spelling)?, spelling)))
         .map(|(level, spelling)| (spelling, Some(level)));
-    known
-        .chain(input.parse_options.missing.iter().cloned().chain([String::new()]).map(|spelling| (spelling, None)))
-        .collect()
+    let missing = input.parse_options.missing.iter().cloned().chain([String::new()]).map(|spelling| (spelling, None));
+    let mut seen = HashMap::new();
+    let mut spellings: Vec<(String, Option<u32>)> = Vec::new();
+    for (spelling, level) in known.chain(missing) {
+        memory::grow_map(&mut seen, 1);
+        let index = *seen.entry(spelling.clone()).or_insert(spellings.len());
+        match spellings.get_mut(index) {
+            Some(earlier) => earlier.1 = level,
+            None => memory::push(&mut spellings, (spelling, level)),
+        }
+        memory::check();
+    }
+    spellings
 }

@@ -3,14 +3,16 @@
 //! A feature's *strength* is its weight times its standard deviation. A word that three rows have may get a large weight,
 //! but it does next to nothing.
 
-use ndarray::{Array1, ArrayView1};
+use std::ops::Range;
+
+use ndarray::{Array1, ArrayView1, ArrayView2, s};
 
 use super::profiled_effect::ProfiledEffect;
 use crate::features::{Domain, Encoder, TermUsage, Text, Unit, Value};
 use crate::model::Model;
 use crate::table::is_unspaced;
 
-/// One feature, with its weight for each output in the column's own units.
+/// One feature, with its weight for each of some outputs in the column's own units.
 pub struct Strength<'a> {
     pub encoder: &'a Encoder,
     pub feature: usize,
@@ -21,21 +23,22 @@ pub struct Strength<'a> {
 
 /// Visits every feature that means something alone. A curve counts as its number's overall slope, and runs of characters
 /// count towards the words that have them.
-pub fn for_each<'a>(model: &'a Model, mut visit: impl FnMut(Strength<'a>)) {
-    let weights = model.weights();
+pub fn for_each<'a>(model: &'a Model, outputs: Range<usize>, mut visit: impl FnMut(Strength<'a>)) {
+    let weights = model.weights().slice_move(s![.., outputs.clone()]);
     for part in ProfiledEffect::all(model) {
         for &(encoder, ref features) in &part.effect.encoders {
             let own = |feature: usize| weights.row(features.start + feature).mapv(f64::from);
             match encoder {
                 Encoder::Bins(_) if part.profile.is_some() => {}
-                Encoder::Text(text) => for_each_term(model, &part, (encoder, text, features.start), &mut visit),
+                Encoder::Text(text) => for_each_term(weights, &part, (encoder, text, features.start), &mut visit),
                 _ => {
                     for feature in 0..features.len() {
                         let factor = encoder.affine(feature).factor;
                         let mut strength =
                             Strength { encoder, feature, weights: own(feature) * factor, deviation: 1.0 / factor };
                         if let Some((slopes, deviation)) = trend(model, &part, encoder) {
-                            (strength.weights, strength.deviation) = (slopes, deviation);
+                            (strength.weights, strength.deviation) =
+                                (slopes.slice_move(s![outputs.clone()]), deviation);
                         } else if let Some(share) = share_of_rows(model, &part, encoder, feature) {
                             strength.deviation = indicator_deviation(share);
                         }
@@ -91,12 +94,11 @@ fn trend(model: &Model, part: &ProfiledEffect, encoder: &Encoder) -> Option<(Arr
 }
 
 fn for_each_term<'a>(
-    model: &Model,
+    weights: ArrayView2<f32>,
     part: &ProfiledEffect,
     (encoder, text, start): (&'a Encoder, &Text, usize),
     visit: &mut impl FnMut(Strength<'a>),
 ) {
-    let weights = model.weights();
     let characters = part.effect.encoders.iter().find_map(|(other, features)| match other {
         Encoder::Text(other) if other.unit != text.unit && text.unit == Unit::Words => {
             Some((other, other.usage(), features.start))

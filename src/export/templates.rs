@@ -1,12 +1,15 @@
 //! The template viewpoint: each row of weights as a profile, or a picture, of its class.
 
-use serde::Serialize;
+use std::io::Write;
+
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::strengths::{self, Strength};
 use crate::error::{Code, Result, bail, ensure};
 use crate::features::Encoder;
+use crate::memory::{self, ReservingWriter};
 use crate::model::Model;
 
 const TILES_ACROSS: usize = 10;
@@ -16,12 +19,15 @@ const TILE_SIZE: usize = 112;
 /// Colours saturate at this many times the weights' root mean square, so that a few extreme ones do not wash out the rest.
 const SATURATION: f64 = 2.5;
 const MAX_PIXELS: usize = 1 << 26;
+/// One pass over the features finds this many for each side, of as many classes as that allows.
+const RANKED_AT_ONCE: usize = 16_000;
 
 #[derive(Serialize, ToSchema)]
-pub struct Templates {
-    pub templates: Vec<Template>,
+pub struct Templates<'a> {
+    #[schema(value_type = Vec<Template>)]
+    templates: Strongest<'a>,
     /// If it is set, `format=png` draws the templates.
-    pub image_shape: Option<Vec<usize>>,
+    image_shape: Option<Vec<usize>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -86,19 +92,43 @@ impl<'a> Ranking<'a> {
     }
 }
 
-pub fn strongest(model: &Model, classes: &[usize], count: usize) -> Templates {
-    let sides = |&class: &usize| {
-        let (output, sign) = model.output_and_sign(class);
-        [1.0, -1.0].map(|direction| Ranking { output, sign, direction, found: Vec::new() })
-    };
-    let mut rankings: Vec<[Ranking; 2]> = classes.iter().map(sides).collect();
-    strengths::for_each(model, |strength| rankings.iter_mut().flatten().for_each(|side| side.offer(&strength, count)));
-    let template = |(&class, sides): (&usize, [Ranking; 2])| {
-        let [positive, negative] = sides.map(|side| side.finish(model, count));
-        Template { class: model.classes.labels[class].clone(), positive, negative }
-    };
-    let templates = classes.iter().zip(rankings).map(template).collect();
-    Templates { templates, image_shape: model.card.spec.image_shape.clone() }
+/// The templates of some classes, which are made a few at a time as they are written.
+struct Strongest<'a> {
+    model: &'a Model,
+    classes: &'a [usize],
+    count: usize,
+}
+
+impl Strongest<'_> {
+    fn templates(&self, classes: &[usize]) -> impl Iterator<Item = Template> {
+        let &Self { model, count, .. } = self;
+        let outputs = || classes.iter().map(|&class| model.output_and_sign(class).0);
+        let (first, last) = (outputs().min().unwrap_or(0), outputs().max().unwrap_or(0));
+        let sides = |&class: &usize| {
+            let (output, sign) = model.output_and_sign(class);
+            [1.0, -1.0].map(|direction| Ranking { output: output - first, sign, direction, found: Vec::new() })
+        };
+        let mut rankings: Vec<[Ranking; 2]> = classes.iter().map(sides).collect();
+        strengths::for_each(model, first..last + 1, |strength| {
+            rankings.iter_mut().flatten().for_each(|side| side.offer(&strength, count));
+            memory::check();
+        });
+        classes.iter().zip(rankings).map(move |(&class, sides)| {
+            let [positive, negative] = sides.map(|side| side.finish(model, count));
+            Template { class: model.classes.labels[class].clone(), positive, negative }
+        })
+    }
+}
+
+impl Serialize for Strongest<'_> {
+    fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
+        let groups = self.classes.chunks(RANKED_AT_ONCE.div_ceil(self.count.max(1)));
+        json.collect_seq(groups.flat_map(|classes| self.templates(classes)))
+    }
+}
+
+pub fn strongest<'a>(model: &'a Model, classes: &'a [usize], count: usize) -> Templates<'a> {
+    Templates { templates: Strongest { model, classes, count }, image_shape: model.card.spec.image_shape.clone() }
 }
 
 /// The classes' templates side by side as a PNG. Three channels are drawn as red, green and blue.
@@ -118,7 +148,7 @@ pub fn picture(model: &Model, classes: &[usize]) -> Result<Vec<u8>> {
         LimitExceeded,
         "the picture would be too large; ask for one `class`"
     );
-    let mut sheet = vec![[255; 3]; sheet_width * sheet_height];
+    let mut sheet = memory::filled([255; 3], sheet_width * sheet_height);
     for (tile, &class) in classes.iter().enumerate() {
         let (output, sign) = model.output_and_sign(class);
         let weight = |feature: &Option<u32>| {
@@ -134,11 +164,12 @@ pub fn picture(model: &Model, classes: &[usize]) -> Result<Vec<u8>> {
                 colour(pixel, saturation);
         }
     }
-    let mut png = Vec::new();
+    let mut png = ReservingWriter::default();
     let mut encoder = png::Encoder::new(&mut png, sheet_width as u32, sheet_height as u32);
     encoder.set_color(png::ColorType::Rgb);
-    let written = encoder.write_header().and_then(|mut writer| writer.write_image_data(sheet.as_flattened()));
-    written.map(|()| png).map_err(|error| Code::Internal.because(error.to_string()))
+    let written =
+        encoder.write_header().and_then(|mut writer| Ok(writer.stream_writer()?.write_all(sheet.as_flattened())?));
+    written.map(|()| png.0).map_err(|error| Code::Internal.because(error.to_string()))
 }
 
 fn colour(pixel: &[f64], saturation: f64) -> [u8; 3] {

@@ -2,13 +2,26 @@
 
 use std::io::Write;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::features::Encoder;
 use crate::model::{Coefficient, Model, RawWeights};
+
+/// The positions of sparse columns that no training row had may take up this much of a reply, with a name and zeros each.
+const MAX_UNUSED_BYTES: usize = 512 << 20;
+const ZERO: &str = "0.0,";
+
+#[derive(Clone, Copy, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Options {
+    /// Appends the bias to each row, as the weight of a constant 1.
+    bias_trick: Option<bool>,
+    /// Leaves out the positions of a sparse column that the model keeps no weight for, which are all zero.
+    skip_unused: Option<bool>,
+}
 
 /// A sparse column may have millions of positions, so the long lists are made as they are written.
 #[derive(Serialize, ToSchema)]
@@ -38,6 +51,7 @@ struct Norms {
 struct Names<'a> {
     model: &'a Model,
     bias_trick: bool,
+    skips_unused: bool,
 }
 
 struct Row<'a> {
@@ -46,21 +60,42 @@ struct Row<'a> {
     output: usize,
 }
 
-/// Lists every feature, and every position of a sparse column whether it has a feature or not.
-/// Each item is an encoder, a position in it, and the row of the model's weights if there is one.
-fn positions(model: &Model) -> impl Iterator<Item = (&Encoder, usize, Option<usize>)> {
-    model.features.spans().flat_map(|(encoder, start)| {
-        let sparse = if let Encoder::Sparse(sparse) = encoder { Some(sparse) } else { None };
-        let feature = move |position: usize| sparse.map_or(Some(position), |sparse| sparse.feature(position as u32));
-        (0..sparse.map_or(encoder.width(), |sparse| sparse.width))
-            .map(move |position| (encoder, position, feature(position).map(|feature| start + feature)))
-    })
+impl<'a> Names<'a> {
+    /// Lists every feature and, unless they are skipped, the positions of a sparse column that have none.
+    /// Each item is an encoder, a position in it, and the row of the model's weights if there is one.
+    fn positions(self) -> impl Iterator<Item = (&'a Encoder, usize, Option<usize>)> {
+        self.model.features.spans().flat_map(move |(encoder, start)| {
+            let sparse = if let Encoder::Sparse(sparse) = encoder { Some(sparse) } else { None };
+            let used = sparse.and_then(|sparse| sparse.used.as_ref()).filter(|_| self.skips_unused);
+            let count = sparse.filter(|_| used.is_none()).map_or(encoder.width(), |sparse| sparse.width);
+            (0..count).map(move |index| {
+                let position = used.map_or(index, |used| used[index] as usize);
+                let feature = sparse.map_or(Some(position), |sparse| sparse.feature(position as u32));
+                (encoder, position, feature.map(|feature| start + feature))
+            })
+        })
+    }
+}
+
+/// A file of a few bytes can name a position in the millions, and every one below it would be listed.
+fn check_unused(model: &Model) -> Result<()> {
+    let unused_bytes = |encoder: &Encoder| {
+        let Encoder::Sparse(sparse) = encoder else { return 0 };
+        let name = format!("\"{}[{}]\",", model.features.inputs[sparse.input].name, sparse.width);
+        (sparse.width - encoder.width()) * (name.len() + ZERO.len() * model.outputs())
+    };
+    ensure!(
+        model.features.encoders.iter().map(unused_bytes).sum::<usize>() <= MAX_UNUSED_BYTES,
+        LimitExceeded,
+        "the reply would be hundreds of megabytes of zeros, for positions that no training row had; add `skip_unused=true`"
+    );
+    Ok(())
 }
 
 impl Serialize for Names<'_> {
     fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
         let inputs = &self.model.features.inputs;
-        let names = positions(self.model).map(|(encoder, position, _)| match encoder {
+        let names = self.positions().map(|(encoder, position, _)| match encoder {
             Encoder::Sparse(sparse) => format!("{}[{position}]", inputs[sparse.input].name),
             _ => encoder.name(position, inputs),
         });
@@ -70,14 +105,21 @@ impl Serialize for Names<'_> {
 
 impl Serialize for Row<'_> {
     fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
-        let weights = positions(self.names.model)
+        let weights = self
+            .names
+            .positions()
             .map(|(.., feature)| feature.map_or(0.0, |feature| self.raw.weights[(feature, self.output)]));
         json.collect_seq(weights.chain(self.names.bias_trick.then(|| self.raw.bias[self.output])))
     }
 }
 
-pub fn write(model: &Model, bias_trick: bool, out: &mut impl Write) -> Result<()> {
-    let (raw, names, outputs) = (&model.raw_weights(), Names { model, bias_trick }, || 0..model.outputs());
+pub fn write(model: &Model, Options { bias_trick, skip_unused }: Options, out: &mut impl Write) -> Result<()> {
+    let names = Names { model, bias_trick: bias_trick == Some(true), skips_unused: skip_unused == Some(true) };
+    if !names.skips_unused {
+        check_unused(model)?;
+    }
+    let raw = &model.raw_weights();
+    let outputs = || 0..model.outputs();
     let norms = |output| {
         let weights = raw.weights.column(output);
         Norms {

@@ -15,6 +15,7 @@ use super::vector::norm_clipping;
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Block, Codes, Csr, Dense, KnotFormat, Knots, Sparse};
+use crate::memory;
 use crate::table::Column;
 
 /// Encoding a block counts as this share of what is left of its stage.
@@ -82,7 +83,7 @@ impl FeatureBlock {
 /// Uses stored vectors or sparse rows where they lie. Only a batch that holds an outlier is copied.
 fn share_stored(encoder: &Encoder, frame: &Frame) -> Result<Option<Block<'static>>> {
     let stored = |part: &Part<'_>| match part.columns[encoder.input()] {
-        FrameColumn::Stored(column) => Some(column.clone()),
+        FrameColumn::Stored(column @ (Column::Vectors { .. } | Column::Sparse { .. })) => Some(column.clone()),
         _ => None,
     };
     let Some(columns) = frame.parts.iter().map(stored).collect::<Option<Vec<Column>>>() else { return Ok(None) };
@@ -131,6 +132,7 @@ fn clipped_values(
             };
             let factor = clipping(value);
             if factor != 1.0 {
+                memory::reserve_for::<f32>(stored.len() - copy.len());
                 copy.extend_from_slice(&stored[copy.len()..]);
                 copy[start..end].iter_mut().for_each(|value| *value = (f64::from(*value) * factor) as f32);
             }
@@ -146,26 +148,27 @@ fn clipped_values(
 fn compute(encoders: &[Encoder], frame: &Frame, control: &Control) -> Result<Block<'static>> {
     let widths: Vec<usize> = encoders.iter().map(Encoder::width).collect();
     let width = widths.iter().sum();
-    let single = |encode: &(dyn Fn(&Part, Range<usize>) -> Buffer + Sync)| {
-        map_chunks(frame, control, |part, rows| [encode(part, rows)]).map(Vec::into_flattened)
+    // Each of these layouts has a cell of four bytes for each feature, or else for each encoder.
+    let single = |cells: usize, encode: &(dyn Fn(&Part, Range<usize>) -> Buffer + Sync)| {
+        map_chunks(frame, size_of::<u32>() * cells, control, |part, rows| [encode(part, rows)]).map(Vec::into_flattened)
     };
     Ok(match Layout::of(&encoders[0]) {
         Layout::Dense | Layout::StoredDense(_) => {
-            let chunks = single(&|part, rows| dense_chunk(encoders, width, part, rows).into())?;
+            let chunks = single(width, &|part, rows| dense_chunk(encoders, width, part, rows).into())?;
             Block::Dense(Dense::new(chunks, width, 1.0))
         }
         Layout::Codes => {
-            let chunks = single(&|part, rows| codes_chunk(encoders, part, rows).into())?;
+            let chunks = single(encoders.len(), &|part, rows| codes_chunk(encoders, part, rows).into())?;
             Block::Codes(Codes::new(chunks, encoders.len(), width))
         }
         Layout::Knots => {
             let format = KnotFormat::new(widths.iter().copied().max().unwrap_or(0));
-            let chunks = single(&|part, rows| knots_chunk(encoders, format, part, rows).into())?;
+            let chunks = single(encoders.len(), &|part, rows| knots_chunk(encoders, format, part, rows).into())?;
             Block::Knots(Knots::new(chunks, format, &widths))
         }
         layout @ (Layout::Tails | Layout::Sparse | Layout::StoredSparse(_)) => {
             let encode = if layout == Layout::Tails { tails_chunk } else { sparse_chunk };
-            let chunks = map_chunks(frame, control, |part, rows| encode(encoders, part, rows).into_buffers())?;
+            let chunks = map_chunks(frame, 0, control, |part, rows| encode(encoders, part, rows).into_buffers())?;
             Block::Sparse(Sparse::new(chunks, width))
         }
     })
@@ -173,13 +176,16 @@ fn compute(encoders: &[Encoder], frame: &Frame, control: &Control) -> Result<Blo
 
 fn map_chunks<const BUFFERS: usize>(
     frame: &Frame,
+    row_bytes: usize,
     control: &Control,
     encode: impl Fn(&Part, Range<usize>) -> [Buffer; BUFFERS] + Sync,
 ) -> Result<Vec<[Buffer; BUFFERS]>> {
     let task = control.task(PROGRESS_SHARE, frame.rows());
-    frame.spill.collect(frame.chunks().into_par_iter().map(|(part, rows)| {
+    frame.spill.collect(frame.chunks(row_bytes).into_par_iter().map(|(part, rows)| {
         task.advance(rows.len());
-        control.proceed().map(|()| encode(part, rows))
+        control.proceed()?;
+        memory::reserve(row_bytes * rows.len());
+        Ok(encode(part, rows))
     }))
 }
 

@@ -11,11 +11,13 @@ use super::value::{OwnedValue, Value};
 use super::weighted_numbers::WeightedNumbers;
 use crate::control::Control;
 use crate::error::{Result, quoted};
+use crate::memory;
 use crate::spill::Spill;
 use crate::table::{Batch, Cell, CodedBatches, Column, Floats, Kind, Packed, Table, trim};
 
-/// One task encodes at most this many rows.
+/// One task encodes at most this many rows, into at most this many bytes.
 pub(super) const CHUNK_ROWS: usize = 2048;
+const CHUNK_BYTES: usize = 4 << 20;
 
 /// These stand for a missing and an unseen level, where any other number is a level's index.
 const MISSING: u32 = u32::MAX;
@@ -34,7 +36,7 @@ pub enum FrameColumn<'a> {
         codes: &'a Packed,
         texts: &'a StringArray,
     },
-    /// Vectors or sparse rows.
+    /// Vectors or sparse rows, or cells that are all missing.
     Stored(&'a Column),
     Other(Vec<OwnedValue<'a>>),
 }
@@ -122,15 +124,24 @@ impl<'a> FrameColumn<'a> {
             (Kind::Text, Column::Words { codes, names }) if options.missing.is_empty() => {
                 Self::Texts { codes, texts: names }
             }
-            (Kind::Vector, Column::Vectors { width, .. }) if *width == input.width => Self::Stored(column),
-            (Kind::Sparse, Column::Sparse { .. }) => Self::Stored(column),
-            _ => Self::Other(values.collect::<Result<_>>()?),
+            (Kind::Vector, _) if column.width() == Some(input.width) => Self::Stored(column),
+            (Kind::Sparse, Column::Sparse { .. }) | (_, Column::Missing) => Self::Stored(column),
+            _ => {
+                memory::reserve_for::<OwnedValue>(rows);
+                let mut read = Vec::with_capacity(rows);
+                for value in values {
+                    read.push(value?);
+                    memory::check();
+                }
+                Self::Other(read)
+            }
         })
     }
 
     pub fn has_missing_vectors(&self) -> bool {
         match self {
             Self::Stored(Column::Vectors { present: Some(present), .. }) => present.null_count() > 0,
+            Self::Stored(Column::Missing | Column::RareVectors { .. }) => true,
             Self::Other(values) => values.iter().any(|value| matches!(value, OwnedValue::Missing)),
             _ => false,
         }
@@ -238,7 +249,7 @@ impl<'a> Frame<'a> {
 
     /// Computes something for every row, in parallel. `fill` gets a part, and a default value for each of its rows.
     pub fn map_parts<T: Clone + Default + Send>(&self, fill: impl Fn(&Part, &mut [T]) + Sync) -> Vec<T> {
-        let mut values = vec![T::default(); self.rows()];
+        let mut values = memory::filled(T::default(), self.rows());
         let mut rest = &mut values[..];
         let own = |part: &Part| rest.split_off_mut(..part.rows.len()).expect("the parts add up");
         let slices: Vec<&mut [T]> = self.parts.iter().map(own).collect();
@@ -246,11 +257,12 @@ impl<'a> Frame<'a> {
         values
     }
 
-    /// Cuts the parts into chunks of even length, as rows within each.
-    pub(super) fn chunks(&self) -> Vec<(&Part<'a>, Range<usize>)> {
+    /// Cuts the parts into chunks of even length, as rows within each, for features that take `row_bytes` a row.
+    pub(super) fn chunks(&self, row_bytes: usize) -> Vec<(&Part<'a>, Range<usize>)> {
         let mut chunks = Vec::new();
+        let most_rows = (CHUNK_BYTES / row_bytes.max(1)).clamp(1, CHUNK_ROWS);
         for part in &self.parts {
-            let (rows, count) = (part.rows.len(), part.rows.len().div_ceil(CHUNK_ROWS));
+            let (rows, count) = (part.rows.len(), part.rows.len().div_ceil(most_rows));
             chunks.extend((0..count).map(|chunk| (part, chunk * rows / count..(chunk + 1) * rows / count)));
         }
         chunks

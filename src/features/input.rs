@@ -12,6 +12,7 @@ use super::value::{OwnedValue, Value};
 use crate::control::Control;
 use crate::error::{Code, Result, Warning, ensure, listed, quoted};
 use crate::linalg::vector::dot;
+use crate::memory;
 use crate::table::duration::{ClockUnits, Duration};
 use crate::table::{
     Cell, ColumnInfo, Kind, Levels, ParseOptions, Table, Tally, is_placeholder, number, parse_entries, time,
@@ -153,7 +154,7 @@ impl Input {
     fn parse_vector<'a>(&self, cell: Cell<'a>, options: &ParseOptions) -> Result<OwnedValue<'a>> {
         let width = self.width;
         let vector = if let Cell::Sparse(indices, values) = cell {
-            let mut dense = vec![0.0; width];
+            let mut dense = memory::filled(0.0, width);
             for (&index, &value) in indices.iter().zip(values) {
                 ensure!((index as usize) < width, InvalidRow, "index {index} is past the vector's {width} numbers");
                 dense[index as usize] = value;
@@ -178,7 +179,7 @@ impl Input {
             }
             _ => {
                 let values = self.parse_list(cell, options)?;
-                ((0..values.len() as u32).collect(), values)
+                (memory::collect(0..values.len() as u32).into(), values)
             }
         };
         check_finite(&values).map(|()| OwnedValue::Sparse(Box::new((indices, values))))

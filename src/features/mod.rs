@@ -47,6 +47,17 @@ pub struct Features {
 }
 
 impl Features {
+    /// Builds the lookup tables that the first rows to be scored would build otherwise.
+    pub fn build_lookups(&self) {
+        for encoder in &self.encoders {
+            match encoder {
+                Encoder::OneHot(one_hot) => _ = one_hot.lookup(),
+                Encoder::Text(text) => _ = text.index(),
+                _ => {}
+            }
+        }
+    }
+
     pub fn width(&self) -> usize {
         self.encoders.iter().map(Encoder::width).sum()
     }

@@ -11,6 +11,7 @@ use super::frame::{Part, TrainingRows};
 use super::input::Input;
 use super::outliers::Tails;
 use super::value::Value;
+use crate::memory;
 use crate::table::number::spell;
 
 /// A column with more levels than this has its rare ones pooled.
@@ -25,6 +26,9 @@ const COUNT_ROUNDING: f64 = 1e-3;
 const MAX_STATES_IN_ORDER: usize = 1000;
 /// Up to this many possible states are looked up in an array.
 const DENSE_STATES: u64 = 1 << 20;
+/// A model keeps the array for a cross only if it has at most this many entries for each feature, or this many in all.
+const DENSE_STATES_PER_FEATURE: usize = 8;
+const FEW_STATES: usize = 4096;
 const NO_FEATURE: u32 = u32::MAX;
 
 /// What is taken from an input's value.
@@ -156,7 +160,7 @@ pub struct OneHot {
 
 /// The feature of each state, in an array if there are few possible ones and otherwise in a map.
 #[derive(Clone)]
-struct Lookup {
+pub(super) struct Lookup {
     dense: Vec<u32>,
     sparse: HashMap<u64, u32>,
     pool: u32,
@@ -182,7 +186,7 @@ impl OneHot {
         if counts.len() > MAX_STATES_IN_ORDER {
             counts.sort_by(|a, b| b.1.total_cmp(&a.1));
         }
-        encoder.states = counts.into_iter().map(|(state, _)| state).collect();
+        encoder.states = memory::collect(counts.into_iter().map(|(state, _)| state));
         encoder
     }
 
@@ -200,10 +204,11 @@ impl OneHot {
     }
 
     pub fn count_states(&self, training: TrainingRows) -> StateCounts {
-        let mut dense = vec![0.0; self.dense_states().unwrap_or(0)];
+        let mut dense = memory::filled(0.0, self.dense_states().unwrap_or(0));
         let mut sparse = HashMap::<u64, f64>::new();
         let mut forgotten = 0.0;
         for (part, counts) in training.counted_parts() {
+            memory::grow_map(&mut sparse, if dense.is_empty() { counts.len() } else { 0 });
             self.zip_states(
                 part,
                 0..counts.len(),
@@ -217,7 +222,7 @@ impl OneHot {
                 },
             );
         }
-        let mut counts: Vec<(u64, f64)> = (0..).zip(dense).chain(sparse).filter(|&(_, count)| count > 0.0).collect();
+        let mut counts = memory::collect((0..).zip(dense).chain(sparse).filter(|&(_, count)| count > 0.0));
         counts.sort_unstable_by_key(|&(state, _)| state);
         if self.is_part_of_a_time() {
             // The time's own indicator says that it is missing.
@@ -319,17 +324,21 @@ impl OneHot {
     }
 
     #[inline(always)]
-    fn lookup(&self) -> &Lookup {
+    pub(super) fn lookup(&self) -> &Lookup {
         self.lookup.get_or_init(|| self.build_lookup())
     }
 
     fn build_lookup(&self) -> Lookup {
         let pool = if self.pools { self.states.len() as u32 } else { NO_FEATURE };
         let known = self.states.iter().copied().zip(0..).chain(self.base.map(|base| (base, NO_FEATURE)));
-        let Some(states) = self.dense_states() else {
+        let is_compact = |&states: &usize| {
+            self.factors.len() == 1 || states <= FEW_STATES.max(DENSE_STATES_PER_FEATURE * self.states.len())
+        };
+        let Some(states) = self.dense_states().filter(is_compact) else {
+            memory::reserve_table::<(u64, u32)>(self.width());
             return Lookup { dense: Vec::new(), sparse: known.collect(), pool };
         };
-        let mut dense = vec![pool; states];
+        let mut dense = memory::filled(pool, states);
         known.for_each(|(state, feature)| dense[state as usize] = feature);
         Lookup { dense, sparse: HashMap::new(), pool }
     }

@@ -8,6 +8,7 @@ use super::number::{Affine, Scaling};
 use super::value::Value;
 use crate::error::{Result, ensure};
 use crate::linalg::vector::dot;
+use crate::memory;
 use crate::table::Column;
 
 /// A vector's scale is found from this many values, and at least `MIN_SAMPLED_ROWS` rows.
@@ -138,7 +139,7 @@ fn means_and_variances<'a>(sample: impl Iterator<Item = (Value<'a>, f64)>, width
     // Measuring from the first vector keeps the digits of values that lie far from zero.
     let origin = sample.peek().map_or(&[][..], |&(first, _)| first);
     let mut total = 0.0;
-    let [mut sums, mut squares] = [(); 2].map(|()| vec![0.0; width]);
+    let [mut sums, mut squares] = [(); 2].map(|()| memory::filled(0.0, width));
     for (vector, weight) in sample {
         total += weight;
         for (((sum, square), &value), &origin) in sums.iter_mut().zip(&mut squares).zip(vector).zip(origin) {
@@ -184,7 +185,7 @@ impl Sparse {
         let values: usize = stored.clone().map(<[_]>::len).sum();
         let is_mostly_unused = width > values / 2 + FREE_WEIGHTS / outputs;
         let used = is_mostly_unused.then(|| {
-            let mut used: Vec<u32> = stored.flatten().copied().collect();
+            let mut used: Vec<u32> = memory::collect(stored.flatten().copied());
             used.sort_unstable();
             used.dedup();
             used

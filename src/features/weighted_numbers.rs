@@ -1,6 +1,7 @@
 //! One number for each training row, with the row's weight. Encoders of numbers are fitted on these.
 
 use super::frame::sampling_step;
+use crate::memory;
 use crate::table::{Floats, Moments};
 
 /// NaN is missing.
@@ -44,7 +45,8 @@ impl<'a> WeightedNumbers<'a> {
     pub fn for_each<T: Copy>(&self, function: impl Fn(f64) -> T, mut visit: impl FnMut(T)) {
         for part in &self.parts {
             let rows = 0..part.weights.len();
-            let differences = part.subtracted.map(|_| Floats::Double(rows.clone().map(|row| part.get(row)).collect()));
+            let differences =
+                part.subtracted.map(|_| Floats::Double(memory::collect(rows.clone().map(|row| part.get(row))).into()));
             differences.as_ref().unwrap_or(part.values).zip_map(
                 rows,
                 part.weights.iter(),

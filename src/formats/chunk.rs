@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Warning, quoted};
+use crate::memory;
 use crate::table::{Batch, Kind};
 
 /// About this many bytes of a file make one chunk: enough to be worth a thread, and few enough to stay in its cache.
@@ -13,12 +14,13 @@ pub const FIRST_CHUNK_BYTES: usize = CHUNK_BYTES / 16;
 pub const CELL_BYTES: usize = size_of::<f64>();
 /// A wide table's chunks hold about this many rows, since each column of each chunk has a fixed cost.
 const WIDE_CHUNK_ROWS: usize = 1024;
-/// Several chunks are in memory at once, so even the widest table's are no larger than this.
+/// Several chunks are in memory at once, so even the widest table's are no larger than this, or than half of what they
+/// may take together.
 const MAX_CHUNK_BYTES: usize = 64 * CHUNK_BYTES;
 
 /// The size of a chunk of a table with this many columns.
 pub fn chunk_bytes(columns: usize) -> usize {
-    (columns * WIDE_CHUNK_ROWS * CELL_BYTES).clamp(CHUNK_BYTES, MAX_CHUNK_BYTES)
+    (columns * WIDE_CHUNK_ROWS * CELL_BYTES).min(MAX_CHUNK_BYTES).min(memory::for_work_in_flight() / 2).max(CHUNK_BYTES)
 }
 
 /// A batch of cells, with what its format says about the columns.

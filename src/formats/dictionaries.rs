@@ -6,8 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use crate::error::Result;
-use crate::memory::{self, MemoryBudget, Reservation};
+use crate::memory;
 use crate::table::file::Record;
 use crate::table::{Column, Dictionary, Findings, Packed, ParseOptions};
 
@@ -22,7 +21,6 @@ pub struct Dictionaries<'a> {
     open: Vec<Mutex<Option<(u64, Dictionary)>>>,
     next_number: AtomicU64,
     bytes: AtomicUsize,
-    memory: Reservation,
     parse_options: &'a ParseOptions,
 }
 
@@ -40,9 +38,9 @@ pub struct ClosedDictionary {
 }
 
 impl<'a> Dictionaries<'a> {
-    pub fn new(columns: usize, parse_options: &'a ParseOptions, budget: &MemoryBudget) -> Self {
+    pub fn new(columns: usize, parse_options: &'a ParseOptions) -> Self {
         let open = (0..columns).map(|_| Mutex::default()).collect();
-        Self { open, next_number: 0.into(), bytes: 0.into(), memory: budget.reservation(), parse_options }
+        Self { open, next_number: 0.into(), bytes: 0.into(), parse_options }
     }
 
     /// Whether another thread is coding this column now.
@@ -51,7 +49,7 @@ impl<'a> Dictionaries<'a> {
     }
 
     /// Codes a chunk of the column at `index`. Chunks may come in any order.
-    pub fn encode(&self, index: usize, column: &Column, rows: usize) -> Result<Coded> {
+    pub fn encode(&self, index: usize, column: &Column, rows: usize) -> Coded {
         let mut open = self.open[index].lock().unwrap_or_else(PoisonError::into_inner);
         let before = open.as_ref().map_or(0, |(_, dictionary)| dictionary.bytes());
         let (number, dictionary) =
@@ -64,8 +62,7 @@ impl<'a> Dictionaries<'a> {
         let is_crowding = total as u64 > MAX_BYTES.min(memory::share(MEMORY_DIVISOR)) && own * self.open.len() >= total;
         let closing = open.take_if(|_| is_unrepeated || is_crowding);
         drop(open);
-        self.memory.grow_to(total as u64)?;
-        Ok(Coded { codes, dictionary: number, closed: closing.map(|open| self.close(index, open)) })
+        Coded { codes, dictionary: number, closed: closing.map(|open| self.close(index, open)) }
     }
 
     pub fn close_all(&self) -> Vec<ClosedDictionary> {
@@ -73,7 +70,7 @@ impl<'a> Dictionaries<'a> {
             Some(self.close(index, open.lock().unwrap_or_else(PoisonError::into_inner).take()?))
         };
         // The widest dictionaries are often side by side, so each is a task of its own.
-        self.open.par_iter().enumerate().with_max_len(1).filter_map(close).collect()
+        self.open.par_iter().enumerate().with_max_len(1).filter_map(memory::inherit(close)).collect()
     }
 
     fn close(&self, column: usize, (number, dictionary): (u64, Dictionary)) -> ClosedDictionary {

@@ -15,6 +15,7 @@ use super::options::Dialect;
 use super::parts::Parts;
 use super::table_survey::TableSurvey;
 use crate::error::{Result, Warning, bail, ensure, quoted};
+use crate::memory;
 use crate::table::file::{Record, TableWriter};
 use crate::table::number::Decimal;
 use crate::table::{Column, ColumnInfo, Conventions, Findings, Kind, ParseOptions, Storage, Survey, saved_vectors};
@@ -72,7 +73,7 @@ fn write_table(
     observe: &mut impl FnMut(usize) -> Result<()>,
 ) -> Result<TableSurvey> {
     let parse_options = &parts.options.parse_options();
-    let dictionaries = Dictionaries::new(storage_types.len(), parse_options, &parts.budget);
+    let dictionaries = Dictionaries::new(storage_types.len(), parse_options);
     let mut survey = TableSurvey::default();
     let mut write = |survey: &mut TableSurvey, batch: Option<Record>, closed: Vec<ClosedDictionary>| {
         batch.map_or(Ok(()), |batch| writer.write(batch))?;
@@ -82,7 +83,7 @@ fn write_table(
         })
     };
     parts.read(
-        |chunk| StoredChunk::new(chunk, storage_types, parse_options, &dictionaries),
+        |chunk| Ok(StoredChunk::new(chunk, storage_types, parse_options, &dictionaries)),
         |StoredChunk { chunk, findings, record, closed }| {
             survey.add(chunk, &findings)?;
             write(&mut survey, record, closed)?;
@@ -103,24 +104,27 @@ struct StoredChunk {
 
 impl StoredChunk {
     /// A column that has no storage type yet is only surveyed, as words. One that the chunk lacks is missing.
-    fn new(mut chunk: Chunk, types: &[Storage], options: &ParseOptions, dictionaries: &Dictionaries) -> Result<Self> {
+    fn new(mut chunk: Chunk, types: &[Storage], options: &ParseOptions, dictionaries: &Dictionaries) -> Self {
         let rows = chunk.batch.rows;
         let mut columns = std::mem::take(&mut chunk.batch.columns);
         if rows == 0 {
-            return Ok(Self { chunk, findings: Vec::new(), record: None, closed: Vec::new() });
+            return Self { chunk, findings: Vec::new(), record: None, closed: Vec::new() };
         }
-        columns.resize_with(columns.len().max(types.len()), || Column::missing(rows));
+        columns.resize_with(columns.len().max(types.len()), || Column::Missing);
         let words = (0..types.len()).filter(|&index| types[index] == Storage::Words);
         for index in words.clone() {
             if let Some(vectors) = saved_vectors(&columns[index], rows) {
                 columns[index] = vectors;
             }
         }
-        let mut coded = code_words(&columns, words, rows, dictionaries)?;
+        let mut coded =
+            code_words(&columns, words.filter(|&index| !matches!(columns[index], Column::Missing)), rows, dictionaries);
 
         let mut record = Record::batch(rows);
-        let (mut findings, mut closed) = (Vec::new(), Vec::new());
+        let mut findings = memory::with_capacity(columns.len());
+        let mut closed = Vec::new();
         for (index, column) in columns.iter().enumerate() {
+            memory::check();
             if let Some(coded) = coded[index].take() {
                 record.add_codes(&coded.codes, coded.dictionary);
                 closed.extend(coded.closed);
@@ -133,7 +137,7 @@ impl StoredChunk {
             }
             findings.push(converted.findings);
         }
-        Ok(Self { chunk, findings, record: Some(record), closed })
+        Self { chunk, findings, record: Some(record), closed }
     }
 }
 
@@ -143,16 +147,16 @@ fn code_words(
     indices: impl Iterator<Item = usize>,
     rows: usize,
     dictionaries: &Dictionaries,
-) -> Result<Vec<Option<Coded>>> {
-    let mut coded: Vec<Option<Coded>> = columns.iter().map(|_| None).collect();
+) -> Vec<Option<Coded>> {
+    let mut coded = memory::collect(columns.iter().map(|_| None));
     let mut queue: VecDeque<(usize, bool)> = indices.map(|index| (index, true)).collect();
     while let Some((index, may_wait)) = queue.pop_front() {
         match may_wait && dictionaries.is_busy(index) {
             true => queue.push_back((index, false)),
-            false => coded[index] = Some(dictionaries.encode(index, &columns[index], rows)?),
+            false => coded[index] = Some(dictionaries.encode(index, &columns[index], rows)),
         }
     }
-    Ok(coded)
+    coded
 }
 
 fn describe_table(parts: &Parts, table: &TableSurvey) -> Result<Description> {

@@ -14,6 +14,7 @@ mod detect;
 mod dictionaries;
 mod encoding;
 mod excel;
+mod expansion;
 mod fasttext;
 mod header;
 mod ingest;

@@ -14,13 +14,11 @@ use super::table_survey::TableSurvey;
 use super::unpack::{Part, Unpacker};
 use crate::error::{Error, Result, Warning, bail, quoted};
 use crate::limits::{Limits, within};
-use crate::memory::{MemoryBudget, Reservation};
 use crate::table::{Agreement, Column, ColumnInfo, Packed, Strings, Survey, describe, loose_name};
 
 /// The files of one table.
 pub struct Parts<'a> {
     pub(super) options: &'a ReadOptions,
-    pub(super) budget: MemoryBudget,
     /// That of the first part that has rows.
     pub(super) dialect: Dialect,
     pub(super) warnings: Vec<Warning>,
@@ -39,7 +37,6 @@ struct Several<'a> {
     /// JSON may bring new columns in any row.
     agreement: Mutex<Agreement>,
     notations: Notations,
-    memory: Arc<Reservation>,
     encoding: OnceLock<&'static Encoding>,
 }
 
@@ -54,18 +51,15 @@ struct CheckedPart {
 impl<'a> Parts<'a> {
     /// Unpacks the files, and checks by their first rows that they agree.
     pub fn open(files: Vec<Part>, options: &'a ReadOptions, absent: Absent, limits: &'a Limits) -> Result<Self> {
-        let budget = files.first().map(|file| file.source.budget.clone()).unwrap_or_default();
         let Unpacker { mut parts, outermost, .. } = Unpacker::unpack(files, limits)?;
         if matches!(&parts[..], [only] if partition_columns(&only.path).is_empty()) {
             return Reader::open_unpacked(parts.remove(0).source, outermost, options, limits, None).map(Self::of_one);
         }
-        let memory = Arc::new(budget.reservation());
         let mut several = Several {
             parts: Vec::new(),
             limits,
             agreement: Mutex::default(),
             notations: Notations::default(),
-            memory,
             encoding: OnceLock::new(),
         };
         let mut first: Option<(Dialect, TableSurvey)> = None;
@@ -80,13 +74,12 @@ impl<'a> Parts<'a> {
         let agreement = several.agreement.get_mut().unwrap_or_else(PoisonError::into_inner);
         warnings.append(&mut agreement.warnings);
         let dialect = Dialect { compression: outermost.map(str::to_owned), ..dialect };
-        Ok(Self { options, budget, dialect, warnings, readers: Readers::Several(several) })
+        Ok(Self { options, dialect, warnings, readers: Readers::Several(several) })
     }
 
     pub fn of_one(reader: Reader<'a>) -> Self {
         Self {
             options: reader.context.options,
-            budget: reader.context.source.budget.clone(),
             dialect: reader.dialect.clone(),
             warnings: reader.warnings.clone(),
             readers: Readers::One(reader),
@@ -135,9 +128,7 @@ impl<'a> Several<'a> {
     where
         'a: 'r,
     {
-        let mut source = part.source.clone();
-        source.budget = self.memory.reuse();
-        Reader::open_unpacked(source, None, options, self.limits, None)
+        Reader::open_unpacked(part.source.clone(), None, options, self.limits, None)
     }
 
     /// Adds a part, and returns its dialect and its first rows. One with no rows is left out, as Spark writes many,
@@ -210,7 +201,7 @@ impl<'a> Several<'a> {
         drop(agreement);
         within!(self.limits, max_columns, names.len(), "columns");
 
-        let own_columns = std::mem::replace(&mut chunk.batch.columns, vec![Column::missing(rows); names.len()]);
+        let own_columns = std::mem::replace(&mut chunk.batch.columns, vec![Column::Missing; names.len()]);
         let constants = part.partition.iter().map(|(_, value)| constant(value, rows));
         for (column, &index) in own_columns.into_iter().chain(constants).zip(&indices) {
             chunk.batch.columns[index] = column;

@@ -1,4 +1,4 @@
-//! Reads on the calling thread while rayon parses, with a bounded number of chunks in between.
+//! Reads on the calling thread while rayon parses, with as many chunks in between as threads and memory allow.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, sync_channel};
@@ -6,6 +6,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use super::chunk::Chunk;
 use super::context::Context;
 use crate::error::{Code, Result};
+use crate::memory::{self, Account};
 
 /// Each thread has one chunk to parse and one waiting, so that it never waits for the file.
 const QUEUED_PER_THREAD: usize = 2;
@@ -23,12 +24,17 @@ pub trait FormatReader: Sync {
 }
 
 /// Runs `work` on each task that `produce` emits, and hands the results to `take` in order until it returns false.
+/// `chunk_bytes` says how large the chunks are by now.
 pub fn run<T: Send>(
+    chunk_bytes: impl Fn() -> usize,
     produce: impl FnOnce(&mut Emit) -> Result<()>,
     work: impl Fn(ParseTask) -> Result<T> + Sync,
     mut take: impl FnMut(T) -> Result<bool>,
 ) -> Result<()> {
     let work = &work;
+    let account = &Account::current().unwrap_or_default();
+    let most_queued =
+        || (QUEUED_PER_THREAD * rayon::current_num_threads()).min(memory::for_work_in_flight() / chunk_bytes());
     // A thread of the pool must not wait for the pool.
     let is_pool_thread = rayon::current_thread_index().is_some();
     rayon::in_place_scope(|scope| {
@@ -41,9 +47,9 @@ pub fn run<T: Send>(
                 work(task)
             } else {
                 let (sender, receiver) = sync_channel(1);
-                scope.spawn(move |_| drop(sender.send(work(task))));
+                scope.spawn(move |_| drop(sender.send(account.run(|| work(task)))));
                 queue.push_back(receiver);
-                if queue.len() <= QUEUED_PER_THREAD * rayon::current_num_threads() {
+                if queue.len() <= most_queued() {
                     return Ok(true);
                 }
                 receive(queue.pop_front().expect("one was just added"))

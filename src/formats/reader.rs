@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use super::chunk::Chunk;
 use super::context::Context;
 use super::detect::detect_format;
+use super::expansion::Expansion;
 use super::options::{Dialect, Format, ReadOptions, damaged};
 use super::pipeline::{self, FormatReader};
 use super::source::Source;
@@ -12,6 +13,7 @@ use super::unpack::{Part, Unpacker};
 use super::{arff, arrow, csv, excel, fasttext, json, libsvm, numpy, parquet};
 use crate::error::{Result, Warning, ensure, listed};
 use crate::limits::Limits;
+use crate::memory;
 
 /// A file whose format and dialect are known. It can be read more than once.
 pub struct Reader<'a> {
@@ -61,11 +63,13 @@ impl<'a> Reader<'a> {
         take: impl FnMut(T) -> Result<bool>,
     ) -> Result<()> {
         let format = self.dialect.format;
+        let expansion = Expansion::new(self.context.source.size()?, self.context.limits);
         pipeline::run(
+            || expansion.chunk_bytes(),
             |emit| catch_panics(format, || self.format_reader.read(&self.context, emit)),
             |task| {
                 let chunk = catch_panics(format, task)?;
-                self.context.reserve_chunks(chunk.names.len())?;
+                expansion.add(&chunk.batch)?;
                 work(chunk)
             },
             take,
@@ -96,7 +100,7 @@ fn open_format(
 fn catch_panics<T>(format: Format, read: impl FnOnce() -> Result<T>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(read)) {
         Ok(result) => result,
-        Err(panic) if format.is_text() => resume_unwind(panic),
+        Err(panic) if format.is_text() || memory::is_refusal(&*panic) => resume_unwind(panic),
         Err(_) => Err(damaged(format)("its structure is inconsistent")),
     }
 }

@@ -10,7 +10,6 @@ use tempfile::{NamedTempFile, TempPath};
 
 use crate::error::{Result, ensure};
 use crate::limits::Limits;
-use crate::memory::MemoryBudget;
 use crate::spill::map_file;
 
 /// A file is copied or searched this many bytes at a time.
@@ -34,8 +33,6 @@ pub struct Source {
     location: Location,
     /// The folder for temporary copies of it.
     scratch: Arc<Path>,
-    /// Reading it takes memory from this budget.
-    pub budget: MemoryBudget,
 }
 
 impl Source {
@@ -69,7 +66,7 @@ impl Source {
     }
 
     fn new(location: Location, scratch: Arc<Path>) -> Self {
-        Self { location, scratch, budget: MemoryBudget::default() }
+        Self { location, scratch }
     }
 
     /// The bytes if they are in memory, and otherwise the path.
@@ -117,7 +114,7 @@ impl Source {
         Ok(stream_contains(self.open()?.take(count), needle)?)
     }
 
-    /// A temporary source with the same budget, which holds what `write` writes.
+    /// A temporary source that holds what `write` writes.
     pub(super) fn derive<T>(&self, write: impl FnOnce(&mut File) -> Result<T>) -> Result<Self> {
         let mut file = NamedTempFile::new_in(&self.scratch)?;
         write(file.as_file_mut())?;

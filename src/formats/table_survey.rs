@@ -8,6 +8,7 @@ use super::chunk::{Chunk, ShortLines};
 use super::options::{Dialect, ReadOptions};
 use super::parts::Parts;
 use crate::error::{Result, Warning, ensure, quoted};
+use crate::memory;
 use crate::table::{
     Column, ColumnInfo, Conventions, Findings, Kind, MAX_ROWS, ParseOptions, Storage, Survey, choose_storage, describe,
 };
@@ -30,13 +31,15 @@ impl TableSurvey {
         let parse_options = parts.options.parse_options();
         let as_words = |chunk: &Chunk| -> Vec<Findings> {
             let columns = chunk.batch.columns.iter();
-            columns.map(|column| Storage::Words.convert(column, chunk.batch.rows, &parse_options).findings).collect()
+            memory::collect(
+                columns.map(|column| Storage::Words.convert(column, chunk.batch.rows, &parse_options).findings),
+            )
         };
         let mut survey = Self::default();
         parts.read(
             |chunk| Ok((as_words(&chunk), chunk)),
             |(findings, chunk)| {
-                survey.first_cells = chunk.batch.columns.clone();
+                survey.first_cells = memory::cloned(&chunk.batch.columns);
                 survey.add(chunk, &findings).map(|()| survey.rows == 0)
             },
         )?;
@@ -59,6 +62,8 @@ impl TableSurvey {
     pub fn add(&mut self, chunk: Chunk, findings: &[Findings]) -> Result<()> {
         if chunk.names.len() > self.names.len() {
             self.names = chunk.names;
+            let more = self.names.len() - self.columns.len();
+            memory::grow(&mut self.columns, more);
             self.columns.resize_with(self.names.len(), Survey::default);
         }
         findings.iter().take(self.names.len()).enumerate().try_for_each(|(index, own)| self.add_to(index, own))?;
@@ -99,8 +104,9 @@ impl TableSurvey {
         warnings: &mut Vec<Warning>,
     ) -> Vec<ColumnInfo> {
         let common = options.parse_options();
-        let mut columns = Vec::new();
+        let mut columns = memory::with_capacity(self.columns.len());
         for (index, (survey, (_, conventions))) in self.columns.iter().zip(self.choose_storage(options)).enumerate() {
+            memory::check();
             let parse_options = match survey.kind() {
                 Kind::Datetime => ParseOptions { date_order: conventions.date_order, ..common.clone() },
                 _ => ParseOptions { decimal: conventions.decimal.unwrap_or_default(), ..common.clone() },

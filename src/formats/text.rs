@@ -10,6 +10,7 @@ use super::encoding::detect_encoding;
 use super::source::ReadSeek;
 use crate::error::{Result, bail};
 use crate::limits::within;
+use crate::memory;
 
 /// Some whole rows of a text file.
 pub struct TextBlock {
@@ -54,7 +55,7 @@ impl<'a> TextReader<'a> {
         // ASCII needs no decoding, so it is read straight to where it is wanted.
         let mut raw = if self.decoder.is_none() { std::mem::take(&mut self.pending).into_bytes() } else { Vec::new() };
         let start = raw.len();
-        raw.reserve(bytes.min(self.context.source.size()? as usize + 1));
+        memory::grow(&mut raw, bytes.min(self.context.source.size()? as usize + 1));
         self.ended = self.file.by_ref().take(bytes as u64).read_to_end(&mut raw)? < bytes;
         if self.decoder.is_none() && !raw[start..].is_ascii() {
             let encoding = detect_encoding(&self.context.source)?;
@@ -65,7 +66,8 @@ impl<'a> TextReader<'a> {
             self.pending = String::from_utf8(raw).expect("it is ASCII");
             return Ok(());
         };
-        self.pending.reserve(decoder.max_utf8_buffer_length_without_replacement(raw.len()).unwrap_or_default());
+        let most = decoder.max_utf8_buffer_length_without_replacement(raw.len()).unwrap_or_default();
+        memory::grow_text(&mut self.pending, most);
         let (result, _) = decoder.decode_to_string_without_replacement(&raw, &mut self.pending, self.ended);
         if let DecoderResult::Malformed(..) = result {
             bail!(

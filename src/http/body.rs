@@ -15,13 +15,10 @@ use super::content_encoding::ContentEncoding;
 use crate::error::{Code, Error, Result, bail, ensure, quoted};
 use crate::formats::{Absent, Part, ReadOptions};
 use crate::limits::{Limits, within};
-use crate::memory::MemoryBudget;
 use crate::service::{InputFile, Permit, Service, Upload, collect_in_memory};
 
 /// The most that a spec or another small JSON body may hold. It is enough to name 100,000 columns.
 const MAX_JSON_BYTES: usize = 16 << 20;
-/// A value of a parsed JSON document takes at most this much memory, besides its text.
-const BYTES_PER_JSON_VALUE: usize = 256;
 /// A multipart body with more than this between two parts' contents cannot have the right boundary.
 const MAX_PART_HEADER_BYTES: usize = 4 << 20;
 /// A client that averages fewer bytes a second than this runs out of time.
@@ -66,27 +63,23 @@ impl RequestBody {
     }
 
     /// Reads the body into memory, up to `limit` bytes.
-    pub async fn bytes(mut self, service: &Service, limit: usize, budget: &MemoryBudget) -> Result<Bytes> {
+    pub async fn bytes(mut self, service: &Service, limit: usize) -> Result<Bytes> {
         let declared_length = self.declared_length();
         ensure_within(declared_length, limit)?;
-        let chunks = self.take_chunks(service, budget)?;
-        collect_in_memory(chunks, declared_length as usize, budget, |length| ensure_within(length, limit)).await
+        let chunks = self.take_chunks(service);
+        collect_in_memory(chunks, declared_length as usize, |length| ensure_within(length, limit)).await
     }
 
-    /// Reads a small JSON document. It is parsed on one of the few async threads, so it is enough that there is
-    /// memory for that now.
+    /// Reads a small JSON document.
     pub async fn json(self, service: &Service) -> Result<Bytes> {
-        let budget = service.admission.permit().budget();
-        let json = self.bytes(service, MAX_JSON_BYTES, &budget).await?;
-        budget.reserve(parsed_size(&json))?;
-        Ok(json)
+        self.bytes(service, MAX_JSON_BYTES).await
     }
 
     /// Reads a file that is sent raw or as multipart `data`. It is boxed, since it is large and is passed on often.
     pub async fn file(self, service: &Service, permit: &Arc<Permit>, options: ReadOptions) -> Result<Box<InputFile>> {
-        let Upload { mut files, options, limits, .. } = self.files(service, permit, options).await?;
+        let Upload { mut files, options, limits, permit, .. } = self.files(service, permit, options).await?;
         ensure!(files.len() == 1, MalformedRequest, "this route takes one file; upload several as a dataset first");
-        Ok(Box::new(InputFile { source: files.remove(0).source, options, limits }))
+        Ok(Box::new(InputFile { source: files.remove(0).source, options, limits, permit }))
     }
 
     /// Reads a file that is sent raw, or any number that are sent as multipart `data`.
@@ -99,19 +92,25 @@ impl RequestBody {
             };
         }
         permit.admit_file(self.declared_length())?;
-        let source = service.spool.receive(self.take_chunks(service, &permit.budget())?, 0, permit).await?;
+        let source = service.spool.receive(self.take_chunks(service), 0, permit).await?;
         let files = vec![Part::unnamed(source)];
-        Ok(Upload { files, name: None, options, absent: Absent::Error, limits: self.file_limits(service) })
+        Ok(Upload {
+            files,
+            name: None,
+            options,
+            absent: Absent::Error,
+            limits: self.file_limits(service),
+            permit: permit.clone(),
+        })
     }
 
     pub async fn form(mut self, service: &Service, permit: &Arc<Permit>, options: ReadOptions) -> Result<Form> {
         permit.admit_file(self.declared_length())?;
-        let budget = permit.budget();
         let content_type = self.multipart_type.as_ref().map(HeaderValue::as_bytes).unwrap_or_default();
         let boundary = multer::parse_boundary(String::from_utf8_lossy(content_type)).map_err(unreadable)?;
         // The parser keeps whatever comes before a part's content, however long that is.
         let unparsed = AtomicUsize::new(0);
-        let chunks = self.take_chunks(service, &budget)?.map(|chunk| {
+        let chunks = self.take_chunks(service).map(|chunk| {
             ensure!(
                 unparsed.fetch_add(chunk.as_ref().map_or(0, Bytes::len), Relaxed) <= MAX_PART_HEADER_BYTES,
                 MalformedRequest,
@@ -135,8 +134,7 @@ impl RequestBody {
                     files.push(Part { source, path: file_name.unwrap_or_else(|| (files.len() + 1).to_string()) });
                 }
                 "spec" if spec.is_none() => {
-                    let json = collect_in_memory(content, 0, &budget, |length| ensure_within(length, MAX_JSON_BYTES));
-                    budget.reserve(parsed_size(spec.insert(json.await?)))?;
+                    spec = Some(collect_in_memory(content, 0, |length| ensure_within(length, MAX_JSON_BYTES)).await?);
                 }
                 name => bail!(
                     MalformedRequest,
@@ -146,7 +144,7 @@ impl RequestBody {
             }
         }
         let limits = self.file_limits(service);
-        let upload = Upload { files, name: first_name, options, absent: Absent::Error, limits };
+        let upload = Upload { files, name: first_name, options, absent: Absent::Error, limits, permit: permit.clone() };
         Ok(Form { data: Some(upload).filter(|upload| !upload.files.is_empty()), spec })
     }
 
@@ -155,27 +153,18 @@ impl RequestBody {
     }
 
     /// Takes the body, as a stream of decoded chunks.
-    fn take_chunks(
-        &mut self,
-        service: &Service,
-        budget: &MemoryBudget,
-    ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+    fn take_chunks(&mut self, service: &Service) -> impl Stream<Item = Result<Bytes>> + use<> {
         let sent = with_timeout(std::mem::take(&mut self.body), service.admission.client_timeout);
-        Ok(match &self.encoding {
+        match &self.encoding {
             None => sent.left_stream(),
-            Some(encoding) => encoding.decode(sent, &service.admission.limits, budget)?.right_stream(),
-        })
+            Some(encoding) => encoding.decode(sent, &service.admission.limits).right_stream(),
+        }
     }
 
     fn file_limits(&self, service: &Service) -> Limits {
         let limits = &service.admission.limits;
         self.encoding.as_ref().map_or_else(|| limits.clone(), |encoding| encoding.remaining_limits(limits))
     }
-}
-
-/// The most memory that a JSON document can take as a tree of values.
-pub fn parsed_size(json: &[u8]) -> u64 {
-    (json.len() + BYTES_PER_JSON_VALUE * memchr::memchr3_iter(b',', b'[', b':', json).count()) as u64
 }
 
 /// Waiting for a chunk uses up the client's time, and each byte earns a little of it back.

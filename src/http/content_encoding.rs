@@ -15,7 +15,7 @@ use tokio_util::io::{ReaderStream, StreamReader};
 
 use crate::error::{Code, Error, Result, bail, ensure, quoted};
 use crate::limits::{Limits, within};
-use crate::memory::MemoryBudget;
+use crate::memory;
 
 /// The codings that a refusal lists in its `Accept-Encoding`.
 pub const SUPPORTED: &str = "gzip, deflate, zstd";
@@ -24,7 +24,7 @@ const MAX_CODINGS: usize = 2;
 /// Decoding this much takes a fraction of a millisecond, after which other requests get their turn.
 const CHUNK_BYTES: usize = 64 << 10;
 /// RFC 9659 limits the window of the `zstd` coding to this.
-const ZSTD_WINDOW_BYTES: u64 = 8 << 20;
+const ZSTD_WINDOW_BYTES: usize = 8 << 20;
 
 type Chunks = BoxStream<'static, Result<Bytes>>;
 
@@ -66,21 +66,16 @@ impl ContentEncoding {
         Ok((!codings.is_empty()).then(|| Self { codings, counts: Arc::default() }))
     }
 
-    pub fn decode(
-        &self,
-        sent: impl Stream<Item = Result<Bytes>> + Send + 'static,
-        limits: &Limits,
-        budget: &MemoryBudget,
-    ) -> Result<Chunks> {
+    pub fn decode(&self, sent: impl Stream<Item = Result<Bytes>> + Send + 'static, limits: &Limits) -> Chunks {
         let mut chunks = self.count_sent(sent, limits.clone());
         for &coding in self.codings.iter().rev() {
             if coding == Coding::Zstd {
-                budget.reserve(ZSTD_WINDOW_BYTES)?;
+                memory::reserve(ZSTD_WINDOW_BYTES);
             }
             chunks = self.limit_expansion(decompress(chunks, coding), limits.clone());
         }
         let counts = self.counts.clone();
-        Ok(chunks.inspect_ok(move |chunk| _ = counts.decoded.fetch_add(chunk.len() as u64, Relaxed)).boxed())
+        chunks.inspect_ok(move |chunk| _ = counts.decoded.fetch_add(chunk.len() as u64, Relaxed)).boxed()
     }
 
     /// The limits for a file that has been decoded. It may itself be compressed, and the two must not multiply.

@@ -1,16 +1,15 @@
 //! `/datasets`
 
-use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
-use serde_json::{Map, Value};
 use utoipa::IntoParams;
 
 use super::ServiceState;
 use super::body::RequestBody;
 use super::idempotency::Idempotency;
 use super::query::{Nothing, PageQuery, Path, Query};
+use super::reply::{self, Json};
 use super::schemas::{File, FilesForm, Record};
 use crate::error::Result;
 use crate::formats::{Absent, ReadOptions};
@@ -45,7 +44,7 @@ pub async fn upload_dataset(
 }
 
 pub(super) fn created(dataset: Dataset) -> Response {
-    (StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/datasets/{}", dataset.id))], Json(dataset))
+    (StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/datasets/{}", dataset.id))], axum::Json(dataset))
         .into_response()
 }
 
@@ -91,8 +90,8 @@ pub async fn preview_dataset(
     service: ServiceState,
     Path(id): Path<String>,
     Query(page, _): Query<PageQuery>,
-) -> Result<Json<Page<Map<String, Value>>>> {
-    service.datasets.preview(&id, page.into_request()?).await.map(Json)
+) -> Result<Response> {
+    Ok(reply::from_output(reply::JSON, service.datasets.preview(&id, page.into_request()?, &service.spool).await?))
 }
 
 /// See how numbers, times and the lengths of texts are distributed

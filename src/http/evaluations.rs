@@ -1,15 +1,15 @@
 //! `/models/{ref}/evaluate` and `/models/compare`
 
-use axum::Json;
 use axum::extract::Request;
+use axum::response::Response;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::ServiceState;
 use super::body::RequestBody;
 use super::query::{Path, Query};
-use super::rows;
 use super::schemas::{File, FileForm, JsonRows, Reference};
+use super::{reply, rows};
 use crate::error::{Code, Result};
 use crate::formats::{Absent, ReadOptions};
 use crate::model::evaluate::EvaluateOptions;
@@ -36,16 +36,16 @@ pub async fn evaluate(
     Path(reference): Path<String>,
     Query(query, options): Query<EvaluateQuery, ReadOptions>,
     request: Request,
-) -> Result<Json<EvaluationReport>> {
-    let (rows, budget) = rows::receive(&service, request, options).await?;
+) -> Result<Response> {
+    let rows = rows::receive(&service, request, options).await?;
     let absent_is_missing = query.absent == Some(Absent::Missing);
-    let options = EvaluateOptions { target: query.target, weight: query.weight, absent_is_missing, budget };
-    service.evaluator.evaluate(&reference, rows, options).await.map(Json)
+    let options = EvaluateOptions { target: query.target, weight: query.weight, absent_is_missing };
+    Ok(reply::from_output(reply::JSON, service.evaluator.evaluate(&reference, rows, options).await?))
 }
 
 /// Measure several models on the same dataset, with intervals for their differences
 #[utoipa::path(post, path = "/api/v1/models/compare", tag = "predictions", request_body = ComparisonRequest, responses((status = 200, description = "The figures", body = Comparison)))]
-pub async fn compare(service: ServiceState, body: RequestBody) -> Result<Json<Comparison>> {
+pub async fn compare(service: ServiceState, body: RequestBody) -> Result<Response> {
     let request = from_json(&body.json(&service).await?, Code::InvalidSpec)?;
-    service.evaluator.compare(request).await.map(Json)
+    Ok(reply::from_output(reply::JSON, service.evaluator.compare(request).await?))
 }

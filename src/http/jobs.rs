@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -14,6 +13,7 @@ use super::ServiceState;
 use super::body::{Form, RequestBody};
 use super::idempotency::Idempotency;
 use super::query::{PageQuery, Path, Query, WaitQuery};
+use super::reply::Json;
 use super::schemas::{JobEvent, JobForm};
 use crate::error::{Result, bail, ensure};
 use crate::formats::ReadOptions;
@@ -57,7 +57,7 @@ pub async fn create_job(
     let job = service.jobs.submit(spec, data, idempotency.request).await?;
     let job = service.jobs.wait_until_ended(job, wait).await;
     let status = if job.status.has_ended() { StatusCode::OK } else { StatusCode::ACCEPTED };
-    Ok((status, [(header::LOCATION, format!("/api/v1/jobs/{}", job.id))], Json(job)))
+    Ok((status, [(header::LOCATION, format!("/api/v1/jobs/{}", job.id))], axum::Json(job)))
 }
 
 /// List jobs, the newest first

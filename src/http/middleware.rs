@@ -1,4 +1,4 @@
-//! What every request goes through: it gets an id, its caller is checked, and its reply is counted and logged.
+//! What every request goes through: it gets an id and an account of memory, its caller is checked, and its reply is counted and logged.
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
@@ -16,6 +16,7 @@ use tower::Service as _;
 use super::access::{Access, Scope};
 use super::errors;
 use crate::error::Error;
+use crate::memory::Account;
 use crate::service::Telemetry;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -65,12 +66,11 @@ impl Middleware {
         };
         let authorised = info.required_scope.map_or(Ok(()), |scope| self.access.check(&mut request, scope));
         // A route is always ready, so it can be called without asking.
-        let handler = authorised.map(|()| AssertUnwindSafe(route.call(request)).catch_unwind());
+        let handler = authorised.map(|()| route.call(request));
+        let charged = Account::default().run_async(async { Ok(handler?.await.into_response()) });
         async move {
-            let mut response = match handler {
-                Ok(handler) => handler.await.unwrap_or_else(|_| Ok(Error::panicked().into_response()))?,
-                Err(refusal) => refusal.into_response(),
-            };
+            let outcome = AssertUnwindSafe(charged).catch_unwind().await;
+            let mut response = outcome.unwrap_or_else(|_| Err(Error::panicked())).into_response();
             if errors::is_inference_path(info.uri.path()) {
                 response = errors::to_inference_form(response);
             }

@@ -1,6 +1,5 @@
 //! `/models`: the registry, and models that leave and come back.
 
-use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
@@ -9,6 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::body::RequestBody;
 use super::idempotency::Idempotency;
 use super::query::{PageQuery, Path, Query};
+use super::reply::Json;
 use super::schemas::{File, FileForm, Reference};
 use super::{ServiceState, reply};
 use crate::error::{Code, Result, ensure};
@@ -181,5 +181,5 @@ pub async fn import_model(
     let file = body.file(&service, &service.admission.upload_permit()?, ReadOptions::default()).await?;
     let details = service.registry.import(*file, query.name, idempotency.request).await?;
     let location = format!("/api/v1/models/{}", details.model.reference());
-    Ok((StatusCode::CREATED, [(header::LOCATION, location)], Json(ModelReply::from(&details))).into_response())
+    Ok((StatusCode::CREATED, [(header::LOCATION, location)], axum::Json(ModelReply::from(&details))).into_response())
 }

@@ -16,7 +16,6 @@ use super::{ServiceState, accept, reply};
 use crate::error::{Result, Warning, ensure};
 use crate::export::predictions::{OutputFormat, PredictRequest, PredictionsReply};
 use crate::formats::{Absent, ReadOptions};
-use crate::memory::MemoryBudget;
 use crate::model::PredictOptions;
 use crate::service::PredictionOutput;
 
@@ -50,11 +49,10 @@ pub struct PredictQuery {
 }
 
 impl PredictQuery {
-    fn into_request(self, format: OutputFormat, budget: MemoryBudget) -> PredictRequest {
+    fn into_request(self, format: OutputFormat) -> PredictRequest {
         let keep: IndexSet<&str, foldhash::fast::RandomState> =
             self.keep.iter().flat_map(|names| names.split(',')).collect();
         let options = PredictOptions {
-            budget,
             absent_is_missing: self.absent == Some(Absent::Missing),
             keep: keep.into_iter().map(str::to_owned).collect(),
             explain: self.explain.unwrap_or(0),
@@ -79,9 +77,9 @@ pub async fn predict(
 ) -> Result<Response> {
     ensure!(query.top_k != Some(0), InvalidQuery, "`top_k` must be at least 1");
     let (format, content_type) = accept::negotiate(request.headers(), &OUTPUT_FORMATS);
-    let (rows, budget) = rows::receive(&service, request, options).await?;
+    let rows = rows::receive(&service, request, options).await?;
     let PredictionOutput { model, output, warnings } =
-        service.predictor.predict(&reference, rows, query.into_request(format, budget)).await?;
+        service.predictor.predict(&reference, rows, query.into_request(format)).await?;
     let mut response = reply::from_output(content_type, output);
     if format != OutputFormat::Json {
         add_metadata(response.headers_mut(), model.reference(), &warnings);

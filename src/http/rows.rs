@@ -7,7 +7,6 @@ use super::access::Scope;
 use super::body::RequestBody;
 use crate::error::Result;
 use crate::formats::{ReadOptions, Source};
-use crate::memory::MemoryBudget;
 use crate::service::{InputRows, Service};
 
 /// A body that names a dataset is shorter than this, so longer ones need not be parsed to find out.
@@ -19,17 +18,16 @@ struct DatasetReference {
     dataset: String,
 }
 
-/// Also returns the request's budget, which the work on the rows shares.
-pub async fn receive(service: &Service, request: Request, options: ReadOptions) -> Result<(InputRows, MemoryBudget)> {
+pub async fn receive(service: &Service, request: Request, options: ReadOptions) -> Result<InputRows> {
     let (parts, body) = request.into_parts();
     let permit = service.admission.permit();
     let file = RequestBody::new(&parts.headers, body)?.file(service, &permit, options).await?;
-    let Some(id) = named_dataset(&file.source) else { return Ok((InputRows::File(file), permit.budget())) };
+    let Some(id) = named_dataset(&file.source) else { return Ok(InputRows::File(file)) };
     if let Some(scope) = parts.extensions.get::<Scope>() {
         // `keep` would echo the stored rows.
         scope.require(Scope::Read)?;
     }
-    Ok((InputRows::Dataset(id), permit.budget()))
+    Ok(InputRows::Dataset(id))
 }
 
 fn named_dataset(source: &Source) -> Option<String> {

@@ -11,7 +11,7 @@ use super::{ServiceState, accept, reply};
 use crate::error::{Result, ensure};
 use crate::export::effects::Effects;
 use crate::export::templates::Templates;
-use crate::export::weights::Weights;
+use crate::export::weights::{self, Weights};
 use crate::service::TemplateView;
 
 const PNG: &str = "image/png";
@@ -44,21 +44,14 @@ pub async fn effects(
     Ok(reply::from_output(reply::JSON, output))
 }
 
-#[derive(Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct WeightsQuery {
-    /// Appends the bias to each row, as the weight of a constant 1.
-    bias_trick: Option<bool>,
-}
-
 /// Read the weights, in the units of the raw columns
-#[utoipa::path(get, path = "/api/v1/models/{ref}/weights", tag = "viewpoints", params(Reference, WeightsQuery), responses((status = 200, description = "The weights", body = Weights)))]
+#[utoipa::path(get, path = "/api/v1/models/{ref}/weights", tag = "viewpoints", params(Reference, weights::Options), responses((status = 200, description = "The weights", body = Weights)))]
 pub async fn weights(
     service: ServiceState,
     Path(reference): Path<String>,
-    Query(query, _): Query<WeightsQuery>,
+    Query(query, _): Query<weights::Options>,
 ) -> Result<Response> {
-    let output = service.exporter.weights(&reference, query.bias_trick == Some(true)).await?;
+    let output = service.exporter.weights(&reference, query).await?;
     Ok(reply::from_output(reply::JSON, output))
 }
 

@@ -82,6 +82,7 @@ impl TensorProduct {
             let matrix = axis.as_ref().matrix(direction);
             let others = self.current.len() / matrix.ncols();
             self.next.resize(matrix.nrows() * others, 0.0);
+            super::factor::prepare_thread();
             matmul(
                 MatMut::from_column_major_slice_mut(&mut self.next, matrix.nrows(), others),
                 Accum::Replace,

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::design::{Block, Design};
 use super::expansion::ColumnReader;
+use crate::memory;
 
 pub struct ColumnSubset<'a> {
     design: &'a Design<'a>,
@@ -21,7 +22,7 @@ impl<'a> ColumnSubset<'a> {
     pub fn new(design: &'a Design<'a>, mut columns: Vec<usize>) -> Self {
         columns.sort_unstable();
         columns.dedup();
-        let mut indices = vec![ABSENT; design.columns()];
+        let mut indices = memory::filled(ABSENT, design.columns());
         columns.iter().enumerate().for_each(|(index, &column)| indices[column] = index as u32);
         let before = |limit| columns.partition_point(|&column| column < limit);
         let ranges = design.blocks.iter().map(|(_, span)| before(span.start)..before(span.end)).collect();

@@ -15,6 +15,7 @@ use super::expansion::{Expansion, Mapping};
 use super::knots::Knots;
 use super::simd::prefetch;
 use super::sparse::{self, Csr, Sparse};
+use crate::memory;
 
 #[derive(Clone)]
 pub enum Block<'a> {
@@ -149,7 +150,7 @@ impl<'a> Design<'a> {
     /// design into `sums`.
     pub fn unfold<T>(&self, sums: &mut [f32], outputs: usize, squared: bool, sum: impl FnOnce(&mut [f32]) -> T) -> T {
         let Some(expansion) = &self.expansion else { return sum(sums) };
-        let mut stored_sums = vec![0.0; expansion.stored.columns() * outputs];
+        let mut stored_sums = memory::filled(0.0, expansion.stored.columns() * outputs);
         let result = sum(&mut stored_sums);
         sums.fill(0.0);
         expansion.unfold(stored_sums, outputs, squared, sums);
@@ -225,6 +226,7 @@ impl<'a> Design<'a> {
 
     /// Flat weights from a matrix of one row a column and one column an output.
     pub fn flatten(&self, matrix: ArrayView2<f32>) -> Vec<f32> {
+        memory::reserve_for::<f32>(matrix.len());
         let mut flat = matrix.as_standard_layout().into_owned().into_raw_vec_and_offset().0;
         self.reorder_to_flat(&mut flat, matrix.ncols());
         flat
@@ -329,7 +331,7 @@ impl<'a> Design<'a> {
         upcoming: &[u32],
     ) {
         if let Some(expansion) = &self.expansion {
-            let mut stored_sums = vec![0.0; expansion.stored.columns() * outputs];
+            let mut stored_sums = memory::filled(0.0, expansion.stored.columns() * outputs);
             expansion.stored.add_transposed::<SQUARED>(rows, outputs, slopes, &mut stored_sums, upcoming);
             return expansion.unfold(stored_sums, outputs, SQUARED, sums);
         }
@@ -396,7 +398,7 @@ impl<'a> Design<'a> {
         assert!(self.expansion.is_none(), "an expanded design has no rows of its own to copy");
         let copy = |(block, span): &(Arc<Block>, Range<usize>)| {
             if let Block::Dense(_) = **block {
-                let mut values = vec![0.0; rows.len() * span.len()];
+                let mut values = memory::filled(0.0, rows.len() * span.len());
                 for (index, (&row, copy)) in rows.iter().zip(values.chunks_exact_mut(span.len())).enumerate() {
                     block.visit(row, |column, value| copy[column] = change(index, span.start + column, value));
                 }

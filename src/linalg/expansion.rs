@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::basis::{Basis, Direction, TensorProduct};
 use super::design::Design;
 use super::vector;
+use crate::memory;
 
 /// The most axes that a table can have.
 pub const MAX_AXES: usize = 3;
@@ -79,7 +80,7 @@ impl<'a> Expansion<'a> {
 
     /// The flat weights for the stored design that give the same scores.
     pub fn fold(&self, weights: &[f32], outputs: usize) -> Vec<f32> {
-        let mut folded = vec![0.0; self.stored.columns() * outputs];
+        let mut folded = memory::filled(0.0, self.stored.columns() * outputs);
         let mut product = TensorProduct::default();
         let mut scaled = Vec::new();
         for (mapping, columns) in &self.mappings {
@@ -118,7 +119,7 @@ impl<'a> Expansion<'a> {
 
     /// Prepares to read some `columns`, which are in ascending order.
     pub fn reader(&self, columns: impl IntoIterator<Item = usize>) -> ColumnReader<'_> {
-        let mut uses = vec![StoredUse { direct: UNUSED, table: UNUSED }; self.stored.features()];
+        let mut uses = memory::filled(StoredUse { direct: UNUSED, table: UNUSED }, self.stored.features());
         let mut scales = Vec::new();
         let mut tables: Vec<TableColumns> = Vec::new();
         for (index, column) in columns.into_iter().take_while(|&column| column < self.scales.len()).enumerate() {

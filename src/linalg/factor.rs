@@ -1,5 +1,8 @@
 //! Gram matrices and their Cholesky factors. Only the lower triangle of a matrix is ever read or written.
 
+use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
@@ -9,15 +12,37 @@ use faer::{Accum, Mat, MatMut, MatRef, Par};
 use ndarray::NdFloat;
 
 use super::vectorised;
+use crate::memory::{self, Account};
 
 /// A factorisation that fails is tried again with this many times the jitter.
 const JITTER_GROWTH: f64 = 10.0;
 /// A matrix that fails even with this jitter is not finite, so only its diagonal is used.
 const MAX_JITTER: f64 = 1e3;
 
+/// A product of square matrices of this size is large enough for faer to pack them.
+const PACKED_SIZE: usize = 64;
+
+/// Call this before faer. At a thread's first large product it allocates a buffer that is sized by the processor's cache,
+/// and keeps it. That is made to happen here, where it is reserved, and charged to no job or model.
+pub fn prepare_thread() {
+    /// What it took on the last thread.
+    static BUFFER_BYTES: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static IS_PREPARED: Cell<bool> = const { Cell::new(false) });
+    if IS_PREPARED.get() {
+        return;
+    }
+    memory::reserve(BUFFER_BYTES.load(Relaxed));
+    let account = Account::default();
+    let square = || Mat::<f32>::zeros(PACKED_SIZE, PACKED_SIZE);
+    drop(account.run(|| Ok(square() * square())));
+    BUFFER_BYTES.store(account.held() as usize, Relaxed);
+    IS_PREPARED.set(true);
+}
+
 /// `sum += vectors · vectorsᵀ`.
 pub fn add_gram<T: RealField>(sum: MatMut<T>, vectors: MatRef<T>) {
     use BlockStructure::{Rectangular, TriangularLower};
+    prepare_thread();
     matmul(
         sum,
         TriangularLower,
@@ -47,6 +72,8 @@ impl<T: RealField + NdFloat> Cholesky<T> {
         let unit = from_f64::<T>(1.0);
         let scale = |i| Some(matrix[(i, i)]).filter(|&entry| entry > zero).map_or(zero, |entry| unit / entry.sqrt());
         let scales: Vec<T> = (0..size).map(scale).collect();
+        prepare_thread();
+        memory::reserve_for::<T>(size * size);
         let mut lower = Mat::<T>::zeros(size, size);
         let mut memory = MemBuffer::new(cholesky_in_place_scratch::<T>(size, Par::Seq, Default::default()));
         loop {
@@ -64,7 +91,7 @@ impl<T: RealField + NdFloat> Cholesky<T> {
             }
             jitter *= JITTER_GROWTH;
         }
-        let mut packed = Vec::with_capacity(size * (size + 1) / 2);
+        let mut packed = memory::with_capacity(size * (size + 1) / 2);
         (0..size).for_each(|j| packed.extend_from_slice(&lower.col_as_slice(j)[j..]));
         Self { packed, scales }
     }

@@ -2,6 +2,8 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
+use crate::memory;
+
 /// ln 2 in two parts, the first short enough that its multiples are exact.
 const LN_2_HIGH: f32 = 355.0 / 512.0;
 const LN_2_LOW: f32 = -2.121_944_4e-4;
@@ -76,7 +78,7 @@ pub fn softmax(scores: &mut [f64]) {
 pub fn transposed(values: &[f32], width: usize) -> Vec<f32> {
     const BAND: usize = 32;
     let rows = values.len() / width;
-    let mut columns = vec![0.0; values.len()];
+    let mut columns = memory::filled(0.0, values.len());
     for (band, values) in values.chunks(BAND * width).enumerate() {
         for (column, out) in columns.chunks_exact_mut(rows).enumerate() {
             out[band * BAND..].iter_mut().zip(values.chunks_exact(width)).for_each(|(out, row)| *out = row[column]);

@@ -10,6 +10,7 @@ use pulp::{Simd, WithSimd};
 use super::chunked::Chunked;
 use super::simd::{dispatch, prefetch};
 use super::values::Values;
+use crate::memory;
 
 /// The most vectors of outputs in a span. Five of sums and five of weights leave spare registers out of sixteen.
 const SPAN_VECTORS: usize = 5;
@@ -46,12 +47,12 @@ impl Default for Csr<'_> {
 
 impl Csr<'_> {
     pub fn push(&mut self, index: u32, value: f32) {
-        self.indices.to_mut().push(index);
-        self.values.to_mut().push(value);
+        memory::push(self.indices.to_mut(), index);
+        memory::push(self.values.to_mut(), value);
     }
 
     pub fn end_row(&mut self) {
-        self.offsets.to_mut().push(self.indices.len() as u32);
+        memory::push(self.offsets.to_mut(), self.indices.len() as u32);
     }
 
     /// The offsets, the indices and the values.

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::design::Design;
 use super::vector;
+use crate::memory;
 
 /// The values of one tile stay in the second-level cache between the two products.
 const TILE_VALUES: f64 = 16_384.0;
@@ -86,7 +87,7 @@ impl Sweep {
         let segments = per_row.par_chunks_mut(self.segment_rows * self.outputs).zip(&mut partial).enumerate();
         let run = |(segment, (per_row, partial)): (usize, (&mut [f32], &mut Vec<f32>))| {
             partial.clear();
-            partial.resize(self.length, 0.0);
+            memory::resize(partial, self.length, 0.0);
             self.run_segment(segment, per_row, |range, per_row, scratch| tile(range, per_row, scratch, partial))
         };
         let totals: Vec<f64> = segments.map(run).collect();

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::confusion::Confusion;
 use super::{Outcomes, Ranking, RowOutcome};
+use crate::memory;
 use crate::spec::Metric;
 
 /// A figure is null where it is undefined, as log loss is without probabilities.
@@ -60,7 +61,7 @@ impl Estimate {
     pub fn minus(&self, other: &Self) -> Self {
         Self {
             value: self.value - other.value,
-            influences: self.influences.iter().zip(&other.influences).map(|(a, b)| a - b).collect(),
+            influences: memory::collect(self.influences.iter().zip(&other.influences).map(|(a, b)| a - b)),
         }
     }
 }
@@ -81,7 +82,10 @@ pub fn estimate(outcomes: &Outcomes, metric: Metric) -> Option<Estimate> {
 
 /// `derivative` says how the value changes with a row's weight.
 fn with_influences(outcomes: &Outcomes, value: f64, derivative: impl Fn(&RowOutcome) -> f64) -> Estimate {
-    Estimate { value, influences: outcomes.rows.iter().map(|row| f64::from(row.weight) * derivative(row)).collect() }
+    Estimate {
+        value,
+        influences: memory::collect(outcomes.rows.iter().map(|row| f64::from(row.weight) * derivative(row))),
+    }
 }
 
 fn correctness(row: &RowOutcome) -> f64 {
@@ -128,7 +132,7 @@ fn ranked(
     let rankings: Vec<_> = classes
         .clone()
         .into_par_iter()
-        .filter_map(|class| Some((class, Ranking::new(outcomes, class, false)?)))
+        .filter_map(memory::inherit(|class| Some((class, Ranking::new(outcomes, class, false)?))))
         .collect();
     let by_cut: Vec<_> = rankings.iter().map(|(_, ranking)| influences(ranking)).collect();
     let count = Some(rankings.len() as f64).filter(|&count| count > 0.0)?;
@@ -139,12 +143,13 @@ fn ranked(
         });
         f64::from(row.weight) * each.sum::<f64>() / count
     };
-    let influences = outcomes
-        .rows
-        .par_iter()
-        .zip(outcomes.ranking_scores.par_chunks_exact(classes.len()))
-        .with_min_len(512)
-        .map(influence)
-        .collect();
+    let influences = memory::par_collect(
+        outcomes
+            .rows
+            .par_iter()
+            .zip(outcomes.ranking_scores.par_chunks_exact(classes.len()))
+            .with_min_len(512)
+            .map(influence),
+    );
     Some(Estimate { value: rankings.iter().map(|(_, ranking)| figure(ranking)).sum::<f64>() / count, influences })
 }

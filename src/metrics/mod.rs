@@ -17,6 +17,7 @@ pub use self::curves::{CalibrationBin, Curves};
 pub use self::headline::{Estimate, Headline, estimate};
 pub use self::outcomes::{Outcomes, RowOutcome};
 pub use self::ranking::Ranking;
+use crate::memory;
 use crate::spec::Metric;
 
 /// With more classes than this the confusion matrix is left out.
@@ -96,11 +97,10 @@ impl RankedClass {
 impl Metrics {
     /// `outcomes` must have a row.
     pub fn new(outcomes: &Outcomes, labels: &[Value]) -> Self {
-        let rank = |class: usize| RankedClass::new(outcomes, class);
-        let (ranked, (confusion, spread)): (Vec<_>, _) = rayon::join(
-            || outcomes.ranked_classes().into_par_iter().filter_map(rank).collect(),
-            || (Confusion::new(outcomes), standard_errors(outcomes)),
-        );
+        let rank = memory::inherit(|class: usize| RankedClass::new(outcomes, class));
+        let measure = memory::inherit(|()| (Confusion::new(outcomes), standard_errors(outcomes)));
+        let (ranked, (confusion, spread)): (Vec<_>, _) =
+            rayon::join(|| outcomes.ranked_classes().into_par_iter().filter_map(rank).collect(), || measure(()));
         let mean = |figure: fn(&RankedClass) -> f64| {
             (!ranked.is_empty()).then(|| ranked.iter().map(figure).sum::<f64>() / ranked.len() as f64)
         };

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::Abstention;
+use crate::memory;
 
 /// One row's prediction beside its true class.
 #[derive(Clone, Copy, Default)]
@@ -45,7 +46,15 @@ impl Outcomes {
         self.positive.map_or(0..self.classes, |positive| positive..positive + 1)
     }
 
+    /// Reserves memory for so many more rows.
+    pub fn make_room(&mut self, rows: usize) {
+        let scores = rows * self.ranked_classes().len();
+        memory::grow(&mut self.rows, rows);
+        memory::grow(&mut self.ranking_scores, scores);
+    }
+
     pub fn append(&mut self, mut other: Self) {
+        self.make_room(other.rows.len());
         self.rows.append(&mut other.rows);
         self.ranking_scores.append(&mut other.ranking_scores);
     }
@@ -61,9 +70,13 @@ impl Outcomes {
 
     /// A sample of one row in every `step`.
     pub fn sample_every(&self, step: usize) -> Self {
-        let ranking_scores =
-            self.ranking_scores.chunks_exact(self.ranked_classes().len()).step_by(step).flatten().copied().collect();
-        Self { rows: self.rows.iter().step_by(step).copied().collect(), ranking_scores, ..*self }
+        let mut sample = Self { rows: Vec::new(), ranking_scores: Vec::new(), ..*self };
+        sample.make_room(self.rows.len().div_ceil(step));
+        sample.rows.extend(self.rows.iter().step_by(step));
+        sample
+            .ranking_scores
+            .extend(self.ranking_scores.chunks_exact(self.ranked_classes().len()).step_by(step).flatten());
+        sample
     }
 
     /// A ranking score as users see it: a probability, or a score.

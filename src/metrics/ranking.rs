@@ -4,6 +4,7 @@
 use rayon::prelude::*;
 
 use super::Outcomes;
+use crate::memory;
 
 /// The weight of the rows whose ranking score is at least some value.
 #[derive(Clone, Copy, Default)]
@@ -42,7 +43,7 @@ impl Ranking {
                 | u64::from(row.actual as usize == class) << 31
                 | u64::from(row.weight.to_bits())
         };
-        let mut sorted: Vec<u64> = outcomes.rows.iter().zip(ranking_scores).map(pack).collect();
+        let mut sorted: Vec<u64> = memory::collect(outcomes.rows.iter().zip(ranking_scores).map(pack));
         sorted.par_sort_unstable();
         let mut cuts = Vec::<Cut>::new();
         let mut all = Cut::default();
@@ -58,7 +59,7 @@ impl Ranking {
             all.score = f32::from_bits(descending((tied[0] >> 32) as u32));
             let is_negative = all.positives == before;
             cuts.truncate(cuts.len() - usize::from(is_negative & is_negative_run & !every_cut));
-            cuts.push(all);
+            memory::push(&mut cuts, all);
             is_negative_run = is_negative;
         }
         (all.positives > 0.0 && all.negatives > 0.0).then_some(Self { cuts, all })
@@ -99,7 +100,7 @@ impl Ranking {
             let outranks = negatives - (before.negatives + cut.negatives) / 2.0;
             [(outranked_by / positives - area) / negatives, (outranks / negatives - area) / positives]
         };
-        self.steps().map(influence).collect()
+        memory::collect(self.steps().map(influence))
     }
 
     /// The same for the average precision: a row changes the precision of every cut from its own down.
@@ -111,7 +112,7 @@ impl Ranking {
             below = [below[0] - share * cut.precision(), below[1] + share * (1.0 - cut.precision())];
             [below[0], below[1] + cut.precision() - average].map(|change| change / self.all.positives)
         };
-        let mut influences: Vec<_> = self.steps().rev().map(influence).collect();
+        let mut influences: Vec<_> = memory::collect(self.steps().rev().map(influence));
         influences.reverse();
         influences
     }

@@ -10,16 +10,13 @@ use super::row::WeightColumn;
 use super::{Model, PredictOptions, Rows, Scored, spell};
 use crate::error::{Code, Result, Warning, ensure, listed, quoted};
 use crate::features::Input;
-use crate::memory::MemoryBudget;
-use crate::metrics::{Headline, Metrics, Outcomes, estimate};
+use crate::memory;
+use crate::metrics::{Headline, Metrics, Outcomes, RowOutcome, estimate};
 use crate::table::{Kind, ParseOptions, is_placeholder, number};
 
 /// The normal quantile for a 95% interval.
 pub const Z_95: f64 = 1.959_963_984_540_054;
 
-/// The bytes that a row takes while metrics are worked out, and those that each of its ranked classes adds.
-const OUTCOME_BYTES: usize = 150;
-const RANKED_CLASS_BYTES: usize = 12;
 /// Training and scoring sum in different orders, so their log losses on the same rows agree only this closely.
 const SAME_LOG_LOSS: f64 = 2e-6;
 
@@ -29,7 +26,6 @@ pub struct EvaluateOptions {
     pub target: Option<String>,
     pub weight: Option<String>,
     pub absent_is_missing: bool,
-    pub budget: MemoryBudget,
 }
 
 impl EvaluateOptions {
@@ -86,24 +82,22 @@ impl Evaluation {
             absent_is_missing: options.absent_is_missing,
             keep: vec![options.target(model).clone()],
             explain: 0,
-            budget: options.budget.clone(),
         };
-        let mut scorer =
-            model.predict(rows, &predict_options).with_output_bytes(2 * RANKED_CLASS_BYTES * model.outputs());
+        let outcome_bytes = size_of::<RowOutcome>() + size_of::<f32>() * model.outputs();
+        let mut scorer = model.predict(rows, &predict_options).with_output_bytes(outcome_bytes);
         scorer.row_scorer.weight = options.weight_column(model);
         scorer.row_scorer.wants_fingerprints = !model.training_sample.0.is_empty();
 
         let mut outcomes = model.head.outcomes::<f64>(&[], 0, |_| (0, 0.0));
+        if let Rows::Table(table) = rows {
+            outcomes.make_room(table.rows());
+        }
         let mut left_out = BTreeMap::<String, usize>::new();
         let mut overlap = Overlap::new(&model.training_sample);
         let mut warnings = scorer.run(
             |scored| judge(model, options, scored),
             |chunk| {
-                let more = chunk.outcomes;
-                options.budget.reserve(
-                    (more.rows.len() * OUTCOME_BYTES + more.ranking_scores.len() * RANKED_CLASS_BYTES) as u64,
-                )?;
-                outcomes.append(more);
+                outcomes.append(chunk.outcomes);
                 chunk.left_out.into_iter().for_each(|label| *left_out.entry(label).or_default() += 1);
                 overlap.observe(&chunk.fingerprints);
                 Ok(())
@@ -135,9 +129,9 @@ impl Evaluation {
 
     /// How this differs from another model's evaluation on the same rows.
     pub fn against(&self, reference: &Self) -> Result<Difference> {
-        let truths =
-            |evaluation: &Self| evaluation.outcomes.rows.iter().map(|row| (row.actual, row.weight)).collect::<Vec<_>>();
-        let is_fair = self.outcomes.positive == reference.outcomes.positive && truths(self) == truths(reference);
+        let truth = |row: &RowOutcome| (row.actual, row.weight);
+        let has_same_rows = self.outcomes.rows.iter().map(truth).eq(reference.outcomes.rows.iter().map(truth));
+        let is_fair = self.outcomes.positive == reference.outcomes.positive && has_same_rows;
         ensure!(
             is_fair,
             InvalidSpec,
@@ -175,7 +169,7 @@ fn judge(model: &Model, options: &EvaluateOptions, scored: Scored) -> Result<Jud
             .because(format!("column {column}: the weight {weight} is not 0 or a number from 1e-15 to 1e15"))
     };
     let mut truths = Vec::new();
-    let mut scores = Vec::new();
+    let mut scores = memory::with_capacity(scored.scores.len());
     let mut left_out = Vec::new();
     for (row, (label, row_scores)) in scored.kept.iter().zip(scored.scores.chunks_exact(model.outputs())).enumerate() {
         let weight = scored.weights.get(row).copied().flatten().unwrap_or(1.0);

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use super::Model;
 use crate::features::{Encoder, Features, Value};
+use crate::memory;
 
 /// `base`, the contributions and `remainder` add up to `score`.
 #[derive(Serialize, ToSchema)]
@@ -20,6 +21,15 @@ pub struct Explanation {
     pub contributions: Vec<Contribution>,
     /// The sum of those that are not listed.
     pub remainder: f64,
+}
+
+impl Explanation {
+    /// The memory that it holds.
+    pub fn bytes(&self) -> usize {
+        // An interaction's columns are named once more.
+        let names = |own: &Contribution| 2 * own.column.len() + own.feature.len();
+        size_of::<Self>() + size_of_val(&self.contributions[..]) + self.contributions.iter().map(names).sum::<usize>()
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -77,14 +87,14 @@ impl Model {
             [_] => 0,
             _ => self.head.decide(scores.iter().copied(), &mut vec![0.0; scores.len()]).class,
         };
-        let mut parts = Vec::from_iter(self.parts(value, output));
+        let mut parts = memory::collect(self.parts(value, output));
         parts.retain(|&(_, amount)| amount != 0.0);
         parts.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
         let describe = |(source, amount): &(Source, f64)| source.describe(&self.features, *amount);
         Explanation {
             score: scores[output],
             base: self.weights[(self.weights.nrows() - 1, output)].into(),
-            contributions: parts.iter().take(count).map(describe).collect(),
+            contributions: memory::collect(parts.iter().take(count).map(describe)),
             remainder: parts.iter().skip(count).fold(0.0, |sum, (_, amount)| sum + amount),
         }
     }
@@ -98,12 +108,20 @@ impl Model {
         for (index, (encoder, start)) in self.features.spans().enumerate() {
             let input = encoder.input();
             let amount = |feature: usize, x: f64| x * f64::from(self.weights[(start + feature, output)]);
-            let mut add = |source: Source, amount: f64| *parts.entry(source).or_default() += amount;
+            let mut add = |source: Source, amount: f64| {
+                if parts.len() == parts.capacity() {
+                    memory::reserve_table::<(Source, f64, [usize; 2])>(parts.len() + 1);
+                }
+                *parts.entry(source).or_default() += amount
+            };
             match (encoder, value(input)) {
                 (Encoder::Text(text), whole @ Value::Text(content)) => {
                     // A run of characters that several words have is shared out among them.
                     let mut occurrences = HashMap::<usize, (f64, f64)>::new();
-                    text.encode(whole, |feature, x| occurrences.entry(feature).or_default().0 = amount(feature, x));
+                    text.encode(whole, |feature, x| {
+                        memory::grow_map(&mut occurrences, 1);
+                        occurrences.insert(feature, (amount(feature, x), 0.0));
+                    });
                     text.for_each_occurrence(content, |_, feature| occurrences.entry(feature).or_default().1 += 1.0);
                     text.for_each_occurrence(content, |words, feature| {
                         let (amount, count) = occurrences[&feature];

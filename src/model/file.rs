@@ -11,6 +11,7 @@ use ndarray::Array2;
 
 use super::{Definition, Model, TrainingSample};
 use crate::error::{Code, Result, ensure};
+use crate::memory::{self, ReservingWriter};
 
 const MAGIC: &[u8; 8] = b"LINCLASS";
 const VERSION: u32 = 3;
@@ -18,10 +19,11 @@ const VERSION: u32 = 3;
 const _: () = assert!(cfg!(target_endian = "little"), "weights are written as they lie in memory");
 
 pub fn write(model: &Model, out: &mut impl Write) -> Result<()> {
-    let json = serde_json::to_vec(&model.definition).map_err(std::io::Error::from)?;
+    let mut json = ReservingWriter::default();
+    serde_json::to_writer(&mut json, &model.definition).map_err(std::io::Error::from)?;
     out.write_all(MAGIC)?;
     out.write_all(&VERSION.to_le_bytes())?;
-    for section in [&json[..], bytemuck::cast_slice(&model.training_sample.0)] {
+    for section in [&json.0[..], bytemuck::cast_slice(&model.training_sample.0)] {
         out.write_all(&(section.len() as u64).to_le_bytes())?;
         out.write_all(section)?;
     }
@@ -42,10 +44,10 @@ pub fn read(bytes: &[u8]) -> Result<Model> {
         "the stored model has format version {version}, and this linclass reads up to {VERSION}; upgrade linclass"
     );
     let mut section = || next_section(&mut rest).ok_or_else(|| damaged(&"it is cut short"));
-    let definition: Definition = serde_json::from_slice(section()?).map_err(|error| damaged(&error))?;
+    let definition: Definition = memory::from_json(section()?).map_err(|error| damaged(&error))?;
     let fingerprints = if version >= 2 { section()? } else { &[] };
     let sample = TrainingSample(fingerprints.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect());
-    let weights: Vec<f32> = rest.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+    let weights = memory::collect(rest.as_chunks().0.iter().copied().map(f32::from_le_bytes));
     let rows = definition.features.width() + 1;
     let weights = Array2::from_shape_vec((rows, weights.len() / rows), weights).map_err(|error| damaged(&error))?;
     Ok(Model::new(definition, weights).map_err(|error| damaged(&error))?.with_training_sample(sample))

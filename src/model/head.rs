@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, ensure};
+use crate::memory;
 use crate::metrics::{Outcomes, RowOutcome};
 
 /// One task judges about this many scores.
@@ -128,8 +129,8 @@ impl Head {
         };
         let ranked = outcomes.ranked_classes();
         let outputs = scores.len() / rows.max(1);
-        outcomes.rows = vec![RowOutcome::default(); rows];
-        outcomes.ranking_scores = vec![0.0; rows * ranked.len()];
+        outcomes.rows = memory::filled(RowOutcome::default(), rows);
+        outcomes.ranking_scores = memory::filled(0.0, rows * ranked.len());
         let length = (CHUNK_SCORES / classes).max(1);
         let chunks = outcomes
             .rows

@@ -37,7 +37,7 @@ pub use self::raw::RawWeights;
 pub use self::row::{PredictOptions, Scored, cell_value};
 use self::score::Layout;
 use crate::error::{Result, ensure};
-use crate::features::{Encoder, Features};
+use crate::features::Features;
 use crate::table::{Kind, ParseOptions};
 
 /// All of a model but its weights. This is its stored form, so a field may be added but never renamed.
@@ -172,28 +172,5 @@ impl Model {
 
     pub fn input_names(&self) -> Vec<String> {
         self.features.inputs.iter().map(|input| input.name.clone()).collect()
-    }
-
-    /// About how much memory it holds.
-    pub fn bytes(&self) -> usize {
-        const CARD_BYTES: usize = 32_768;
-        const TERM_BYTES: usize = 80;
-        const LEVEL_BYTES: usize = 160;
-        const INPUT_BYTES: usize = 640;
-        const CLASS_BYTES: usize = 400;
-        /// A state or a knot, with its entry in a lookup table and its count of rows.
-        const CELL_BYTES: usize = 24;
-        let of_encoder = |encoder: &Encoder| match encoder {
-            Encoder::Text(_) => TERM_BYTES * encoder.width(),
-            Encoder::OneHot(_) | Encoder::Bins(_) => CELL_BYTES * encoder.width(),
-            _ => 0,
-        };
-        let encoders: usize = self.features.encoders.iter().map(of_encoder).sum();
-        let inputs: usize =
-            self.features.inputs.iter().map(|input| INPUT_BYTES + LEVEL_BYTES * input.levels.len()).sum();
-        let classes = self.classes.len();
-        let confusion_matrices = 2 * size_of::<f64>() * classes * classes.min(500);
-        let weights = size_of::<f32>() * self.weights.len();
-        CARD_BYTES + weights + encoders + inputs + CLASS_BYTES * classes + confusion_matrices
     }
 }

@@ -1,12 +1,12 @@
 //! [`Model::predict`], which scores rows from wherever they come, a chunk at a time and in their order.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::ops::Range;
 
 use ndarray::{Array2, ArrayRef2};
 use rayon::prelude::*;
 use serde_json::Value as Json;
 
-use super::batch::{BatchError, score_batch};
+use super::batch::{BatchError, score_batch, slice_bytes};
 use super::records::RecordScorer;
 use super::row::{PredictOptions, RowScorer, Scored};
 use super::warnings::Warnings;
@@ -14,11 +14,8 @@ use super::{Model, conventions};
 use crate::error::{Result, Warning};
 use crate::formats::{Reader, json};
 use crate::limits::Limits;
-use crate::memory::{Reservation, chunks_in_flight};
+use crate::memory;
 use crate::table::{Batch, Table};
-
-/// About how many bytes a scored row takes, and a kept cell too, besides the scores themselves.
-const ROW_BYTES: usize = 100;
 
 /// Where the rows to score are.
 #[derive(Clone, Copy)]
@@ -47,17 +44,20 @@ pub struct Predictions {
 pub struct Scorer<'a> {
     pub(super) row_scorer: RowScorer<'a>,
     rows: Rows<'a>,
-    /// The memory that one row's result takes.
-    row_bytes: u64,
 }
 
 impl Model {
     /// The one way to score rows.
     pub fn predict<'a>(&'a self, rows: Rows<'a>, options: &'a PredictOptions) -> Scorer<'a> {
-        let row_scorer =
-            RowScorer { model: self, options, weight: None, wants_fingerprints: false, parse_options: Vec::new() };
-        let row_bytes = size_of::<f64>() * self.outputs() + ROW_BYTES * (1 + options.keep.len());
-        Scorer { row_scorer, rows, row_bytes: row_bytes as u64 }
+        let row_scorer = RowScorer {
+            model: self,
+            options,
+            weight: None,
+            wants_fingerprints: false,
+            parse_options: Vec::new(),
+            row_bytes: size_of::<f64>() * self.outputs(),
+        };
+        Scorer { row_scorer, rows }
     }
 }
 
@@ -68,10 +68,13 @@ struct ChunkResult<T> {
     warnings: Warnings,
 }
 
+type SliceResult<T> = Result<ChunkResult<T>, BatchError>;
+
 impl Scorer<'_> {
-    /// Counts so many more bytes a row against the memory budget, for what the caller makes of the scores.
-    pub fn with_output_bytes(self, bytes: usize) -> Self {
-        Self { row_bytes: self.row_bytes.saturating_add(bytes as u64), ..self }
+    /// Says how many bytes the caller makes of a row's scores, so that a chunk has fewer rows if those are many.
+    pub fn with_output_bytes(mut self, bytes: usize) -> Self {
+        self.row_scorer.row_bytes += bytes;
+        self
     }
 
     /// Scores every row, and keeps the results in memory.
@@ -124,14 +127,8 @@ impl Scorer<'_> {
     fn for_each_chunk<T: Send>(
         &self,
         convert: &(impl Fn(Scored) -> Result<T> + Sync),
-        gather: &mut impl FnMut(Result<ChunkResult<T>, BatchError>) -> Result<()>,
+        gather: &mut impl FnMut(SliceResult<T>) -> Result<()>,
     ) -> Result<()> {
-        let memory = ChunkMemory::new(self);
-        let score = |names: &[String], batch: &Batch| {
-            memory.reserve_for(batch.rows)?;
-            let (scored, warnings) = score_batch(&self.row_scorer, names, batch)?;
-            Ok(ChunkResult { rows: batch.rows, converted: convert(scored)?, warnings })
-        };
         let mut score_records = |read: &dyn Fn(&mut RecordScorer) -> Result<()>| {
             let mut pass_on = |scored: Scored, warnings| {
                 gather(Ok(ChunkResult { rows: scored.rows, converted: convert(scored)?, warnings }))
@@ -145,41 +142,90 @@ impl Scorer<'_> {
                 score_records(&|records| json::read_file(&reader.context, reader.dialect.format, records))
             }
             Rows::File(reader) => reader.read(
-                |chunk| {
-                    let mut result: Result<ChunkResult<T>, BatchError> = score(&chunk.names, &chunk.batch);
-                    result.iter_mut().for_each(|result| result.warnings.short_lines = chunk.short_lines.clone());
-                    Ok(result)
+                |mut chunk| {
+                    let mut first = self.score_slice(&chunk.names, &chunk.batch, 0..chunk.batch.rows, convert);
+                    let short_lines = std::mem::take(&mut chunk.short_lines);
+                    let Ok(result) = &mut first else { return Ok((first, None)) };
+                    result.warnings.short_lines = short_lines;
+                    // Nearly every chunk is one slice, and its cells are then freed on this thread.
+                    let unfinished = (result.rows < chunk.batch.rows).then_some(chunk);
+                    Ok((first, unfinished))
                 },
-                |result| gather(result).map(|()| true),
+                |(first, unfinished)| match unfinished {
+                    Some(chunk) => self.finish_batch(&chunk.names, &chunk.batch, first, convert, gather).map(|()| true),
+                    None => gather(first).map(|()| true),
+                },
             ),
-            Rows::Batch(names, batch) => gather(score(names, batch)),
-            Rows::Matrix(matrix) => gather(score(&[Table::MATRIX_COLUMN.to_owned()], &Batch::from_matrix(matrix)?)),
+            Rows::Batch(names, batch) => self.score_batches(names, std::slice::from_ref(batch), convert, gather),
+            Rows::Matrix(matrix) => {
+                self.score_batches(&[Table::MATRIX_COLUMN.to_owned()], &[Batch::from_matrix(matrix)?], convert, gather)
+            }
             Rows::Table(table) => {
                 let names: Vec<String> = table.columns.iter().map(|column| column.name.clone()).collect();
-                table.batches.chunks(2 * rayon::current_num_threads()).try_for_each(|batches| {
-                    let results: Vec<_> = batches.par_iter().map(|batch| score(&names, batch)).collect();
-                    results.into_iter().try_for_each(&mut *gather)
-                })
+                self.score_batches(&names, &table.batches, convert, gather)
             }
         }
     }
-}
 
-/// Reserves memory for as many chunks as can be in flight at once.
-struct ChunkMemory {
-    reservation: Reservation,
-    row_bytes: u64,
-    chunks_begun: AtomicU64,
-}
-
-impl ChunkMemory {
-    fn new(scorer: &Scorer) -> Self {
-        let reservation = scorer.row_scorer.options.budget.reservation();
-        Self { reservation, row_bytes: scorer.row_bytes, chunks_begun: 0.into() }
+    fn score_slice<T>(
+        &self,
+        names: &[String],
+        batch: &Batch,
+        rows: Range<usize>,
+        convert: &impl Fn(Scored) -> Result<T>,
+    ) -> SliceResult<T> {
+        let (scored, warnings) = score_batch(&self.row_scorer, names, batch, rows)?;
+        Ok(ChunkResult { rows: scored.rows, converted: convert(scored)?, warnings })
     }
 
-    fn reserve_for(&self, rows: usize) -> Result<()> {
-        let in_flight = chunks_in_flight().min(self.chunks_begun.fetch_add(1, Relaxed) + 1);
-        self.reservation.grow_to(self.row_bytes.saturating_mul(in_flight * rows as u64))
+    fn score_batches<T: Send>(
+        &self,
+        names: &[String],
+        batches: &[Batch],
+        convert: &(impl Fn(Scored) -> Result<T> + Sync),
+        gather: &mut impl FnMut(SliceResult<T>) -> Result<()>,
+    ) -> Result<()> {
+        let score = memory::inherit(|batch: &Batch| self.score_slice(names, batch, 0..batch.rows, convert));
+        batches.chunks(slices_in_flight()).try_for_each(|batches| {
+            let firsts: Vec<_> =
+                if let [only] = batches { vec![score(only)] } else { batches.par_iter().map(&score).collect() };
+            let finish = |(batch, first)| self.finish_batch(names, batch, first, convert, gather);
+            batches.iter().zip(firsts).try_for_each(finish)
+        })
     }
+
+    /// Gathers a batch's `first` slice, and scores the rest in parallel, in slices of as many rows.
+    fn finish_batch<T: Send>(
+        &self,
+        names: &[String],
+        batch: &Batch,
+        first: SliceResult<T>,
+        convert: &(impl Fn(Scored) -> Result<T> + Sync),
+        gather: &mut impl FnMut(SliceResult<T>) -> Result<()>,
+    ) -> Result<()> {
+        let mut gather = |result: SliceResult<T>| {
+            let rows = result.as_ref().map_or(0, |slice| slice.rows);
+            gather(result).map(|()| rows)
+        };
+        let step = gather(first)?.max(1);
+        let slices: Vec<_> =
+            (step..batch.rows).step_by(step).map(|start| start..batch.rows.min(start + step)).collect();
+        let score = memory::inherit(|rows: Range<usize>| self.score_slice(names, batch, rows, convert));
+        for slices in slices.chunks(slices_in_flight()) {
+            let results: Vec<_> = slices.par_iter().cloned().map(&score).collect();
+            for (rows, result) in slices.iter().zip(results) {
+                // Rows with longer results than the first had may end their slice early.
+                let mut next = rows.start + gather(result)?;
+                while next < rows.end {
+                    next += gather(score(next..rows.end))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Each thread gets two slices at a time, if there is memory for that.
+fn slices_in_flight() -> usize {
+    (2 * rayon::current_num_threads()).min(memory::for_work_in_flight() / slice_bytes()).max(1)
 }

@@ -4,6 +4,10 @@ use ndarray::{Array1, Array2};
 
 use super::Model;
 use crate::features::Affine;
+use crate::memory;
+
+/// The pairs of many classes could outgrow the model itself, so only this many of their distances are kept.
+const MAX_KEPT_NORMS: usize = 1 << 14;
 
 pub struct RawWeights {
     /// One row a feature and one column an output.
@@ -14,6 +18,7 @@ pub struct RawWeights {
 impl Model {
     pub fn raw_weights(&self) -> RawWeights {
         let features = self.weights.nrows() - 1;
+        memory::reserve_for::<f64>(self.weights.len());
         let mut weights = self.weights.slice(ndarray::s![..features, ..]).mapv(f64::from);
         let mut bias = self.weights.row(features).mapv(f64::from);
         for (mut row, (encoder, feature)) in weights.rows_mut().into_iter().zip(self.features.each()) {
@@ -49,6 +54,9 @@ impl Model {
     /// The L2 norm of one output's raw weights, less another's if there is one.
     fn norm_between(&self, output: usize, other: Option<usize>) -> f64 {
         let mut norms = self.norms.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if norms.len() == MAX_KEPT_NORMS {
+            norms.clear();
+        }
         *norms.entry((output, other)).or_insert_with(|| {
             let rows = self.weights.rows().into_iter().zip(self.features.each());
             let differences = rows.map(|(row, (encoder, feature))| {

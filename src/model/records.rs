@@ -12,8 +12,8 @@ use crate::features::OwnedValue;
 use crate::formats::json::{Fields, Wanted};
 use crate::table::{Cell, loose_match_warning};
 
-/// This many scores are gathered before they are passed on.
-const CHUNK_SCORES: usize = 8192;
+/// Rows are passed on once they hold this much.
+const CHUNK_BYTES: usize = 512 << 10;
 /// At most this many keys that name no slot exactly are remembered.
 const MAX_OTHER_KEYS: usize = 1024;
 
@@ -169,10 +169,10 @@ impl Fields for RecordScorer<'_> {
             self.fill_absent()?;
         }
         self.scorer.add_row(&self.values, &mut self.scored, &mut self.warnings);
-        self.scored.kept.extend(self.kept.iter_mut().map(std::mem::take));
+        self.kept.iter_mut().for_each(|cell| self.scored.keep(std::mem::take(cell)));
         self.is_set.fill(false);
         self.loose_cells.clear();
-        if self.scored.scores.len() >= CHUNK_SCORES {
+        if self.scored.bytes >= CHUNK_BYTES {
             self.flush()?;
         }
         Ok(true)

@@ -6,7 +6,7 @@ use super::warnings::Warnings;
 use super::{Explanation, Model, number_value};
 use crate::error::{Code, Result, listed, quoted, suggestion};
 use crate::features::{Input, OwnedValue, row_fingerprint};
-use crate::memory::MemoryBudget;
+use crate::memory;
 use crate::table::{Cell, ParseOptions};
 
 /// What is wanted besides scores.
@@ -18,7 +18,6 @@ pub struct PredictOptions {
     pub keep: Vec<String>,
     /// How many contributions to list.
     pub explain: usize,
-    pub budget: MemoryBudget,
 }
 
 /// The results of some rows. Each field holds one row after another.
@@ -31,6 +30,25 @@ pub struct Scored {
     /// These two are filled only for an evaluation that needs them.
     pub(super) weights: Vec<Option<f64>>,
     pub(super) fingerprints: Vec<u64>,
+    /// What these rows hold, and will when they have been converted.
+    pub bytes: usize,
+}
+
+impl Scored {
+    pub(super) fn keep(&mut self, cell: Json) {
+        self.bytes += json_bytes(&cell);
+        self.kept.push(cell);
+    }
+}
+
+fn json_bytes(value: &Json) -> usize {
+    let within = match value {
+        Json::String(text) => text.len(),
+        Json::Array(items) => size_of_val(&items[..]),
+        Json::Object(fields) => fields.values().map(json_bytes).sum(),
+        _ => 0,
+    };
+    size_of::<Json>() + within
 }
 
 /// A column of row weights, which an evaluation reads as it reads an input.
@@ -48,6 +66,8 @@ pub(super) struct RowScorer<'a> {
     pub wants_fingerprints: bool,
     /// If this is not empty, it replaces each parsed slot's own options.
     pub parse_options: Vec<ParseOptions>,
+    /// The bytes of a row's scores, and of what the caller makes of them.
+    pub row_bytes: usize,
 }
 
 impl RowScorer<'_> {
@@ -82,10 +102,15 @@ impl RowScorer<'_> {
         let inputs = &self.model.features.inputs;
         let value = |input: usize| row[input].value();
         let start = scored.scores.len();
+        memory::grow(&mut scored.scores, self.model.outputs());
+        scored.bytes += self.row_bytes;
         scored.scores.resize(start + self.model.outputs(), 0.0);
         self.model.score(value, &mut scored.scores[start..]);
         if self.options.explain > 0 {
-            scored.explanations.push(self.model.explain(value, &scored.scores[start..], self.options.explain));
+            let explanation = self.model.explain(value, &scored.scores[start..], self.options.explain);
+            scored.bytes += explanation.bytes();
+            scored.explanations.push(explanation);
+            memory::check();
         }
         for (index, (input, value)) in inputs.iter().zip(row).enumerate() {
             if let OwnedValue::Unseen(level) = value {
@@ -129,7 +154,7 @@ impl RowScorer<'_> {
 /// Gives a cell as JSON. A number that was spelt in some special way stays as it was spelt.
 pub fn cell_value(cell: Cell) -> Json {
     let floats = |values: &[f32]| {
-        values.iter().map(|value| value.to_string().parse::<f64>().unwrap_or_default()).collect::<Json>()
+        Json::Array(memory::collect(values.iter().map(|value| value.to_string().parse::<f64>().ok().into())))
     };
     match cell {
         Cell::Missing => Json::Null,
@@ -140,6 +165,9 @@ pub fn cell_value(cell: Cell) -> Json {
         }
         Cell::Number(_, text) | Cell::Text(text) => text.into(),
         Cell::Vector(values) => floats(values),
-        Cell::Sparse(indices, values) => serde_json::json!({"indices": indices, "values": floats(values)}),
+        Cell::Sparse(indices, values) => {
+            let indices = Json::Array(memory::collect(indices.iter().map(|&index| index.into())));
+            Json::from_iter([("indices", indices), ("values", floats(values))])
+        }
     }
 }

@@ -9,20 +9,26 @@ use crate::error::Result;
 
 pub(super) trait Weigh: Clone {
     fn bytes(&self) -> u64;
+
+    /// It counts as at least this share of the cache, if something other than its bytes is scarce.
+    fn least_share(&self) -> f64 {
+        0.0
+    }
 }
 
-/// Counting every item as at least this large bounds their number too.
 #[derive(Clone)]
-struct MinimumWeight(u64);
+struct Scale {
+    capacity: u64,
+}
 
-impl<T: Weigh> Weighter<String, T> for MinimumWeight {
+impl<T: Weigh> Weighter<String, T> for Scale {
     fn weight(&self, _: &String, item: &T) -> u64 {
-        item.bytes().max(self.0)
+        item.bytes().max((item.least_share() * self.capacity as f64) as u64).max(1)
     }
 }
 
 pub(super) struct Cache<T> {
-    items: quick_cache::sync::Cache<String, T, MinimumWeight, foldhash::fast::RandomState>,
+    items: quick_cache::sync::Cache<String, T, Scale, foldhash::fast::RandomState>,
     hits: AtomicU64,
     misses: AtomicU64,
 }
@@ -34,12 +40,12 @@ pub(super) struct CacheUsage {
 }
 
 impl<T: Weigh> Cache<T> {
-    pub fn new(bytes: u64, max_items: u64) -> Self {
+    pub fn new(bytes: u64) -> Self {
         // With one shard, a single item may take the whole budget.
         let options = OptionsBuilder::new().shards(1).estimated_items_capacity(1000).weight_capacity(bytes).build();
         let items = quick_cache::sync::Cache::with_options(
             options.expect("valid options"),
-            MinimumWeight(bytes / max_items),
+            Scale { capacity: bytes },
             Default::default(),
             DefaultLifecycle::default(),
         );

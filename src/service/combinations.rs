@@ -60,7 +60,7 @@ impl Datasets {
             Some(KeyColumns::One(column)) => vec![column],
             Some(KeyColumns::Several(columns)) => columns,
         };
-        let budget = self.admission.upload_permit()?.budget();
+        let permit = self.admission.upload_permit()?;
 
         let mut members = Vec::new();
         let mut stored = HashMap::<String, MappedTable>::new();
@@ -76,9 +76,9 @@ impl Datasets {
         }
         within!(self.admission.limits, max_parts, stored.len(), "parts");
 
-        let (folder, own_key, own_budget) = (self.store.folder.clone(), key.clone(), budget.clone());
+        let (folder, own_key) = (self.store.folder.clone(), key.clone());
         let (Combined { manifest, rows, columns, warnings }, file) = blocking(move || {
-            let combined = combine(members, &own_key, &own_budget)?;
+            let combined = combine(members, &own_key)?;
             let mut file = folder.new_file()?;
             serde_json::to_writer(&mut file, &combined.manifest).map_err(std::io::Error::from)?;
             Ok((combined, file))
@@ -95,7 +95,7 @@ impl Datasets {
             name,
             description,
             origin: Origin { parts: ids.into_iter().collect(), key },
-            budget,
+            permit,
         })
     }
 

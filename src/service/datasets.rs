@@ -3,20 +3,20 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::admission::Admission;
+use super::admission::{Admission, Permit};
 use super::idempotency::{self, Created, IdempotentRequest};
 use super::input::{InputRows, LoadedRows, Upload};
 use super::lifecycle::{Lifecycle, blocking};
 use super::page::Page;
-use super::stored_json::{from_stored, to_json};
+use super::spool::{Output, Spool};
+use super::stored_json::{from_large, from_stored, to_json};
 use super::table_cache::{self, MappedTable, TableCache};
 use super::{cleanup, previews};
 use crate::error::{Result, ensure};
 use crate::formats::{Description, Parts, ingest};
-use crate::memory::MemoryBudget;
+use crate::memory;
 use crate::store::{BlobKind, DatasetRow, IdempotencyKey, PageRequest, PendingFile, Store, now};
 use crate::table::{Histogram, Table};
 
@@ -86,7 +86,7 @@ pub(super) struct StagedDataset {
     pub description: Description,
     pub origin: Origin,
     /// Holding this counts the file as an upload until it has been stored.
-    pub budget: MemoryBudget,
+    pub permit: Arc<Permit>,
 }
 
 pub(super) fn check_name(name: Option<&str>) -> Result<()> {
@@ -146,20 +146,22 @@ impl Datasets {
     /// Reads an upload into the stored form, in a temporary file. `observe` is told how many rows have been read.
     pub(super) async fn stage(
         &self,
-        Upload { files, name, options, absent, limits }: Upload,
+        Upload { files, name, options, absent, limits, permit }: Upload,
         observe: impl FnMut(usize) -> Result<()> + Send + 'static,
     ) -> Result<StagedDataset> {
         check_name(name.as_deref())?;
         let folder = self.store.folder.clone();
-        let budget = files.first().map(|file| file.source.budget.clone()).unwrap_or_default();
+        let own_permit = permit.clone();
         let (description, bytes, file) = blocking(move || {
+            // The work goes on if the client hangs up, and counts as an upload until it ends.
+            let _permit = own_permit;
             let (description, mut file) =
                 ingest(&Parts::open(files, &options, absent, &limits)?, || folder.new_file(), observe)?;
             Ok((description, file.map()?, file))
         })
         .await?;
-        let mapped = table_cache::open(bytes, description.columns.clone(), None).await?;
-        Ok(StagedDataset { file, mapped, name, description, origin: Origin::default(), budget })
+        let mapped = table_cache::open(bytes, memory::cloned(&description.columns), None).await?;
+        Ok(StagedDataset { file, mapped, name, description, origin: Origin::default(), permit })
     }
 
     /// Makes the file durable, and has `commit` store its row.
@@ -168,7 +170,7 @@ impl Datasets {
         staged: StagedDataset,
         commit: impl FnOnce(DatasetRow, Description) -> F,
     ) -> Result<T> {
-        let StagedDataset { file, mapped, name, description, origin, budget: _budget } = staged;
+        let StagedDataset { file, mapped, name, description, origin, permit: _permit } = staged;
         let blob = self.store.blobs.insert(BlobKind::Dataset, file).await?;
         let row = DatasetRow {
             id: blob.id.clone(),
@@ -188,7 +190,7 @@ impl Datasets {
 
     pub async fn get(&self, id: &str) -> Result<Dataset> {
         let row = self.store.dataset(id).await?;
-        let (description, origin) = (from_stored(&row.description)?, from_stored(&row.description)?);
+        let (description, origin) = (from_large(&row.description)?, from_stored(&row.description)?);
         Ok(Dataset::new(row, description, origin))
     }
 
@@ -209,11 +211,10 @@ impl Datasets {
     }
 
     /// Shows rows as their columns' types read them. The cursor is the number of rows that have been seen.
-    pub async fn preview(&self, id: &str, page: PageRequest) -> Result<Page<Map<String, Value>>> {
+    pub async fn preview(&self, id: &str, page: PageRequest, spool: &Spool) -> Result<Output> {
         let start = previews::offset(&page, "rows")?;
         let table = self.table(id).await?;
-        let budget = self.admission.permit().budget();
-        blocking(move || previews::rows(&table, start, page.limit, &budget)).await
+        spool.write_json(move || Ok(previews::rows(table, start, page.limit))).await
     }
 
     /// Describes a page of columns. The cursor is the number of columns that have been seen.

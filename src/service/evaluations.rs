@@ -6,11 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::admission::Admission;
 use super::datasets::Datasets;
 use super::input::{InputRows, LoadedRows};
-use super::lifecycle::blocking;
 use super::model_cache::{ModelCache, VersionedModel};
+use super::spool::{Output, Spool};
 use crate::error::{Result, Warning, ensure};
 use crate::metrics::Metrics;
 use crate::model::evaluate::{Difference, EvaluateOptions, Evaluation};
@@ -49,26 +48,23 @@ pub struct Comparison {
 pub struct Evaluator {
     datasets: Arc<Datasets>,
     models: Arc<ModelCache>,
-    admission: Arc<Admission>,
+    spool: Spool,
 }
 
 impl Evaluator {
-    pub(super) fn new(datasets: &Arc<Datasets>, models: &Arc<ModelCache>, admission: &Arc<Admission>) -> Self {
-        Self { datasets: datasets.clone(), models: models.clone(), admission: admission.clone() }
+    pub(super) fn new(datasets: &Arc<Datasets>, models: &Arc<ModelCache>, spool: &Spool) -> Self {
+        Self { datasets: datasets.clone(), models: models.clone(), spool: spool.clone() }
     }
 
-    pub async fn evaluate(
-        &self,
-        reference: &str,
-        rows: InputRows,
-        options: EvaluateOptions,
-    ) -> Result<EvaluationReport> {
+    /// Writes an [`EvaluationReport`] as JSON.
+    pub async fn evaluate(&self, reference: &str, rows: InputRows, options: EvaluateOptions) -> Result<Output> {
         let rows = self.datasets.load_rows(rows).await?;
         let model = self.models.get(reference).await?;
-        blocking(move || evaluate(&model, &rows, &options).map(|(report, _)| report)).await
+        self.spool.write_json(move || evaluate(&model, &rows, &options).map(|(report, _)| report)).await
     }
 
-    pub async fn compare(&self, request: ComparisonRequest) -> Result<Comparison> {
+    /// Writes a [`Comparison`] as JSON.
+    pub async fn compare(&self, request: ComparisonRequest) -> Result<Output> {
         ensure!(
             COMPARED_MODELS.contains(&request.models.len()),
             InvalidSpec,
@@ -87,10 +83,9 @@ impl Evaluator {
             target: request.target.or_else(|| Some(first.target.clone())),
             weight: request.weight.or_else(|| first.weight.clone().filter(is_in_table)),
             absent_is_missing: false,
-            budget: self.admission.permit().budget(),
         };
         let rows = LoadedRows::Dataset { id: request.dataset, table };
-        blocking(move || compare(&models, &rows, &options)).await
+        self.spool.write_json(move || compare(&models, &rows, &options)).await
     }
 }
 

@@ -3,16 +3,12 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use super::admission::Admission;
 use super::datasets::Datasets;
 use super::model_cache::{ModelCache, VersionedModel};
 use super::spool::{Output, OutputWriter, Spool};
 use crate::error::{Code, Result};
 use crate::export::{boundary, effects, onnx, portable, sql, templates, weights};
 use crate::model::Model;
-
-/// Copying a model's weights into another form takes up to this many times the model's memory.
-const MEMORY_PER_MODEL_BYTE: usize = 4;
 
 pub enum Export {
     Json,
@@ -29,18 +25,12 @@ pub enum TemplateView {
 pub struct Exporter {
     datasets: Arc<Datasets>,
     models: Arc<ModelCache>,
-    admission: Arc<Admission>,
     spool: Spool,
 }
 
 impl Exporter {
-    pub(super) fn new(
-        datasets: &Arc<Datasets>,
-        models: &Arc<ModelCache>,
-        admission: &Arc<Admission>,
-        spool: &Spool,
-    ) -> Self {
-        Self { datasets: datasets.clone(), models: models.clone(), admission: admission.clone(), spool: spool.clone() }
+    pub(super) fn new(datasets: &Arc<Datasets>, models: &Arc<ModelCache>, spool: &Spool) -> Self {
+        Self { datasets: datasets.clone(), models: models.clone(), spool: spool.clone() }
     }
 
     /// Also returns the version that was exported.
@@ -73,9 +63,9 @@ impl Exporter {
     }
 
     /// Writes the weights as JSON.
-    pub async fn weights(&self, reference: &str, bias_trick: bool) -> Result<Output> {
+    pub async fn weights(&self, reference: &str, options: weights::Options) -> Result<Output> {
         let model = self.models.get(reference).await?;
-        self.write(model, move |versioned, out| weights::write(versioned.model(), bias_trick, out)).await
+        self.write(model, move |versioned, out| weights::write(versioned.model(), options, out)).await
     }
 
     /// Shows the template of one class, or by default of each.
@@ -108,13 +98,7 @@ impl Exporter {
         model: VersionedModel,
         write: impl FnOnce(&VersionedModel, &mut OutputWriter) -> Result<()> + Send + 'static,
     ) -> Result<Output> {
-        let memory = self.admission.reserve(MEMORY_PER_MODEL_BYTE * model.model().bytes())?;
-        let write_within_budget = move |out: &mut OutputWriter| {
-            // The work goes on if the client hangs up, so it holds the memory itself.
-            let _memory = memory;
-            write(&model, out)
-        };
-        Ok(self.spool.write(write_within_budget).await?.0)
+        Ok(self.spool.write(move |out| write(&model, out)).await?.0)
     }
 }
 

@@ -23,6 +23,7 @@ use crate::error::{Code, Error, Result, bail, ensure, quoted};
 use crate::formats::partition::{is_marker, natural_order, objection};
 use crate::formats::{Absent, Part, ReadOptions, Source, is_documentation};
 use crate::limits::within;
+use crate::memory::Account;
 use crate::spec::from_json;
 use crate::store::{ImportRow, PageRequest, SourceFile, SourceFolder, Status, Store};
 
@@ -164,7 +165,7 @@ impl Importer {
             self.datasets.persist(staged, |row, _| async move { store.complete_import(id, progress, &row).await }).await
         };
         let outcome = tokio::select! {
-            outcome = work => outcome,
+            outcome = Account::default().run_async(work) => outcome,
             never = self.keep_lease(&id, &running) => match never {},
         };
         // A thread that is still reading rows stops at its next chunk.
@@ -204,13 +205,13 @@ impl Importer {
                 .await
                 .map_err(|error| error.at(format_args!("part {}", quoted(&file.path))))?;
             running.update(|progress| progress.files_downloaded += 1);
-            let mut source = Source::temporary(copy, self.store.folder.scratch.clone());
-            source.budget = permit.budget();
+            let source = Source::temporary(copy, self.store.folder.scratch.clone());
             Ok::<_, Error>(Part { source, path: file.path })
         };
         let files = stream::iter(files).map(download).buffered(CONCURRENT_FILES).try_collect().await?;
         let limits = self.admission.limits.clone();
-        let upload = Upload { files, name: name.or(Some(url)), options, absent: absent.unwrap_or_default(), limits };
+        let absent = absent.unwrap_or_default();
+        let upload = Upload { files, name: name.or(Some(url)), options, absent, limits, permit: permit.clone() };
         let running = running.clone();
         let observe = move |rows: usize| {
             running.update(|progress| progress.rows_read = rows);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::admission::Permit;
 use crate::error::Result;
 use crate::formats::{Absent, Format, Part, ReadOptions, Reader, Source, json};
 use crate::limits::Limits;
@@ -14,6 +15,7 @@ pub struct InputFile {
     pub options: ReadOptions,
     /// The service's limits, less any expansion that the file has had on its way in.
     pub limits: Limits,
+    pub permit: Arc<Permit>,
 }
 
 /// The file or the files of a new dataset.
@@ -23,6 +25,7 @@ pub struct Upload {
     pub options: ReadOptions,
     pub absent: Absent,
     pub limits: Limits,
+    pub permit: Arc<Permit>,
 }
 
 /// The rows that a model is to score.
@@ -62,7 +65,7 @@ impl LoadedRows {
         }
         match self {
             Self::File(file) => {
-                let InputFile { source, options, limits } = &**file;
+                let InputFile { source, options, limits, .. } = &**file;
                 read(Rows::File(&Reader::open(source.clone(), options, limits, Some(&expected_columns()))?))
             }
             Self::Dataset { table, .. } => read(Rows::Table(table)),

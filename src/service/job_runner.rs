@@ -2,6 +2,7 @@
 //! and released. The workers decide when to take each step.
 
 use std::convert::Infallible;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,9 +16,10 @@ use super::stored_json::to_json;
 use super::trainer::Trainer;
 use crate::control::Progress;
 use crate::error::{Code, Result, bail};
+use crate::memory::Account;
 use crate::spec::Spec;
 use crate::spill::Spill;
-use crate::store::{JobMemory, JobRow, Status, Store};
+use crate::store::{JobRow, Status, Store, Vacancy};
 
 /// A job that has taken its process down this many times is not started again.
 const MAX_ATTEMPTS: i64 = 3;
@@ -57,9 +59,20 @@ impl JobRunner {
         self.tracker.queued.notified().await;
     }
 
-    /// Takes a job to work on. It must be given to [`Self::release`] afterwards.
-    pub async fn claim(&self, memory: JobMemory, lease: Duration) -> Result<Option<Arc<RunningJob>>> {
-        Ok(self.store.claim_job(memory, lease).await?.map(|row| self.tracker.start(row, lease)))
+    /// Takes a job to work on. It must be given to [`Self::release`] afterwards. `vacancy` is absent if the process has
+    /// no other job.
+    pub async fn claim(&self, vacancy: Option<Vacancy>, lease: Duration) -> Result<Option<Arc<RunningJob>>> {
+        Ok(self.store.claim_job(vacancy, MAX_ATTEMPTS - 1, lease).await?.map(|row| self.tracker.start(row, lease)))
+    }
+
+    /// Nothing shows which job took a process down, so a last attempt runs alone, where no other can be the cause.
+    pub fn runs_alone(job: &RunningJob) -> bool {
+        job.row.attempts >= MAX_ATTEMPTS
+    }
+
+    /// The folder for a job's temporary files.
+    pub fn scratch(&self) -> Arc<Path> {
+        self.store.folder.scratch.clone()
     }
 
     /// Renews the lease until this is dropped. It abandons a job that has ended or has been given to another worker.
@@ -72,7 +85,7 @@ impl JobRunner {
             if last_renewal.is_some_and(|(time, reported)| reported == progress && time.elapsed() < interval) {
                 continue;
             }
-            match self.store.renew_lease(&job.row, job.lease, &to_json(&progress)).await {
+            match self.store.renew_lease(&job.current_row(), job.lease, &to_json(&progress)).await {
                 Ok(true) => last_renewal = Some((Instant::now(), progress)),
                 Ok(false) => job.abandon(),
                 // The work goes on through an outage. If the lease is lost meanwhile, its result is refused.
@@ -82,34 +95,34 @@ impl JobRunner {
     }
 
     /// Trains on the pool's threads, and returns the model with the name to publish it under.
-    /// If it `spills`, the encoded features go to disk.
     pub async fn train(
         &self,
         job: &Arc<RunningJob>,
         pool: Arc<ThreadPool>,
-        spills: bool,
+        account: Account,
+        spill: Spill,
     ) -> Result<(String, Arc<LoadedModel>)> {
-        let spec = Spec::from_json(job.row.spec.as_bytes())?;
-        let Some(resolved) = job.abandoned.run_until_cancelled(self.trainer.resolve(spec, None)).await else {
+        let resolve = async { self.trainer.resolve(Spec::from_json(job.row.spec.as_bytes())?, None).await };
+        // What is loaded goes to the caches, and is not the job's own.
+        let Some(resolved) = job.abandoned.run_until_cancelled(Account::default().run_async(resolve)).await else {
             bail!(Cancelled, "the job was abandoned")
         };
         let mut resolved = resolved?;
         let name = resolved.spec.model.get_or_insert_with(|| default_name(job.id())).clone();
         let trainer = self.trainer.clone();
         let job = job.clone();
-        let spill = if spills { Spill::to_folder(self.store.folder.scratch.clone()) } else { Spill::default() };
-        let model = blocking(move || pool.install(|| trainer.train(&resolved, spill, &job.control))).await?;
+        let model = blocking(move || account.run_on(&pool, || trainer.train(&resolved, spill, &job.control))).await?;
         Ok((name, model))
     }
 
     /// Stores the model and marks the job as succeeded, unless its lease has been lost.
     pub async fn publish(&self, job: &RunningJob, name: String, model: Arc<LoadedModel>) -> Result<()> {
-        self.registry.publish(name, model, Origin::Job(Box::new(job.row.clone()))).await.map(drop)
+        self.registry.publish(name, model, Origin::Job(Box::new(job.current_row()))).await.map(drop)
     }
 
     /// Records how an attempt ended, and returns the status that it gave the job, if any.
     pub async fn release(&self, job: &Arc<RunningJob>, outcome: &Result<()>) -> Result<Option<Status>> {
-        let status = self.record_outcome(&job.row, outcome).await?;
+        let status = self.record_outcome(&job.current_row(), outcome).await?;
         self.tracker.finish(job, status);
         Ok(status)
     }
@@ -118,7 +131,7 @@ impl JobRunner {
         // A success was recorded with its model.
         let Err(error) = outcome else { return Ok(Some(Status::Succeeded)) };
         let is_unavailable = error.code == Code::Unavailable;
-        if error.code == Code::Cancelled || (is_unavailable && !self.store.is_up().await) {
+        if matches!(error.code, Code::Cancelled | Code::Overloaded) || (is_unavailable && !self.store.is_up().await) {
             // If its user cancelled it or its lease was lost, this has no effect.
             Ok(self.store.requeue_job(row, false).await?.then_some(Status::Queued))
         } else if is_unavailable && row.attempts < MAX_ATTEMPTS {

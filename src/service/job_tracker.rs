@@ -1,6 +1,7 @@
 //! What this process knows of jobs without asking the database: which ones it runs, and when any has changed.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,8 @@ pub struct RunningJob {
     pub(super) lease: Duration,
     pub(super) started: Instant,
     progress: Arc<Mutex<Progress>>,
+    memory: AtomicU64,
+    spillable: AtomicU64,
 }
 
 impl RunningJob {
@@ -30,14 +33,26 @@ impl RunningJob {
         &self.row.id
     }
 
-    /// The memory that it is estimated to need, in bytes.
+    /// The most memory that it has needed, in this attempt or an earlier one, in bytes.
     pub fn memory(&self) -> u64 {
-        self.row.memory
+        self.memory.load(Relaxed)
     }
 
-    /// What its encoded features take besides, unless they go to disk.
-    pub fn spillable(&self) -> u64 {
-        self.row.spillable
+    /// Notes the bytes that it needs now, and those of its encoded features.
+    pub fn record_usage(&self, memory: u64, spillable: u64) {
+        self.memory.fetch_max(memory, Relaxed);
+        self.spillable.fetch_max(spillable, Relaxed);
+    }
+
+    pub(super) fn with_usage(&self, mut row: JobRow) -> JobRow {
+        row.memory = self.memory();
+        row.spillable = self.spillable.load(Relaxed);
+        row
+    }
+
+    /// Its row, as it would be stored now.
+    pub(super) fn current_row(&self) -> JobRow {
+        self.with_usage(self.row.clone())
     }
 
     /// Tells all of its work to stop.
@@ -69,9 +84,17 @@ impl JobTracker {
     pub fn start(&self, row: JobRow, lease: Duration) -> Arc<RunningJob> {
         let progress = Arc::<Mutex<Progress>>::default();
         let observed = progress.clone();
-        let control = Control::observed(move |change| change(&mut lock(&observed)));
+        let control = Control::observed(move |change| {
+            let mut progress = lock(&observed);
+            let done = progress.done;
+            change(&mut progress);
+            // A job that starts over with its features on disk keeps the share that it had reached.
+            progress.done = progress.done.max(done);
+        });
         let abandoned = CancellationToken::new();
-        let job = Arc::new(RunningJob { row, control, abandoned, lease, started: Instant::now(), progress });
+        let (memory, spillable) = (row.memory.into(), row.spillable.into());
+        let started = Instant::now();
+        let job = Arc::new(RunningJob { row, control, abandoned, lease, started, progress, memory, spillable });
         lock(&self.running).insert(job.row.id.clone(), job.clone());
         self.announce(job.row.id.clone(), Status::Running);
         job

@@ -21,9 +21,9 @@ use super::stored_json::from_stored;
 use super::trainer::Trainer;
 use crate::control::Progress;
 use crate::error::{Error, Result, ensure};
+use crate::memory;
 use crate::spec::Spec;
 use crate::store::{DatasetRow, IdempotencyKey, JobRow, NewJob, PageRequest, Status, Store};
-use crate::train::MemoryEstimate;
 
 /// A job that is waited for is read again this often, in case word of its change was lost.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -44,9 +44,9 @@ pub struct Job {
     pub spec: Value,
     /// How many times it has been started.
     pub attempts: i64,
-    /// The memory that it is estimated to need, besides its mapped dataset.
+    /// The most memory that it has needed so far, besides its mapped dataset and its encoded features.
     pub memory_bytes: u64,
-    /// The most that its encoded features are estimated to take besides: in memory if there is room, and otherwise on disk.
+    /// The most that its encoded features have taken so far: in memory if there is room, and otherwise on disk.
     pub spillable_bytes: u64,
     pub created_at: String,
     pub started_at: Option<String>,
@@ -127,7 +127,7 @@ impl Jobs {
     async fn enqueue(
         &self,
         mut spec: Spec,
-        memory: MemoryEstimate,
+        memory: u64,
         upload: Option<DatasetRow>,
         key: Option<IdempotencyKey>,
     ) -> Result<JobRow> {
@@ -156,7 +156,7 @@ impl Jobs {
         for version in rows.iter().filter_map(|row| row.model.as_ref()) {
             self.models.catch_up_with(version).await;
         }
-        let jobs = rows.into_iter().map(|row| self.describe(row));
+        let jobs = rows.into_iter().inspect(|_| memory::check()).map(|row| self.describe(row));
         Ok(Page::new(jobs.collect::<Result<_>>()?, page, |job| job.id.clone()))
     }
 
@@ -217,6 +217,10 @@ impl Jobs {
     fn describe(&self, row: JobRow) -> Result<Job> {
         let running_here = self.tracker.running(&row.id).filter(|_| row.status == Status::Running);
         let stored_progress = row.progress.as_deref().map(from_stored).transpose()?;
+        let row = match &running_here {
+            Some(job) => job.with_usage(row),
+            None => row,
+        };
         Ok(Job {
             progress: running_here.map(|job| job.progress()).or(stored_progress).unwrap_or_default(),
             error: row.error.as_deref().map(from_stored).transpose()?,

@@ -4,6 +4,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::error::Result;
+use crate::memory::Account;
 
 #[derive(Clone, Default)]
 pub struct Lifecycle {
@@ -26,7 +27,7 @@ impl Lifecycle {
         &self,
         change: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        self.tasks.spawn(change).await?
+        self.tasks.spawn(Account::current().unwrap_or_default().run_async(change)).await?
     }
 
     /// Starts work that is simply dropped when the process stops.
@@ -35,7 +36,8 @@ impl Lifecycle {
     }
 }
 
-/// Runs work that computes or touches files off the async threads.
+/// Runs work that computes or touches files off the async threads. Its memory is charged as the caller's is.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    let account = Account::current().unwrap_or_default();
+    tokio::task::spawn_blocking(move || account.run(work)).await?
 }

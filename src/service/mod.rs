@@ -57,7 +57,7 @@ use crate::error::Result;
 use crate::limits::Limits;
 use crate::memory;
 use crate::store::Store;
-pub use crate::store::{JobMemory, PageRequest, Status, new_id};
+pub use crate::store::{PageRequest, Status, Vacancy, new_id};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Capacity")]
@@ -91,8 +91,8 @@ pub struct Service {
 }
 
 impl Service {
-    /// Builds the parts and starts their background work. A job's memory is estimated for `job_threads` threads.
-    pub async fn start(store: Arc<Store>, limits: Limits, capacity: Capacity, job_threads: usize) -> Result<Arc<Self>> {
+    /// Builds the parts and starts their background work.
+    pub async fn start(store: Arc<Store>, limits: Limits, capacity: Capacity) -> Result<Arc<Self>> {
         let lifecycle = Lifecycle::default();
         let admission = Admission::new(&capacity.admission, limits);
         let spool = Spool::new(store.folder.scratch.clone());
@@ -102,7 +102,7 @@ impl Service {
         let importer = Importer::new(&store, &datasets, &admission, &lifecycle);
         let models = ModelCache::new(&store, capacity.model_cache_bytes);
         let registry = Registry::new(&store, &models, &lifecycle);
-        let trainer = Trainer::new(&datasets, &models, &admission, job_threads);
+        let trainer = Trainer::new(&datasets, &models, &admission);
         let runner = JobRunner::new(&store, &trainer, &registry, &tracker);
 
         if store.is_shared() {
@@ -117,8 +117,8 @@ impl Service {
         Ok(Arc::new(Self {
             jobs: Jobs::new(&store, &datasets, &models, &trainer, &tracker, &lifecycle, capacity.max_queued_jobs),
             predictor: Predictor::new(&datasets, &models, &spool),
-            evaluator: Evaluator::new(&datasets, &models, &admission),
-            exporter: Exporter::new(&datasets, &models, &admission, &spool),
+            evaluator: Evaluator::new(&datasets, &models, &spool),
+            exporter: Exporter::new(&datasets, &models, &spool),
             monitor: Monitor::new(&store, &datasets, &models, &tracker, &admission, &lifecycle, telemetry),
             admission,
             spool,

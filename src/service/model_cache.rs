@@ -12,6 +12,7 @@ use super::cache::{Cache, CacheUsage, Weigh};
 use super::lifecycle::blocking;
 use crate::error::{Code, Result};
 use crate::export::predictions::JsonLabels;
+use crate::memory;
 use crate::model::{Model, file};
 use crate::store::{BlobKind, ResolvedVersion, Selector, Store, VersionRow, model_not_found};
 
@@ -22,17 +23,24 @@ const MAX_REFERENCES: usize = 10_000;
 pub struct LoadedModel {
     pub(super) model: Model,
     pub(super) json_labels: JsonLabels,
+    bytes: u64,
 }
 
 impl LoadedModel {
-    pub(super) fn new(model: Model) -> Arc<Self> {
-        Arc::new(Self { json_labels: JsonLabels::new(&model), model })
+    /// The model is charged all the memory that `make` leaves behind, with the lookup tables that scoring will need.
+    pub(super) fn new(make: impl FnOnce() -> Result<Model>) -> Result<Arc<Self>> {
+        let ((json_labels, model), bytes) = memory::measure(|| {
+            let model = make()?;
+            model.features.build_lookups();
+            Ok((JsonLabels::new(&model), model))
+        })?;
+        Ok(Arc::new(Self { model, json_labels, bytes }))
     }
 }
 
 impl Weigh for Arc<LoadedModel> {
     fn bytes(&self) -> u64 {
-        self.model.bytes() as u64
+        self.bytes
     }
 }
 
@@ -113,7 +121,7 @@ impl ModelCache {
             Default::default(),
             Default::default(),
         );
-        let models = Cache::new(cache_bytes, u64::MAX);
+        let models = Cache::new(cache_bytes);
         Arc::new(Self { store: store.clone(), models, references, lookups: RwLock::new(()) })
     }
 
@@ -157,7 +165,7 @@ impl ModelCache {
 
     async fn read_file(&self, row: &VersionRow) -> Result<Arc<LoadedModel>> {
         let bytes = self.store.blobs.read(BlobKind::Model, &row.file, row.checksum).await?;
-        blocking(move || file::read(&bytes).map(LoadedModel::new)).await
+        blocking(move || LoadedModel::new(|| file::read(&bytes))).await
     }
 
     async fn resolve(&self, reference: &str) -> Result<Arc<Version>> {

@@ -16,6 +16,7 @@ use super::lifecycle::Lifecycle;
 use super::model_cache::ModelCache;
 use super::telemetry::Telemetry;
 use crate::error::{Result, bail, ensure};
+use crate::memory;
 use crate::store::{Backlog, Store};
 
 /// This is within the five seconds that the deployment files give a probe.
@@ -77,6 +78,8 @@ impl Monitor {
         }
         gauge("workers_busy", "Jobs that this process is running", self.tracker.running_count() as f64);
         gauge("uploads_active", "Files that are being taken in", self.admission.uploads() as f64);
+        gauge("memory_allocated_bytes", "What requests, jobs and caches hold", memory::allocated() as f64);
+        gauge("memory_room_bytes", "What could still be reserved", memory::room() as f64);
         for (name, usage) in [("model_cache", self.models.usage()), ("dataset_cache", self.datasets.tables.usage())] {
             let cache = snapshot.sub_registry_with_prefix(name);
             cache.register("hits", "Uses that found it ready", ConstCounter::new(usage.hits));

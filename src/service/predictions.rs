@@ -9,12 +9,15 @@ use super::model_cache::{ModelCache, VersionedModel};
 use super::spool::{Output, Spool};
 use crate::error::{Result, Warning};
 use crate::export::predictions::{OutputFormat, PredictRequest, PredictionWriter};
+use crate::memory::{self, ReservingWriter};
 use crate::model::{PredictOptions, Rows, Verdict};
 use crate::table::Batch;
 
 /// JSON of up to this many bytes times classes takes about a millisecond, and is scored without changing threads.
 const MAX_INLINE_WORK: usize = 1 << 20;
-/// However many contributions are listed, explaining a row costs at most this many times as much as scoring it.
+/// A row with more contributions than this may have a reply that is far longer than itself.
+const MAX_INLINE_CONTRIBUTIONS: usize = 20;
+/// Explaining a row costs at most this many times as much as scoring it.
 const MAX_EXPLAIN_COST: usize = 7;
 
 pub struct PredictionOutput {
@@ -49,9 +52,9 @@ impl Predictor {
         if let Some((json, limits)) = rows.json_in_memory()
             && is_quick(&model, json, &request)
         {
-            let mut out = Vec::with_capacity(256 + json.len() / 4);
+            let mut out = ReservingWriter(Vec::with_capacity(256 + json.len() / 4));
             let warnings = write_predictions(&model, &request, Rows::Json(json, limits), &mut out)?;
-            return Ok(PredictionOutput { model, output: Output::Memory(out), warnings });
+            return Ok(PredictionOutput { model, output: Output::Memory(out.0), warnings });
         }
         let scoring = model.clone();
         let write = self.spool.write(move |out| {
@@ -67,8 +70,8 @@ impl Predictor {
     pub fn predict_batch(&self, model: &VersionedModel, names: &[String], batch: &Batch) -> Result<BatchPredictions> {
         let model = model.model();
         let classes = model.classes.len();
-        let mut verdicts = Vec::with_capacity(batch.rows);
-        let mut probabilities = vec![0.0; batch.rows * classes];
+        let mut verdicts = memory::with_capacity(batch.rows);
+        let mut probabilities = memory::filled(0.0, batch.rows * classes);
         let warnings = model.predict(Rows::Batch(names, batch), &PredictOptions::default()).run(Ok, |scored| {
             for scores in scored.scores.chunks_exact(model.outputs()) {
                 let row = &mut probabilities[verdicts.len() * classes..][..classes];
@@ -82,7 +85,9 @@ impl Predictor {
 
 fn is_quick(model: &VersionedModel, json: &str, request: &PredictRequest) -> bool {
     let work = json.len() * model.model().classes.len() * (1 + request.options.explain.min(MAX_EXPLAIN_COST));
-    request.format == OutputFormat::Json && work <= MAX_INLINE_WORK
+    request.format == OutputFormat::Json
+        && work <= MAX_INLINE_WORK
+        && request.options.explain <= MAX_INLINE_CONTRIBUTIONS
 }
 
 fn write_predictions(

@@ -1,17 +1,18 @@
 //! Pages of a table's rows and of its histograms.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
-use serde_json::{Map, Value};
+use serde::{Serialize, Serializer};
+use serde_json::Value;
 
 use super::page::Page;
 use crate::error::{Result, bail};
-use crate::memory::MemoryBudget;
+use crate::memory;
 use crate::model::{cell_value, number_value};
 use crate::store::PageRequest;
 use crate::table::{Cell, ColumnInfo, Histogram, Kind, Table, parse_boolean, time};
 
-/// A cell takes about this much memory as a JSON value with its key.
-const BYTES_PER_CELL: usize = 200;
 /// A page of very wide rows is shorter than was asked for, so that it has at most this many cells.
 const MAX_CELLS: usize = 1_000_000;
 
@@ -23,35 +24,40 @@ pub(super) fn offset(page: &PageRequest, unit: &str) -> Result<usize> {
     Ok(count as usize)
 }
 
-pub(super) fn rows(
-    table: &Table,
-    start: usize,
-    limit: usize,
-    budget: &MemoryBudget,
-) -> Result<Page<Map<String, Value>>> {
+/// Each row is made as it is written.
+pub(super) fn rows(table: Arc<Table>, start: usize, limit: usize) -> Page<Record> {
     let width = |column: &ColumnInfo| if column.kind == Kind::Vector { column.width.unwrap_or(1) } else { 1 };
     let cells_per_row: usize = table.columns.iter().map(width).sum();
     let end = table.rows().min(start + limit.min(MAX_CELLS / cells_per_row).max(1));
-    budget.reserve((BYTES_PER_CELL * cells_per_row * end.saturating_sub(start)) as u64)?;
-    Ok(Page {
-        items: (start..end).filter_map(|row| record(table, row)).collect(),
+    Page {
+        items: (start..end).map(|row| Record { table: table.clone(), row }).collect(),
         next: (end < table.rows()).then(|| end.to_string()),
-    })
+    }
 }
 
 /// Only numbers, times and texts have a histogram, so a page may have fewer items than columns.
 pub(super) fn histograms(table: &Table, start: usize, limit: usize) -> Page<Histogram> {
     let end = table.columns.len().min(start + limit);
     Page {
-        items: (start..end).into_par_iter().filter_map(|column| Histogram::of(table, column)).collect(),
+        items: (start..end)
+            .into_par_iter()
+            .filter_map(memory::inherit(|column| Histogram::of(table, column)))
+            .collect(),
         next: (end < table.columns.len()).then(|| end.to_string()),
     }
 }
 
-fn record(table: &Table, row: usize) -> Option<Map<String, Value>> {
-    let (batch, index) = table.locate(row)?;
-    let columns = table.columns.iter().zip(&batch.columns);
-    Some(columns.map(|(info, column)| (info.name.clone(), typed_value(info, column.cell(index)))).collect())
+pub(super) struct Record {
+    table: Arc<Table>,
+    row: usize,
+}
+
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
+        let (batch, index) = self.table.locate(self.row).expect("the page lies within the table");
+        let columns = self.table.columns.iter().zip(&batch.columns);
+        json.collect_map(columns.map(|(info, column)| (&info.name, typed_value(info, column.cell(index)))))
+    }
 }
 
 fn typed_value(info: &ColumnInfo, cell: Cell) -> Value {

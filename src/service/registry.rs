@@ -24,9 +24,6 @@ use crate::store::{
     AliasRow, BlobKind, IdempotencyKey, JobRow, NewVersion, PageRequest, Selector, Store, VersionRow, model_not_found,
 };
 
-/// An exported model takes this many times its size as it is read.
-const MEMORY_PER_IMPORTED_BYTE: u64 = 4;
-
 #[derive(Serialize, ToSchema)]
 pub struct ModelSummary {
     pub name: String,
@@ -145,7 +142,7 @@ impl Registry {
         let origin = Origin::Import(key.clone());
         let import = async {
             // Holding this counts the file as an upload until it has been stored.
-            let _budget = file.source.budget.clone();
+            let _permit = file.permit.clone();
             let (model, exported_name) = blocking(move || read_export(&file)).await?;
             let name = name.or(exported_name).unwrap_or_default();
             check_name("name", &name)?;
@@ -241,10 +238,13 @@ impl Registry {
 
 /// Also returns the name that the model was exported under.
 fn read_export(file: &InputFile) -> Result<(Arc<LoadedModel>, Option<String>)> {
-    let json = file.source.bytes()?;
-    file.source.budget.reserve(MEMORY_PER_IMPORTED_BYTE * json.len() as u64)?;
-    let (model, name) = portable::read(&json, &file.limits)?;
-    Ok((LoadedModel::new(model), name))
+    let mut exported_name = None;
+    let model = LoadedModel::new(|| {
+        let (model, name) = portable::read(&file.source.bytes()?, &file.limits)?;
+        exported_name = name;
+        Ok(model)
+    })?;
+    Ok((model, exported_name))
 }
 
 fn final_progress(card: &Card) -> Progress {

@@ -1,23 +1,22 @@
 //! Holds whole requests and replies: in memory while they are small, and otherwise in temporary files.
 
 use std::fs::File;
-use std::io::{BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
-use tempfile::{NamedTempFile, SpooledData, SpooledTempFile};
+use serde::Serialize;
+use tempfile::NamedTempFile;
 
 use super::admission::{MAX_IN_MEMORY_BYTES, Permit};
 use super::lifecycle::blocking;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::formats::Source;
-use crate::memory::MemoryBudget;
+use crate::memory::{self, ReservingWriter};
 
-/// A body in memory may take this many times its size, as its buffer grows and as it is answered.
-const MEMORY_PER_BODY_BYTE: u64 = 3;
 const WRITE_BUFFER_BYTES: usize = 1 << 15;
 
 /// A reply that has been written in full.
@@ -26,7 +25,7 @@ pub enum Output {
     File { file: File, length: u64 },
 }
 
-pub(super) type OutputWriter = BufWriter<SpooledTempFile>;
+pub type OutputWriter = BufWriter<Spooled>;
 
 #[derive(Clone)]
 pub struct Spool {
@@ -38,37 +37,31 @@ impl Spool {
         Self { folder }
     }
 
-    /// Takes in a whole file, within the limits and the permit's memory. The request's other files count
-    /// towards both, and have had `earlier_bytes`.
+    /// Takes in a whole file, within the limits. The request's other files count towards them, and have had `earlier_bytes`.
     pub async fn receive(
         &self,
         chunks: impl Stream<Item = Result<Bytes>>,
         earlier_bytes: u64,
-        permit: &Arc<Permit>,
+        permit: &Permit,
     ) -> Result<Source> {
         let mut chunks = pin!(chunks);
-        let budget = permit.budget();
         let mut buffer = ChunkBuffer::default();
         let mut file = None;
         let mut total = earlier_bytes;
         while let Some(chunk) = chunks.try_next().await? {
-            let room_in_memory = MAX_IN_MEMORY_BYTES.saturating_sub(total);
-            budget.reserve(MEMORY_PER_BODY_BYTE * room_in_memory.min(chunk.len() as u64))?;
             total += chunk.len() as u64;
             permit.admit_file(total)?;
             let chunk_bytes = chunk.len();
             buffer.push(chunk);
             if buffer.len() as u64 > MAX_IN_MEMORY_BYTES {
                 file = Some(self.append(file, buffer.take()).await?);
-                buffer.joined.reserve(MAX_IN_MEMORY_BYTES as usize + chunk_bytes);
+                memory::grow(&mut buffer.joined, MAX_IN_MEMORY_BYTES as usize + chunk_bytes);
             }
         }
-        let mut source = match total > MAX_IN_MEMORY_BYTES {
+        Ok(match total > MAX_IN_MEMORY_BYTES {
             true => Source::temporary(self.append(file, buffer.take()).await?.into_temp_path(), self.folder.clone()),
             false => Source::memory(buffer.take(), self.folder.clone()),
-        };
-        source.budget = budget;
-        Ok(source)
+        })
     }
 
     /// Makes the file if there is none yet.
@@ -84,25 +77,53 @@ impl Spool {
 
     /// Writes a whole reply off the async threads before any of it is sent. So a failure is always a proper error,
     /// a transfer that breaks off falls short of its known length, and a slow reader holds no thread.
-    pub(super) async fn write<T: Send + 'static>(
+    pub async fn write<T: Send + 'static>(
         &self,
         write: impl FnOnce(&mut OutputWriter) -> Result<T> + Send + 'static,
     ) -> Result<(Output, T)> {
-        let spooled = tempfile::spooled_tempfile_in(MAX_IN_MEMORY_BYTES as usize, &self.folder);
+        let spooled =
+            Spooled { folder: self.folder.clone(), memory: ReservingWriter::default(), file: None, length: 0 };
         blocking(move || {
             let mut writer = BufWriter::with_capacity(WRITE_BUFFER_BYTES, spooled);
             let result = write(&mut writer)?;
             writer.flush()?;
-            let mut spooled = writer.into_parts().0;
-            let length = spooled.stream_position()?;
-            spooled.rewind()?;
-            let output = match spooled.into_inner() {
-                SpooledData::InMemory(bytes) => Output::Memory(bytes.into_inner()),
-                SpooledData::OnDisk(file) => Output::File { file, length },
-            };
-            Ok((output, result))
+            let Spooled { memory, file, length, .. } = writer.into_parts().0;
+            let Some(mut file) = file else { return Ok((Output::Memory(memory.0), result)) };
+            file.rewind()?;
+            Ok((Output::File { file, length }, result))
         })
         .await
+    }
+
+    /// Writes what `make` returns as JSON.
+    pub async fn write_json<T: Serialize>(&self, make: impl FnOnce() -> Result<T> + Send + 'static) -> Result<Output> {
+        let write = |out: &mut OutputWriter| Ok(serde_json::to_writer(out, &make()?).map_err(io::Error::from)?);
+        Ok(self.write(write).await?.0)
+    }
+}
+
+/// A reply that moves from memory to a file once it is large.
+pub struct Spooled {
+    folder: Arc<Path>,
+    memory: ReservingWriter,
+    file: Option<File>,
+    length: u64,
+}
+
+impl Write for Spooled {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.length += bytes.len() as u64;
+        if self.file.is_none() && self.length > MAX_IN_MEMORY_BYTES {
+            self.file.insert(tempfile::tempfile_in(&self.folder)?).write_all(&std::mem::take(&mut self.memory).0)?;
+        }
+        match &mut self.file {
+            Some(file) => file.write_all(bytes).map(|()| bytes.len()),
+            None => self.memory.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -111,15 +132,13 @@ impl Spool {
 pub async fn collect_in_memory(
     chunks: impl Stream<Item = Result<Bytes>>,
     declared_length: usize,
-    budget: &MemoryBudget,
     check_length: impl Fn(u64) -> Result<()>,
 ) -> Result<Bytes> {
     let mut chunks = pin!(chunks);
     let mut buffer = ChunkBuffer::default();
     while let Some(chunk) = chunks.try_next().await? {
         check_length((buffer.len() + chunk.len()) as u64)?;
-        budget.reserve(MEMORY_PER_BODY_BYTE * chunk.len() as u64)?;
-        buffer.make_room(chunk.len(), declared_length)?;
+        buffer.make_room(chunk.len(), declared_length);
         buffer.push(chunk);
     }
     Ok(buffer.take())
@@ -139,21 +158,22 @@ impl ChunkBuffer {
 
     /// Doubling all the way would leave freed buffers as large as the body itself, which the allocator may keep.
     /// So a client is believed about its length once it has sent a fair share of it.
-    fn make_room(&mut self, more: usize, declared_length: usize) -> Result<()> {
+    fn make_room(&mut self, more: usize, declared_length: usize) {
         const BELIEVED_FACTOR: usize = 16;
         if self.len() == 0 {
-            return Ok(());
+            return;
         }
         let needed = self.len() + more;
         let capacity = if BELIEVED_FACTOR * needed >= declared_length { needed.max(declared_length) } else { needed };
-        let no_room = |_| Code::LimitExceeded.because("there is not enough memory for this body; send less at a time");
-        self.joined.try_reserve(capacity - self.joined.len()).map_err(no_room)
+        let more = capacity - self.joined.len();
+        memory::grow(&mut self.joined, more);
     }
 
     fn push(&mut self, chunk: Bytes) {
         if self.len() == 0 {
             self.only = chunk;
         } else {
+            memory::grow(&mut self.joined, self.only.len() + chunk.len());
             self.joined.extend_from_slice(&std::mem::take(&mut self.only));
             self.joined.extend_from_slice(&chunk);
         }

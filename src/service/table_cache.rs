@@ -8,16 +8,19 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::cache::{Cache, CacheUsage, Weigh};
 use super::lifecycle::blocking;
-use super::stored_json::from_stored;
+use super::stored_json::from_large;
 use crate::error::Result;
 use crate::formats::Description;
+use crate::memory;
 use crate::spill::Spill;
 use crate::store::{BlobKind, Store};
 use crate::table::combine::{Manifest, ManifestPart};
 use crate::table::{ColumnInfo, Table, file};
 
 /// However small they are, no more datasets than this stay mapped.
-const MAX_MAPPED_TABLES: u64 = 32;
+const MAX_MAPPED_TABLES: f64 = 32.0;
+/// What they hold in memory is at most the memory divided by this.
+const MEMORY_DIVISOR: u64 = 16;
 const CONCURRENT_PARTS: usize = 4;
 
 #[derive(Clone)]
@@ -25,14 +28,27 @@ pub(super) struct MappedTable {
     pub table: Arc<Table>,
     /// The stored tables that it is made of, if it is a combined one.
     pub parts: Arc<[(ManifestPart, MappedTable)]>,
-    bytes: u64,
+    /// The bytes of its file, and those that describe its columns and batches in memory.
+    file_bytes: u64,
+    memory_bytes: u64,
     /// The time that its file had when it matched its checksum.
     modified: Option<SystemTime>,
 }
 
+impl MappedTable {
+    fn total(&self, bytes: fn(&Self) -> u64) -> u64 {
+        bytes(self) + self.parts.iter().map(|(_, part)| bytes(part)).sum::<u64>()
+    }
+}
+
 impl Weigh for MappedTable {
     fn bytes(&self) -> u64 {
-        self.bytes + self.parts.iter().map(|(_, part)| part.bytes).sum::<u64>()
+        self.total(|table| table.file_bytes)
+    }
+
+    fn least_share(&self) -> f64 {
+        let of_memory = self.total(|table| table.memory_bytes) as f64 / memory::share(MEMORY_DIVISOR) as f64;
+        of_memory.max(1.0 / MAX_MAPPED_TABLES)
     }
 }
 
@@ -44,7 +60,7 @@ pub(super) struct TableCache {
 
 impl TableCache {
     pub fn new(store: &Arc<Store>, bytes: u64) -> Self {
-        Self { store: store.clone(), tables: Cache::new(bytes, MAX_MAPPED_TABLES) }
+        Self { store: store.clone(), tables: Cache::new(bytes) }
     }
 
     pub async fn get(&self, id: &str) -> Result<MappedTable> {
@@ -90,7 +106,7 @@ impl TableCache {
         let modified = self.store.blobs.modified(BlobKind::Dataset, id);
         let row = self.store.dataset(id).await?;
         let bytes = self.store.blobs.read(BlobKind::Dataset, id, row.checksum).await?;
-        let description: Description = blocking(move || from_stored(&row.description)).await?;
+        let description: Description = blocking(move || from_large(&row.description)).await?;
         Ok((bytes, description.columns, modified))
     }
 
@@ -104,8 +120,10 @@ impl TableCache {
         let spill = Spill::to_folder(self.store.folder.scratch.clone());
         blocking(move || {
             let tables: Vec<Arc<Table>> = parts.iter().map(|part| part.table.clone()).collect();
-            let table = Arc::new(manifest.assemble(&tables, columns, &spill)?);
-            Ok(MappedTable { table, parts: manifest.parts.into_iter().zip(parts).collect(), bytes: 0, modified: None })
+            let (table, memory_bytes) =
+                memory::measure(|| manifest.assemble(&tables, memory::cloned(&columns), &spill))?;
+            let parts = manifest.parts.into_iter().zip(parts).collect();
+            Ok(MappedTable { table: Arc::new(table), parts, file_bytes: 0, memory_bytes, modified: None })
         })
         .await
     }
@@ -133,7 +151,9 @@ impl TableCache {
 
 /// Maps the file of a table that is not a combined one.
 pub(super) async fn open(bytes: Bytes, columns: Vec<ColumnInfo>, modified: Option<SystemTime>) -> Result<MappedTable> {
-    let length = bytes.len() as u64;
-    let table = Arc::new(blocking(move || file::read(bytes, columns)).await?);
-    Ok(MappedTable { table, parts: [].into(), bytes: length, modified })
+    let file_bytes = bytes.len() as u64;
+    // Copying the descriptions has them measured too.
+    let read = move || memory::measure(|| file::read(bytes.clone(), memory::cloned(&columns)));
+    let (table, memory_bytes) = blocking(read).await?;
+    Ok(MappedTable { table: Arc::new(table), parts: [].into(), file_bytes, memory_bytes, modified })
 }

@@ -7,14 +7,11 @@ use super::datasets::Datasets;
 use super::model_cache::{LoadedModel, ModelCache};
 use crate::control::Control;
 use crate::error::{Code, Error, Result, bail};
+use crate::memory;
 use crate::spec::Spec;
 use crate::spill::Spill;
 use crate::table::Table;
-use crate::train::{MemoryEstimate, Plan, TrainingData};
-
-/// A row takes this much memory while a job is checked, and more if a column says how to split the rows.
-const BYTES_PER_CHECKED_ROW: usize = 14;
-const BYTES_PER_SPLIT_ROW: usize = 40;
+use crate::train::{Plan, TrainingData};
 
 /// A spec, with the datasets and the model that it names.
 pub(super) struct ResolvedSpec {
@@ -28,18 +25,11 @@ pub(super) struct Trainer {
     datasets: Arc<Datasets>,
     models: Arc<ModelCache>,
     admission: Arc<Admission>,
-    /// The most threads that a job may get, on which its memory depends.
-    job_threads: usize,
 }
 
 impl Trainer {
-    pub fn new(
-        datasets: &Arc<Datasets>,
-        models: &Arc<ModelCache>,
-        admission: &Arc<Admission>,
-        job_threads: usize,
-    ) -> Arc<Self> {
-        Arc::new(Self { datasets: datasets.clone(), models: models.clone(), admission: admission.clone(), job_threads })
+    pub fn new(datasets: &Arc<Datasets>, models: &Arc<ModelCache>, admission: &Arc<Admission>) -> Arc<Self> {
+        Arc::new(Self { datasets: datasets.clone(), models: models.clone(), admission: admission.clone() })
     }
 
     /// An `uploaded` table stands for the spec's `dataset`. A warm start is pinned to the version that it names now.
@@ -65,18 +55,15 @@ impl Trainer {
         Ok(ResolvedSpec { spec, table, validation_table, warm_start })
     }
 
-    /// Checks a spec against its data, and returns the memory that it is estimated to need. This blocks.
-    pub fn check(&self, resolved: &ResolvedSpec) -> Result<MemoryEstimate> {
-        let is_split = resolved.spec.validation.as_ref().is_some_and(|own| own.group.is_some() || own.column.is_some());
-        let _memory = self
-            .admission
-            .reserve(if is_split { BYTES_PER_SPLIT_ROW } else { BYTES_PER_CHECKED_ROW } * resolved.table.rows())?;
-        Ok(self.plan(resolved)?.memory(self.job_threads))
+    /// Checks a spec against its data, and returns the bytes that its plan holds, which are the least that it can need.
+    /// This blocks.
+    pub fn check(&self, resolved: &ResolvedSpec) -> Result<u64> {
+        memory::measure(|| self.plan(resolved)).map(|(_, bytes)| bytes)
     }
 
     /// Trains on the current thread pool. This blocks.
     pub fn train(&self, resolved: &ResolvedSpec, spill: Spill, control: &Control) -> Result<Arc<LoadedModel>> {
-        self.plan(resolved)?.with_spill(spill)?.train(control).map(LoadedModel::new)
+        LoadedModel::new(|| self.plan(resolved)?.with_spill(spill)?.train(control))
     }
 
     fn plan<'a>(&'a self, resolved: &'a ResolvedSpec) -> Result<Plan<'a>> {

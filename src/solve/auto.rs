@@ -15,6 +15,7 @@ use super::penalty::Penalty;
 use super::problem::Problem;
 use crate::control::Control;
 use crate::error::Result;
+use crate::memory;
 
 /// The first steps on tall data use one row in this many, so that all of them together cost about one pass.
 const SAMPLE_DIVISOR: usize = 12;
@@ -72,7 +73,7 @@ fn minimise_kinked(
     needs_start: bool,
     trace: &mut Trace,
 ) -> Result<Termination> {
-    let duals = duals.unwrap_or_else(|| vec![0.0; problem.design.rows() * problem.outputs()]);
+    let duals = duals.unwrap_or_else(|| memory::filled(0.0, problem.design.rows() * problem.outputs()));
     if needs_start {
         let smoothed = kinked.smoothed(&duals, multipliers::FIRST_WIDTH);
         start_on_sample(Problem { loss: &*smoothed, ..problem }, point, trace.control)?;
@@ -94,7 +95,7 @@ fn minimise_smooth(problem: Problem, point: &mut Point, needs_start: bool, trace
 /// The cost at `weights` and its gap, for solvers that have no measure of their own. It runs no iterations.
 pub fn assess(problem: Problem, weights: &[f32], trace: &Trace) -> Result<(f64, Gap)> {
     let mut no_iterations = Trace::new(trace.control, trace.tolerance(), 0, false);
-    let (_, termination) = minimise(problem, &mut Point::at(weights.to_vec()), true, &mut no_iterations)?;
+    let (_, termination) = minimise(problem, &mut Point::at(memory::cloned(&weights)), true, &mut no_iterations)?;
     Ok((termination.cost, termination.gap))
 }
 

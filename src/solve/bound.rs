@@ -11,6 +11,7 @@ use super::objective::Point;
 use super::penalty::Penalty;
 use super::problem::Problem;
 use crate::linalg::vector;
+use crate::memory;
 
 /// The slopes of this many rows are adjusted to level the plane. That is cheap, and keeps each adjustment small.
 const LEVELLING_ROWS: usize = 2048;
@@ -86,7 +87,7 @@ fn level(problem: &Problem, point: &Point) -> Option<(Vec<f32>, f64)> {
         target.iter_mut().for_each(|slope| *slope -= rounding);
     }
     let attempt = |count: usize| {
-        let sample: Vec<_> = problem.examples.sample_evenly(count).map(|index| (index, 1.0)).collect();
+        let sample: Vec<_> = memory::collect(problem.examples.sample_evenly(count).map(|index| (index, 1.0)));
         let hessians = RowHessians::new(problem, &point.scores, &sample);
         let shift = conjugate_gradients(&target, |shift| {
             let mut sum = vec![0.0; outputs];
@@ -103,7 +104,7 @@ fn level(problem: &Problem, point: &Point) -> Option<(Vec<f32>, f64)> {
         rows.push(problem.examples.rows[index]);
         multiply(row, &shift, |_, change| changes.push(change as f32));
     }
-    let mut gradient = point.gradient.clone();
+    let mut gradient = memory::cloned(&point.gradient);
     problem.design.add_gradient(&rows, outputs, &changes, &mut gradient, &[]);
     Some((gradient, dot(&shift, &target) / 2.0))
 }

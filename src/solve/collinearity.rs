@@ -11,6 +11,7 @@ use super::penalty::{Penalty, soft_threshold};
 use super::problem::{Examples, Problem};
 use crate::linalg::ColumnSubset;
 use crate::linalg::factor::{Cholesky, add_gram};
+use crate::memory;
 
 /// Columns that differ by less than this, squared, differ by their own rounding.
 pub const RESOLUTION: f64 = 1e-11;
@@ -65,7 +66,7 @@ fn penalty_on(problem: &Problem, column: usize) -> Penalty {
 /// The mean of `x xᵀ` over the sample, plus the L2 penalty. It stands in for the Hessian.
 fn second_moments(problem: &Problem, subset: &ColumnSubset, sample: &Examples) -> Mat<f64> {
     let size = subset.columns().len();
-    let mut values = vec![0.0; size * sample.len()];
+    let mut values = memory::filled(0.0, size * sample.len());
     for ((&row, &weight), values) in sample.rows.iter().zip(&sample.weights).zip(values.chunks_exact_mut(size)) {
         let root = (f64::from(weight) / sample.total_weight()).sqrt();
         subset.visit(row, |index, value| values[index] = root * f64::from(value));

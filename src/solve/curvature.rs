@@ -16,8 +16,10 @@ use super::objective::{Objective, scale_rows, without_zero_rows};
 use super::problem::{Problem, golden_sequence};
 use crate::control::Control;
 use crate::error::Result;
+use crate::linalg::factor::prepare_thread;
 use crate::linalg::math::{total, transposed};
 use crate::linalg::{ColumnSubset, TILE_ROWS, factor, vectorised};
+use crate::memory;
 
 /// This many rows are gathered for one matrix product, which is enough for it to run at full speed.
 const CHUNK: usize = 256;
@@ -63,9 +65,9 @@ impl RowHessians {
         let share = 1.0 / problem.examples.total_weight();
         let picked = problem.examples.select(sample.iter().map(|&(index, _)| index));
         let scores: Vec<f32> =
-            sample.iter().flat_map(|&(index, _)| &scores[index * outputs..][..outputs]).copied().collect();
-        let mut curvatures = vec![0.0; scores.len()];
-        let mut centers = vec![0.0; scores.len()];
+            memory::collect(sample.iter().flat_map(|&(index, _)| &scores[index * outputs..][..outputs]).copied());
+        let mut curvatures = memory::filled(0.0, scores.len());
+        let mut centers = memory::filled(0.0, scores.len());
         if !sample.is_empty() {
             problem.loss.curvature(picked.tile(0..sample.len(), &scores), &mut curvatures, &mut centers);
             let factor = |(&(_, factor), weight): (&(usize, f32), &f32)| factor * weight * share as f32;
@@ -107,8 +109,8 @@ impl Curvature {
         let Objective { problem, control, .. } = *objective;
         let examples = problem.examples;
         let outputs = problem.outputs();
-        let mut by_score = vec![0.0; scores.len()];
-        let mut diagonal = vec![0.0; problem.parameters()];
+        let mut by_score = memory::filled(0.0, scores.len());
+        let mut diagonal = memory::filled(0.0, problem.parameters());
         let share = 1.0 / examples.total_weight();
         let tile = |range: Range<usize>, by_score: &mut [f32], scratch: &mut Vec<f32>, sums: &mut [f32]| {
             if control.is_cancelled() {
@@ -162,12 +164,12 @@ impl Curvature {
         for (index, importance) in importances().enumerate() {
             let probability = importance * rate;
             if probability >= 1.0 {
-                drawn.push((index, 1.0));
+                memory::push(&mut drawn, (index, 1.0));
                 continue;
             }
             cumulative += f64::from(probability);
             while cumulative > next_draw {
-                drawn.push((index, 1.0 / probability));
+                memory::push(&mut drawn, (index, 1.0 / probability));
                 strata += 1;
                 next_draw = strata as f64 + golden_sequence(strata);
             }
@@ -192,6 +194,7 @@ impl Curvature {
         // With several outputs the callers already keep every thread busy.
         let threads = if outputs > 1 && sole_output.is_some() { 1 } else { rayon::current_num_threads() };
         let part = |sample: &[(usize, f32)]| {
+            memory::reserve_for::<f32>(count * count);
             let mut block = Mat::zeros(count, count);
             let mut values = Vec::new();
             for chunk in sample.chunks(CHUNK).take_while(|_| !objective.control.is_cancelled()) {
@@ -228,7 +231,7 @@ impl Curvature {
     ) {
         let count = block.nrows();
         let share = 1.0 / problem.examples.total_weight() as f32;
-        values.resize(count * chunk.len(), 0.0);
+        memory::resize(values, count * chunk.len(), 0.0);
         for (at, (&(index, factor), values)) in chunk.iter().zip(values.chunks_exact_mut(count)).enumerate() {
             if let Some(&(next, _)) = chunk.get(at + PREFETCH_DISTANCE) {
                 problem.design.prefetch(problem.examples.rows[next]);
@@ -328,6 +331,7 @@ fn add_coupled(
         if problem.loss.is_shift_invariant() {
             for (left, right) in [(&crosses, &centers), (&centers, &crosses)] {
                 let (left, right) = (left.as_ref().subrows(start, length), right.as_ref().subrows(0, start));
+                prepare_thread();
                 matmul(
                     block.as_mut().submatrix_mut(start, 0, length, start),
                     Accum::Add,

@@ -9,6 +9,7 @@ use super::penalty::soft_threshold;
 use super::problem::{Problem, TINY};
 use crate::error::{Result, ensure};
 use crate::linalg::vector;
+use crate::memory;
 
 /// Under the hinge a chosen rate falls with the root of the iterations, as subgradient descent needs, but only
 /// noticeably after this many.
@@ -33,7 +34,7 @@ pub struct Gd {
 impl Gd {
     pub(super) fn minimise(self, problem: Problem, weights: &mut [f32], trace: &mut Trace) -> Result<Termination> {
         let mut objective = Objective::new(problem, trace.control);
-        let mut point = Point::at(weights.to_vec());
+        let mut point = Point::at(memory::cloned(&weights));
         objective.evaluate(&mut point)?;
         let divergence = DivergenceCheck::new(&objective, point.cost());
         let is_kinked = problem.loss.kinked().is_some();
@@ -81,7 +82,8 @@ fn proximal_gradient_step(problem: &Problem, point: &mut Point, rate: f64) {
 /// One over the largest curvature that the cost can have.
 fn safe_rate(problem: &Problem) -> f64 {
     let columns = problem.design.columns();
-    let eigenvalue = top_eigenvalue(problem.design, problem.examples, &vec![0.0; columns], &vec![1.0; columns]);
+    let eigenvalue =
+        top_eigenvalue(problem.design, problem.examples, &memory::filled(0.0, columns), &memory::filled(1.0, columns));
     1.0 / (problem.loss.curvature_bound() * eigenvalue + problem.penalty.l2).max(TINY)
 }
 
@@ -93,7 +95,7 @@ pub(super) struct DivergenceCheck {
 impl DivergenceCheck {
     pub fn new(objective: &Objective, start: f64) -> Self {
         let problem = objective.problem;
-        let zeros = vec![0.0; problem.examples.len() * problem.outputs()];
+        let zeros = memory::filled(0.0, problem.examples.len() * problem.outputs());
         Self { untrained_cost: objective.mean_loss(problem.loss, &zeros).max(start) }
     }
 

@@ -10,6 +10,7 @@ use super::problem::Problem;
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::factor::{Cholesky, add_gram};
+use crate::memory;
 
 /// The most free weights. Their Hessian is factored at every step.
 const MAX_WEIGHTS: f64 = 1000.0;
@@ -172,13 +173,13 @@ impl<'a> Likelihood<'a> {
     fn derivatives(&self, free: &Array2<f64>) -> (Vec<f64>, Mat<f64>) {
         let free = free.as_slice().expect("contiguous");
         let size = free.len();
-        let indices: Vec<usize> = (0..self.problem.examples.len()).collect();
+        let indices: Vec<usize> = memory::collect(0..self.problem.examples.len());
         let part = |indices: &[usize]| {
             let mut gradient = vec![0.0; size];
             let mut hessian = Mat::zeros(size, size);
             let values_per_row = size * (self.free_classes + 1);
             for indices in indices.chunks(CHUNK) {
-                let mut roots = vec![0.0; values_per_row * indices.len()];
+                let mut roots = memory::filled(0.0, values_per_row * indices.len());
                 for (&index, roots) in indices.iter().zip(roots.chunks_exact_mut(values_per_row)) {
                     self.add_example(index, free, &mut gradient, roots);
                 }

@@ -58,6 +58,7 @@ pub use self::problem::{Examples, Problem};
 pub use self::stochastic::{Augment, Cutout, Sgd};
 use crate::control::Control;
 use crate::error::{Result, ensure};
+use crate::memory;
 
 #[derive(Clone, Default)]
 pub enum Solver<'a> {
@@ -106,7 +107,8 @@ pub fn solve(
     let design = problem.design;
     let outputs = problem.outputs();
     let mut trace = Trace::new(control, settings.tolerance, settings.max_iterations, settings.rough);
-    let mut point = Point::at(start.map_or_else(|| vec![0.0; problem.parameters()], |start| design.flatten(start)));
+    let mut point =
+        Point::at(start.map_or_else(|| memory::filled(0.0, problem.parameters()), |start| design.flatten(start)));
     if start.is_some() && problem.loss.is_shift_invariant() && problem.penalty.l1 == 0.0 {
         design.center_outputs(&mut point.weights, outputs);
     }

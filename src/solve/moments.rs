@@ -6,6 +6,7 @@ use super::problem::{Examples, TINY, golden_sequence};
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Design, Sweep, vector};
+use crate::memory;
 
 /// The top eigenvalue stands out from the rest, so this many rows give it to within a few percent.
 const EIGENVALUE_ROWS: usize = 4096;
@@ -17,7 +18,7 @@ const MIN_START_ENTRY: f32 = 0.1;
 /// The weighted mean and mean square of each column.
 pub fn moments(design: &Design, examples: &Examples, control: &Control) -> Result<(Vec<f32>, Vec<f32>)> {
     let mut sweep = Sweep::new(design, examples.len(), 1);
-    let mut weights = examples.weights.to_vec();
+    let mut weights = memory::cloned(&examples.weights);
     let [means, squares] = [false, true].map(|squared| {
         let add = if squared { Design::add_squares } else { Design::add_gradient };
         let tile = |range: Range<usize>, weights: &mut [f32], _: &mut Vec<f32>, sums: &mut [f32]| {
@@ -26,7 +27,7 @@ pub fn moments(design: &Design, examples: &Examples, control: &Control) -> Resul
             }
             0.0
         };
-        let mut sums = vec![0.0; design.columns()];
+        let mut sums = memory::filled(0.0, design.columns());
         let share = 1.0 / examples.total_weight();
         design.unfold(&mut sums, 1, squared, |sums| sweep.accumulate(&mut weights, sums, share, tile));
         sums
@@ -38,9 +39,9 @@ pub fn moments(design: &Design, examples: &Examples, control: &Control) -> Resul
 pub fn top_eigenvalue(design: &Design, examples: &Examples, centers: &[f32], scales: &[f32]) -> f64 {
     let sample = examples.select(examples.sample_evenly(EIGENVALUE_ROWS));
     let mut direction: Vec<f32> =
-        (0..design.columns()).map(|column| MIN_START_ENTRY + golden_sequence(column) as f32).collect();
-    let mut scores = vec![0.0; sample.len()];
-    let mut product = vec![0.0; design.columns()];
+        memory::collect((0..design.columns()).map(|column| MIN_START_ENTRY + golden_sequence(column) as f32));
+    let mut scores = memory::filled(0.0, sample.len());
+    let mut product = memory::filled(0.0, design.columns());
     let mut eigenvalue = 1.0;
     for _ in 0..POWER_ITERATIONS {
         let inverse_norm = (1.0 / vector::dot(&direction, &direction).sqrt().max(TINY)) as f32;

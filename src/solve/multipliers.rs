@@ -23,6 +23,7 @@ use super::problem::Problem;
 use super::stall::StallDetector;
 use crate::error::Result;
 use crate::linalg::vector;
+use crate::memory;
 
 /// The first round smooths over the whole margin, which gives most rows some curvature.
 pub const FIRST_WIDTH: f64 = 1.0;
@@ -64,7 +65,7 @@ pub fn minimise(
     let mut solver = Multipliers {
         problem,
         kinked,
-        point: Point::at(weights.to_vec()),
+        point: Point::at(memory::cloned(&weights)),
         descent: Descent::new(&problem),
         best_weights: weights,
         best_cost: f64::INFINITY,
@@ -262,9 +263,13 @@ fn residual(problem: &Problem, point: &Point) -> f64 {
 fn slopes_by_row(smooth: &Problem, point: &Point) -> Vec<f32> {
     let examples = smooth.examples;
     let outputs = smooth.outputs();
-    let mut slopes = vec![0.0; point.scores.len()];
-    smooth.loss.evaluate(examples.tile(0..examples.len(), &point.scores), &mut vec![0.0; examples.len()], &mut slopes);
-    let mut by_row = vec![0.0; smooth.design.rows() * outputs];
+    let mut slopes = memory::filled(0.0, point.scores.len());
+    smooth.loss.evaluate(
+        examples.tile(0..examples.len(), &point.scores),
+        &mut memory::filled(0.0, examples.len()),
+        &mut slopes,
+    );
+    let mut by_row = memory::filled(0.0, smooth.design.rows() * outputs);
     for (&row, slopes) in examples.rows.iter().zip(slopes.chunks_exact(outputs)) {
         by_row[row as usize * outputs..][..outputs].copy_from_slice(slopes);
     }

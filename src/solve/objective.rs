@@ -8,6 +8,7 @@ use super::problem::Problem;
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Sweep, TILE_ROWS, vector, vectorised};
+use crate::memory;
 
 /// Flat weights, with what a pass found there.
 #[derive(Clone, Default)]
@@ -82,7 +83,7 @@ impl<'a> Objective<'a> {
     /// The scores of every example at flat `weights`.
     pub fn scores(&self, weights: &[f32]) -> Result<Vec<f32>> {
         let Problem { design, examples, loss, .. } = self.problem;
-        let mut scores = vec![0.0; examples.len() * loss.outputs()];
+        let mut scores = memory::filled(0.0, examples.len() * loss.outputs());
         let folded = design.fold(weights, loss.outputs());
         self.sweep.map(&mut scores, |range, scores, _| {
             if !self.control.is_cancelled() {
@@ -110,7 +111,7 @@ impl<'a> Objective<'a> {
 /// Gives `buffer` the length, with any contents. A fresh zeroed allocation is far cheaper than growing one.
 pub(super) fn ensure_length(buffer: &mut Vec<f32>, length: usize) {
     if buffer.len() != length {
-        *buffer = vec![0.0; length];
+        *buffer = memory::filled(0.0, length);
     }
 }
 
@@ -128,7 +129,7 @@ impl Problem<'_> {
         scores: &[f32],
         scratch: &'s mut Vec<f32>,
     ) -> (f64, &'s mut [f32]) {
-        scratch.resize(range.len() + scores.len(), 0.0);
+        memory::resize(scratch, range.len() + scores.len(), 0.0);
         let (losses, slopes) = scratch.split_at_mut(range.len());
         let weights = &self.examples.weights[range.clone()];
         loss.evaluate(self.examples.tile(range, scores), losses, slopes);

@@ -17,6 +17,7 @@ use super::problem::{Examples, Problem, golden_sequence};
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::vector;
+use crate::memory;
 
 /// The examples are dealt to the batches in this many runs. Runs are read in sequence, and a batch has some from every
 /// part of the file, which may be sorted.
@@ -74,7 +75,7 @@ impl Online<'_> {
         let (seen_before, mut dealt) = ((all.len() - count) as f64 / count as f64, 0.0);
         if let Some(Resume { curvature, unseen }) = self.resume {
             let unseen_weight: f64 = unseen.iter().map(|&index| f64::from(all.weights[index as usize])).sum();
-            (pass.diagonal, pass.seen_weight) = (curvature.to_vec(), all.total_weight() - unseen_weight);
+            (pass.diagonal, pass.seen_weight) = (memory::cloned(&curvature), all.total_weight() - unseen_weight);
         } else {
             dealt = first_share(all);
             pass.start(&all.select(batch_indices(count, 0.0..dealt)), point)?;
@@ -144,7 +145,7 @@ struct Pass<'a> {
 impl<'a> Pass<'a> {
     fn new(problem: Problem<'a>, control: &'a Control) -> Self {
         let probe_rows = problem.examples.sample_evenly(PROBE_ROWS).map(|index| problem.examples.rows[index]).collect();
-        let diagonal = vec![0.0; problem.parameters()];
+        let diagonal = memory::filled(0.0, problem.parameters());
         Self { problem, control, seen_weight: 0.0, diagonal, preconditioner: None, built_at: 0.0, probe_rows }
     }
 
@@ -199,7 +200,7 @@ impl<'a> Pass<'a> {
     /// along it and has this mean `curvature` by a score.
     fn safe_length(&self, step: &[f32], slope: f64, curvature: f64) -> f64 {
         let outputs = self.problem.outputs();
-        let mut changes = vec![0.0; self.probe_rows.len() * outputs];
+        let mut changes = memory::filled(0.0, self.probe_rows.len() * outputs);
         self.problem.design.scores(&self.probe_rows, outputs, step, &mut changes);
         let mean_square = vector::dot(&changes, &changes) / changes.len() as f64;
         let to_minimum = slope / (curvature * mean_square * outputs as f64);

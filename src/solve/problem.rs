@@ -12,6 +12,7 @@ use super::loss::{Loss, Tile};
 use super::penalty::Penalty;
 use crate::error::Result;
 use crate::linalg::Design;
+use crate::memory;
 use crate::spill::Spill;
 
 /// This many operations take about a millisecond, and are never worth saving.
@@ -66,12 +67,12 @@ impl Examples {
         let indices = indices.into_iter();
         // Growing would leave up to as much again unused, which counts against a limit on memory.
         let count = indices.clone().count();
-        let mut picked = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let mut picked = (memory::with_capacity(count), memory::with_capacity(count));
         picked.extend(indices.clone().map(|index| (self.rows[index], self.labels[index])));
         if self.has_unit_weights && count <= self.len() {
             return Self::of_buffers(picked.0.into(), picked.1.into(), self.weights.slice(0, count));
         }
-        let mut weights = Vec::with_capacity(count);
+        let mut weights = memory::with_capacity(count);
         weights.extend(indices.map(|index| self.weights[index]));
         Self::new(picked.0, picked.1, weights)
     }

@@ -196,7 +196,7 @@ impl Spec {
 /// Parses a request, with errors that name the field and, for a misspelt name, the nearest right one.
 pub fn from_json<T: DeserializeOwned>(json: &[u8], code: Code) -> Result<T> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-    let value: Value = serde_json::from_slice(json)
+    let value: Value = crate::memory::from_json(json)
         .map_err(|error| Code::MalformedRequest.because(format!("the JSON is not valid: {error}")))?;
     if !value.is_object() {
         return Err(code.because("the JSON must be an object"));

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::{DatasetRow, IdempotencyKey, PageRequest, Store, datasets, idempotency, new_id, now};
 use crate::error::{Code, Error, Result, ensure, quoted};
-use crate::train::MemoryEstimate;
+use crate::memory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -49,7 +49,7 @@ pub struct JobRow {
     pub spec: String,
     pub progress: Option<String>,
     pub error: Option<String>,
-    /// The estimates of its memory, and of what it can keep on disk instead, in bytes.
+    /// The most memory that it has needed, and the most that it could keep on disk instead, in bytes.
     pub memory: u64,
     pub spillable: u64,
     pub(super) lease: Option<String>,
@@ -59,7 +59,7 @@ pub struct NewJob<'a> {
     pub dataset: &'a str,
     pub validation_dataset: Option<&'a str>,
     pub spec: String,
-    pub memory: MemoryEstimate,
+    pub memory: u64,
     /// A dataset that came with the job, and is only stored with it.
     pub upload: Option<&'a DatasetRow>,
     pub idempotency_key: Option<&'a IdempotencyKey>,
@@ -116,13 +116,13 @@ impl Store {
             }
             let query = sqlx::query(AssertSqlSafe(format!(
                 "INSERT INTO jobs (id, status, dataset, validation_dataset, attempts, created_at, spec, memory, spillable)
-                 SELECT $1, 'queued', $2, $3, 0, $4, $5, $6, $7
+                 SELECT $1, 'queued', $2, $3, 0, $4, $5, $6, 0
                  WHERE EXISTS (SELECT 1 FROM datasets WHERE id = $2 {lock})
                      AND EXISTS (SELECT 1 FROM datasets WHERE id = COALESCE($3, $2) {lock})
                  RETURNING *"
             )));
             let query = query.bind(&id).bind(job.dataset).bind(job.validation_dataset).bind(now()).bind(&job.spec);
-            let query = query.bind(job.memory.needed as i64).bind(job.memory.spillable as i64);
+            let query = query.bind(job.memory as i64);
             let mut inserted = query.try_map(from_row).fetch_all(&mut *transaction).await?;
             ensure!(!inserted.is_empty(), Conflict, "the dataset was deleted while the job was being posted");
             idempotency::insert(&mut transaction, job.idempotency_key, &id).await?;
@@ -143,8 +143,10 @@ impl Store {
                 .bind(status.name()),
             None => sqlx::query("SELECT * FROM jobs WHERE id < $1 ORDER BY id DESC LIMIT $2"),
         };
+        // A spec may be megabytes long.
+        let read = |row| from_row(row).inspect(|_| memory::check());
         self.db
-            .run(|| query().bind(page.before_id()).bind(page.fetch_limit()).try_map(from_row).fetch_all(&self.db.pool))
+            .run(|| query().bind(page.before_id()).bind(page.fetch_limit()).try_map(read).fetch_all(&self.db.pool))
             .await
     }
 

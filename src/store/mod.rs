@@ -38,7 +38,7 @@ pub use self::layout::BlobKind;
 pub use self::models::{AliasRow, NewVersion, ResolvedVersion, Selector, VersionRow, model_not_found};
 pub use self::notifications::{Listener, Notification};
 pub use self::pending_file::PendingFile;
-pub use self::queue::{Backlog, JobMemory};
+pub use self::queue::{Backlog, Vacancy};
 use self::sources::Sources;
 pub use self::sources::{SourceFile, SourceFolder};
 use crate::error::Result;

@@ -11,13 +11,12 @@ use super::jobs::from_row;
 use super::{JobRow, NewVersion, Store, models, new_id, now};
 use crate::error::{Error, Result, ensure};
 
-/// The memory that a process has for jobs, in bytes.
+/// What a process could take on, if it is running other jobs already.
 #[derive(Clone, Copy)]
-pub struct JobMemory {
-    pub budget: u64,
-    pub free: u64,
-    /// A job of up to this much is not counted, and never waits for memory.
-    pub small_job: u64,
+pub struct Vacancy {
+    pub free_bytes: u64,
+    /// A job that is known to need no more than this never waits for memory.
+    pub small_job_bytes: u64,
 }
 
 pub struct Backlog {
@@ -27,33 +26,47 @@ pub struct Backlog {
     pub oldest: Option<String>,
 }
 
-/// Sets `changes`, whose parameters count from `$3`, if the job is still this lease's.
+/// Sets `changes`, whose parameters count from `$3`, and the job's figures of memory, if the job is still this lease's.
 fn update_if_leased<'q>(job: &JobRow, changes: &str) -> Query<'q, sqlx::Any, AnyArguments> {
-    let update = format!("UPDATE jobs SET {changes} WHERE id = $1 AND lease = $2 AND status = 'running'");
+    let JobRow { memory, spillable, .. } = job;
+    let update = format!(
+        "UPDATE jobs SET memory = {memory}, spillable = {spillable}, {changes}
+         WHERE id = $1 AND lease = $2 AND status = 'running'"
+    );
     sqlx::query(AssertSqlSafe(update)).bind(job.id.clone()).bind(job.lease.clone())
 }
 
 impl Store {
     /// Takes the oldest job that there is memory for, counting the attempt before it starts. Jobs that are not small
-    /// keep their order, so none is passed over for ever. One that can never fit is taken too, to be failed.
-    pub async fn claim_job(&self, memory: JobMemory, lease: Duration) -> Result<Option<JobRow>> {
+    /// keep their order, so none is passed over for ever.
+    ///
+    /// `vacancy` is absent if the process has no other job. Only then does it take one that has had `lone_after` attempts,
+    /// and it takes no other while such a job is next.
+    pub async fn claim_job(
+        &self,
+        vacancy: Option<Vacancy>,
+        lone_after: i64,
+        lease: Duration,
+    ) -> Result<Option<JobRow>> {
         let SqlDialect { clock, skip_locked, .. } = self.db.dialect;
+        let fits = match vacancy {
+            None => "",
+            Some(_) => {
+                "AND attempts < $4 AND (SELECT attempts FROM jobs WHERE status = 'queued' ORDER BY id LIMIT 1) < $4
+                 AND (memory <= $5 OR (memory <= $6 AND id = (SELECT MIN(id) FROM jobs WHERE status = 'queued' AND memory > $5)))"
+            }
+        };
         let claim = || {
             sqlx::query(AssertSqlSafe(format!(
                 "UPDATE jobs SET status = 'running', attempts = attempts + 1, started_at = $1, lease = $2, lease_end = {clock} + $3
-                 WHERE id = (
-                     SELECT id FROM jobs WHERE status = 'queued' AND (memory <= $4 OR ((memory <= $5 OR memory > $6)
-                         AND id = (SELECT MIN(id) FROM jobs WHERE status = 'queued' AND memory > $4)))
-                     ORDER BY id LIMIT 1 {skip_locked})
+                 WHERE id = (SELECT id FROM jobs WHERE status = 'queued' {fits} ORDER BY id LIMIT 1 {skip_locked})
                  RETURNING *"
             )))
         };
         let bound = || {
-            let mut query = claim().bind(now()).bind(new_id()).bind(lease.as_millis() as i64);
-            for bytes in [memory.small_job, memory.free, memory.budget] {
-                query = query.bind(i64::try_from(bytes).unwrap_or(i64::MAX));
-            }
-            query
+            let query = claim().bind(now()).bind(new_id()).bind(lease.as_millis() as i64);
+            let Some(Vacancy { free_bytes, small_job_bytes }) = vacancy else { return query };
+            query.bind(lone_after).bind(small_job_bytes as i64).bind(free_bytes as i64)
         };
         // Reading every row is what commits a statement that returns some.
         Ok(self.db.run(|| bound().try_map(from_row).fetch_all(&self.db.pool)).await?.pop())

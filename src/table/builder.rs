@@ -6,24 +6,29 @@ use std::io::BufWriter;
 use super::file::{Record, TableWriter, read_records};
 use super::{Batch, Column, ColumnInfo, Table};
 use crate::error::Result;
+use crate::memory;
 use crate::spill::{self, Spill};
 
 pub struct TableBuilder {
     batches: Vec<Batch>,
-    /// It takes each new column as a batch of its own.
+    spill: Spill,
+    /// It is there once memory has run short, and takes each new column as a batch of its own.
     writer: Option<TableWriter<BufWriter<File>>>,
     /// The batch and the position of each column that has been written.
     written: Vec<(usize, usize)>,
 }
 
 impl TableBuilder {
-    pub fn new(spill: &Spill) -> Result<Self> {
-        let writer = spill.file()?.map(|file| TableWriter::new(BufWriter::new(file), &[String::new()])).transpose()?;
-        Ok(Self { batches: Vec::new(), writer, written: Vec::new() })
+    pub fn new(spill: &Spill) -> Self {
+        Self { batches: Vec::new(), spill: spill.clone(), writer: None, written: Vec::new() }
     }
 
-    pub fn start_batch(&mut self, rows: usize) {
-        self.batches.push(Batch { rows, columns: Vec::new() });
+    pub fn start_batch(&mut self, rows: usize, columns: usize) -> Result<()> {
+        self.batches.push(Batch { rows, columns: memory::with_capacity(columns) });
+        if self.writer.is_none() && !self.spill.keeps(0) {
+            self.writer = Some(TableWriter::new(BufWriter::new(self.spill.file()?), &[String::new()])?);
+        }
+        Ok(())
     }
 
     /// Adds a column that lies in a mapped file already.
@@ -32,8 +37,10 @@ impl TableBuilder {
     }
 
     pub fn push_new(&mut self, column: Column) -> Result<()> {
+        memory::check();
         // Codes take a few bytes a row, and their dictionary would be written again with each batch.
-        let Some(writer) = self.writer.as_mut().filter(|_| !matches!(column, Column::Words { .. })) else {
+        let Some(writer) = self.writer.as_mut().filter(|_| !matches!(column, Column::Words { .. } | Column::Missing))
+        else {
             self.push_stored(column);
             return Ok(());
         };
@@ -41,7 +48,7 @@ impl TableBuilder {
         let mut record = Record::batch(self.batches[batch].rows);
         record.add_column(&column);
         self.written.push((batch, self.batches[batch].columns.len()));
-        self.batches[batch].columns.push(Column::missing(0));
+        self.batches[batch].columns.push(Column::Missing);
         writer.write(record)
     }
 

@@ -6,15 +6,19 @@ use arrow_array::{Array, StringArray};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 
 use super::cell::Cell;
+use super::column_builder::{ColumnBuilder, NumbersBuilder};
 use super::dictionary::Dictionary;
 use super::floats::Floats;
 use super::packed::Packed;
 use super::strings::Strings;
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
 use crate::linalg::Csr;
+use crate::memory;
 
 #[derive(Clone)]
 pub enum Column {
+    /// Every cell is missing, however many there are.
+    Missing,
     /// Cells that have not been read yet. An empty one is missing.
     Text(StringArray),
     /// Each cell is an index into `names`, which other batches of the column may share.
@@ -28,6 +32,12 @@ pub enum Column {
         width: usize,
         values: ScalarBuffer<f32>,
         present: Option<NullBuffer>,
+    },
+    /// Vectors that most rows lack. Each of the `rows`, which are in ascending order, has one.
+    RareVectors {
+        width: usize,
+        values: ScalarBuffer<f32>,
+        rows: ScalarBuffer<u32>,
     },
     Sparse {
         offsets: ScalarBuffer<u32>,
@@ -71,12 +81,9 @@ impl Column {
     /// NaN and the infinities are missing.
     pub fn numbers(values: impl IntoIterator<Item = f64>) -> Self {
         let mut builder = NumbersBuilder::default();
-        builder.values.extend(values.into_iter().map(|value| if value.is_finite() { value } else { f64::NAN }));
+        builder.values =
+            memory::collect(values.into_iter().map(|value| if value.is_finite() { value } else { f64::NAN }));
         builder.finish(false)
-    }
-
-    pub fn missing(rows: usize) -> Self {
-        Self::numbers(std::iter::repeat_n(f64::NAN, rows))
     }
 
     /// Whole numbers that a float would round keep their digits as a spelling.
@@ -92,13 +99,12 @@ impl Column {
     }
 
     pub fn vectors(width: usize, values: ScalarBuffer<f32>, present: Option<NullBuffer>) -> Result<Self> {
-        let is_finite = values.iter().fold(true, |all, value| all & value.is_finite());
-        ensure!(
-            is_finite,
-            InvalidFile,
-            "a vector holds a missing or infinite number; fill it in, or make the whole vector null"
-        );
-        Ok(Self::Vectors { width, values, present })
+        check_finite(&values).map(|()| Self::Vectors { width, values, present })
+    }
+
+    /// The length of its vectors, if it holds any.
+    pub fn width(&self) -> Option<usize> {
+        if let Self::Vectors { width, .. } | Self::RareVectors { width, .. } = self { Some(*width) } else { None }
     }
 
     pub fn sparse(rows: Csr) -> Self {
@@ -139,6 +145,12 @@ impl Column {
     pub fn take(&self, rows: &[u32]) -> Self {
         let each = || rows.iter().map(|&row| row as usize);
         match self {
+            Self::Missing => Self::Missing,
+            Self::RareVectors { .. } => {
+                let mut builder = ColumnBuilder::default();
+                let taken = each().try_for_each(|row| builder.push(self.cell(row)));
+                taken.and_then(|()| builder.finish(rows.len())).expect("these cells were in one column before")
+            }
             Self::Text(cells) => {
                 let (codes, names) = self.words(cells.len());
                 Self::Words { codes, names }.take(rows)
@@ -153,7 +165,7 @@ impl Column {
                 builder.finish(numbers.is_parsed)
             }
             &Self::Vectors { width, ref values, ref present } => {
-                let mut taken = Vec::with_capacity(rows.len() * width);
+                let mut taken = memory::with_capacity(rows.len() * width);
                 each().for_each(|row| taken.extend_from_slice(&values[row * width..][..width]));
                 let present = present.as_ref().map(|present| each().map(|row| present.is_valid(row)).collect());
                 Self::Vectors { width, values: taken.into(), present }
@@ -174,6 +186,7 @@ impl Column {
     pub fn cell<'a>(&'a self, row: usize) -> Cell<'a> {
         let text = |text: &'a str| if text.is_empty() { Cell::Missing } else { Cell::Text(text) };
         match self {
+            Self::Missing => Cell::Missing,
             Self::Text(cells) if cells.is_null(row) => Cell::Missing,
             Self::Text(cells) => text(cells.value(row)),
             Self::Words { codes, names } => text(names.value(codes.get(row) as usize)),
@@ -183,6 +196,10 @@ impl Column {
             },
             Self::Vectors { present: Some(present), .. } if present.is_null(row) => Cell::Missing,
             Self::Vectors { width, values, .. } => Cell::Vector(&values[row * width..][..*width]),
+            Self::RareVectors { width, values, rows } => match rows.binary_search(&(row as u32)) {
+                Ok(index) => Cell::Vector(&values[index * width..][..*width]),
+                Err(_) => Cell::Missing,
+            },
             Self::Sparse { offsets, indices, values } => {
                 let span = offsets[row] as usize..offsets[row + 1] as usize;
                 Cell::Sparse(&indices[span.clone()], &values[span])
@@ -191,98 +208,11 @@ impl Column {
     }
 }
 
-#[derive(Default)]
-pub(super) struct NumbersBuilder {
-    pub values: Vec<f64>,
-    run_ends: Vec<i32>,
-    spellings: Strings,
-}
-
-impl NumbersBuilder {
-    #[inline(always)]
-    pub fn push(&mut self, value: f64, spelling: &str) {
-        if !spelling.is_empty() {
-            self.end_plain_run();
-            self.run_ends.push(self.values.len() as i32 + 1);
-            self.spellings.push(spelling);
-        }
-        self.values.push(value);
-    }
-
-    fn end_plain_run(&mut self) {
-        if self.run_ends.last().copied().unwrap_or(0) < self.values.len() as i32 {
-            self.run_ends.push(self.values.len() as i32);
-            self.spellings.push("");
-        }
-    }
-
-    /// Cells that have been parsed are about to be stored, so they are packed.
-    pub fn finish(mut self, is_parsed: bool) -> Column {
-        let has_spellings = !self.run_ends.is_empty();
-        self.end_plain_run();
-        let spellings = || Arc::new(Spellings { run_ends: self.run_ends.into(), texts: self.spellings.finish() });
-        Column::Numbers(Numbers {
-            spellings: has_spellings.then(spellings),
-            values: if is_parsed { Floats::pack(self.values) } else { Floats::Double(self.values.into()) },
-            is_parsed,
-        })
-    }
-}
-
-/// Gathers cells of a format that types each one by itself.
-#[derive(Default)]
-pub struct ColumnBuilder {
-    scalars: NumbersBuilder,
-    has_scalars: bool,
-    width: usize,
-    vectors: Vec<f32>,
-    present: Vec<bool>,
-}
-
-impl ColumnBuilder {
-    pub fn rows(&self) -> usize {
-        self.present.len()
-    }
-
-    pub fn push(&mut self, cell: Cell) -> Result<()> {
-        let (value, spelling) = match cell {
-            Cell::Missing | Cell::Text("") | Cell::Vector([]) => (f64::NAN, ""),
-            Cell::Number(value, spelling) => (value, spelling),
-            Cell::Text(text) => (f64::NAN, text),
-            Cell::Vector(vector) => {
-                ensure!(
-                    [0, vector.len()].contains(&self.width),
-                    InvalidFile,
-                    "a vector of {} numbers follows vectors of {}",
-                    vector.len(),
-                    self.width
-                );
-                self.width = vector.len();
-                self.vectors.resize(self.rows() * self.width, 0.0);
-                self.vectors.extend_from_slice(vector);
-                (f64::NAN, "")
-            }
-            Cell::Sparse(..) => bail!(InvalidFile, "sparse rows can only come in a LIBSVM file"),
-        };
-        self.has_scalars |= !value.is_nan() || !spelling.is_empty();
-        ensure!(!self.has_scalars || self.width == 0, InvalidFile, "some cells are lists of numbers and some are not");
-        self.scalars.push(value, spelling);
-        self.present.push(matches!(cell, Cell::Vector([_, ..])));
-        Ok(())
-    }
-
-    /// Adds missing cells up to `rows`.
-    pub fn pad(&mut self, rows: usize) {
-        self.scalars.values.resize(rows, f64::NAN);
-        self.present.resize(rows, false);
-    }
-
-    pub fn finish(mut self, rows: usize) -> Result<Column> {
-        self.pad(rows);
-        if self.width == 0 {
-            return Ok(self.scalars.finish(false));
-        }
-        self.vectors.resize(rows * self.width, 0.0);
-        Column::vectors(self.width, self.vectors.into(), Some(self.present.into()))
-    }
+pub(super) fn check_finite(values: &[f32]) -> Result<()> {
+    ensure!(
+        values.iter().fold(true, |all, value| all & value.is_finite()),
+        InvalidFile,
+        "a vector holds a missing or infinite number; fill it in, or make the whole vector null"
+    );
+    Ok(())
 }

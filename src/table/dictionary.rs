@@ -13,6 +13,7 @@ use super::column::Column;
 use super::packed::Packed;
 use super::strings::Strings;
 use crate::linalg::prefetch;
+use crate::memory;
 
 /// A spelling of up to this many bytes is its own key, so that finding it follows no pointer.
 const KEY_BYTES: usize = size_of::<u64>();
@@ -74,12 +75,12 @@ impl Dictionary {
     /// The code of each cell of a column. A missing cell has the empty spelling.
     pub fn encode(&mut self, column: &Column, rows: usize) -> Packed {
         self.cells += rows;
-        let mut codes = vec![0; rows];
+        let mut codes = memory::filled(0, rows);
         match column {
             Column::Text(cells) if cells.null_count() == 0 => {
                 let (bytes, offsets) = (cells.value_data(), cells.value_offsets());
                 let key = |span: &[i32]| self.key(&bytes[span[0] as usize..], (span[1] - span[0]) as usize);
-                let keys: Vec<u64> = offsets.windows(2).map(key).collect();
+                let keys: Vec<u64> = memory::collect(offsets.windows(2).map(key));
                 for (row, (code, &key)) in codes.iter_mut().zip(&keys).enumerate() {
                     if let Some(&later) = keys.get(row + LOOKAHEAD) {
                         prefetch(std::slice::from_ref(&self.slots[self.home(later)]));
@@ -87,6 +88,7 @@ impl Dictionary {
                     *code = self.add(key, || cells.value(row).as_bytes(), 1);
                 }
             }
+            Column::Missing if rows > 0 => codes.fill(self.add_cell(Cell::Missing, rows as u32)),
             Column::Numbers(numbers) if numbers.spellings.is_none() => {
                 // Spelling a number is slow, so each is spelt once.
                 let mut indices = HashMap::new();
@@ -161,7 +163,7 @@ impl Dictionary {
     /// The common spellings are placed first, so that they are found at once.
     fn grow(&mut self) {
         let (mean_cells, slots) = ((self.cells / self.spellings()) as u32, 2 * self.slots.len());
-        let old = std::mem::replace(&mut self.slots, vec![Slot::default(); slots]);
+        let old = std::mem::replace(&mut self.slots, memory::filled(Slot::default(), slots));
         for is_common in [true, false] {
             for slot in old.iter().filter(|slot| slot.cells > 0 && (slot.cells > mean_cells) == is_common) {
                 let mut index = self.home(slot.key);
@@ -174,7 +176,7 @@ impl Dictionary {
     }
 
     pub fn finish(self) -> CountedWords {
-        let mut counts = vec![0; self.spellings()];
+        let mut counts = memory::filled(0, self.spellings());
         self.slots
             .iter()
             .filter(|slot| slot.cells > 0)

@@ -1,6 +1,7 @@
 //! A sparse row written as `index:value` pairs.
 
 use crate::error::{Code, Result, ensure, quoted};
+use crate::memory;
 
 /// Appends the pairs in `text`, in ascending order.
 pub fn parse_entries(text: &str, indices: &mut Vec<u32>, values: &mut Vec<f32>) -> Result<()> {
@@ -14,15 +15,15 @@ pub fn parse_entries(text: &str, indices: &mut Vec<u32>, values: &mut Vec<f32>) 
         let (index, value) = parse().ok_or_else(|| {
             Code::InvalidFile.because(format!("{} is not `index:value` with a finite value", quoted(pair)))
         })?;
-        indices.push(index.min(u64::from(u32::MAX - 1)) as u32);
-        values.push(value);
+        memory::push(indices, index.min(u64::from(u32::MAX - 1)) as u32);
+        memory::push(values, value);
     }
     sort_entries(&mut indices[start..], &mut values[start..])
 }
 
 pub fn sort_entries(indices: &mut [u32], values: &mut [f32]) -> Result<()> {
     if !indices.is_sorted_by(|a, b| a < b) {
-        let mut entries: Vec<(u32, f32)> = indices.iter().copied().zip(values.iter().copied()).collect();
+        let mut entries = memory::collect(indices.iter().copied().zip(values.iter().copied()));
         entries.sort_unstable_by_key(|&(index, _)| index);
         for (at, &(index, value)) in entries.iter().enumerate() {
             ensure!(at == 0 || indices[at - 1] != index, InvalidFile, "index {index} is given twice");

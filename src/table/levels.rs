@@ -13,6 +13,7 @@ use super::parse::ParseOptions;
 use super::{Table, number};
 use crate::control::Control;
 use crate::error::Result;
+use crate::memory;
 
 /// A category with more levels than this forgets its rare ones, which would be most of a model's size.
 const MAX_LEVELS_WITH_RARE: usize = 50_000;
@@ -88,15 +89,20 @@ impl Tally {
         // Most of so many levels are rare, and telling them by a hash spares copying their names.
         let hasher = foldhash::quality::FixedState::default();
         let hash = |name: &str| hasher.hash_one(level_key(name.trim(), parse_options.case_sensitive));
-        let mut indices = HashMap::with_capacity(count / dictionaries.len());
+        let mut indices = HashMap::new();
+        memory::grow_map(&mut indices, count / dictionaries.len());
         let mut level_weights = Vec::<f32>::new();
         let add = |(name, &total): (&str, &f64)| {
+            memory::grow_map(&mut indices, 1);
             let index = *indices.entry(hash(name)).or_insert(level_weights.len() as u32);
-            level_weights.resize(level_weights.len().max(index as usize + 1), 0.0);
+            if index as usize == level_weights.len() {
+                memory::push(&mut level_weights, 0.0);
+            }
             level_weights[index as usize] += total as f32;
             index
         };
-        let level_of_spelling: Vec<u32> = spellings().map(add).collect();
+        let mut level_of_spelling = memory::with_capacity(count);
+        level_of_spelling.extend(spellings().map(add));
         drop(indices);
         control.proceed()?;
         let least = if level_weights.len() > MAX_LEVELS_WITH_RARE { min_weight(&level_weights) } else { 0.0 };
@@ -106,6 +112,8 @@ impl Tally {
     }
 
     pub fn add(&mut self, spelling: &str, weight: f64) {
+        memory::grow_map(&mut self.0, 1);
+        memory::check();
         *self.0.entry_ref(spelling).or_default() += weight;
     }
 
@@ -128,29 +136,32 @@ impl Tally {
         let is_boolean = !parse_options.case_sensitive
             && trimmed().all(|spelling| parse_boolean(spelling).is_some())
             && trimmed().any(|spelling| spelling.len() > 1);
-        let mut by_key = HashMap::<Cow<str>, Vec<(&str, f64)>>::with_capacity(self.0.len());
+        let mut by_key = HashMap::<Cow<str>, Vec<(&str, f64)>>::new();
+        memory::grow_map(&mut by_key, self.0.len());
         for (spelling, &weight) in &self.0 {
             let key = match parse_boolean(spelling.trim()).filter(|_| is_boolean) {
                 Some(truth) => truth.to_string().into(),
                 None => level_key(spelling.trim(), parse_options.case_sensitive),
             };
             by_key.entry(key).or_default().push((spelling, weight));
+            memory::check();
         }
-        let groups: Vec<Group> = by_key.into_values().map(Group::of).collect();
+        let groups = memory::collect(by_key.into_values().map(Group::of));
         let value = |group: &Group| match is_boolean {
             true => parse_boolean(group.name()).map(f64::from),
             false => number::interpret(group.name()).under(parse_options.decimal),
         };
-        match groups.iter().map(value).collect::<Option<Vec<f64>>>() {
-            Some(values) => {
-                let mut valued: Vec<(f64, Group)> = values.into_iter().zip(groups).collect();
+        let values = memory::collect(groups.iter().map_while(value));
+        match values.len() == groups.len() {
+            true => {
+                let mut valued = memory::collect(values.into_iter().zip(groups));
                 valued.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.name().cmp(b.1.name())));
-                valued.into_iter().map(|(_, group)| group).collect()
+                memory::collect(valued.into_iter().map(|(_, group)| group))
             }
-            None => {
-                let mut keyed: Vec<_> = groups.into_iter().map(|group| (leading_bytes(group.name()), group)).collect();
+            false => {
+                let mut keyed = memory::collect(groups.into_iter().map(|group| (leading_bytes(group.name()), group)));
                 keyed.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.name().cmp(b.1.name())));
-                keyed.into_iter().map(|(_, group)| group).collect()
+                memory::collect(keyed.into_iter().map(|(_, group)| group))
             }
         }
     }
@@ -216,6 +227,7 @@ impl From<Stored> for Index {
     fn from(stored: Stored) -> Self {
         let hasher = foldhash::fast::RandomState::default();
         let hash = |&level: &u32| hasher.hash_one(stored.names[level as usize].as_str());
+        memory::reserve_table::<u32>(stored.names.len());
         let mut by_name = HashTable::with_capacity(stored.names.len());
         let mut by_key = HashMap::<Box<str>, u32>::new();
         let mut by_value = HashMap::new();
@@ -227,9 +239,13 @@ impl From<Stored> for Index {
             }
             let key = level_key(name, stored.case_sensitive);
             if key != *name {
+                memory::grow_map(&mut by_key, 1);
+                memory::check();
                 by_key.entry(key.into()).or_insert(level);
             }
             if let Some(value) = fraction(name) {
+                memory::grow_map(&mut by_value, 1);
+                memory::grow_map(&mut by_narrowed_value, 1);
                 by_value.entry(value.to_bits()).or_insert(level);
                 by_narrowed_value.entry((value as f32).to_bits()).or_insert(level);
             }
@@ -264,7 +280,7 @@ impl Levels {
         let parse_options = &table.columns[column].parse_options;
         let groups = Tally::of_common(table, column, weights, min_weight, control)?.groups(parse_options);
         control.proceed()?;
-        let names = groups.into_iter().map(|group| group.name().to_owned()).collect();
+        let names = memory::collect(groups.into_iter().map(|group| group.name().to_owned()));
         control.proceed()?;
         Ok(Self::new(names, parse_options.case_sensitive))
     }

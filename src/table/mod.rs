@@ -4,6 +4,7 @@ mod agreement;
 mod builder;
 mod cell;
 mod column;
+mod column_builder;
 pub mod combine;
 mod dictionary;
 pub mod duration;
@@ -35,7 +36,8 @@ use self::builder::TableBuilder;
 pub use self::cell::{
     Cell, Kind, PLACEHOLDER_DATES, PLACEHOLDER_MARKS, PLACEHOLDER_WORDS, is_placeholder, is_unspaced, trim,
 };
-pub use self::column::{Column, ColumnBuilder, Numbers};
+pub use self::column::{Column, Numbers};
+pub use self::column_builder::ColumnBuilder;
 pub use self::dictionary::{CountedWords, Dictionary};
 pub use self::entries::{parse_entries, sort_entries};
 pub use self::evidence::Votes;
@@ -50,6 +52,7 @@ pub use self::profile::{ColumnInfo, Conventions, choose_storage, describe};
 pub use self::strings::Strings;
 pub use self::survey::{Converted, Findings, Storage, Survey, saved_vectors};
 use crate::error::Result;
+use crate::memory;
 use crate::spill::Spill;
 
 /// Rows are numbered by a `u32`, whose greatest value stands for none.
@@ -78,7 +81,7 @@ pub struct CodedBatch {
 impl CodedBatches {
     /// The weight of the rows that have each spelling. `weights` are those of the table's rows, which are otherwise 1.
     pub fn totals(&self, weights: Option<&[f32]>) -> Vec<f64> {
-        let mut totals = vec![0.0; self.names.len()];
+        let mut totals = memory::filled(0.0, self.names.len());
         for CodedBatch { first_row, codes, .. } in &self.batches {
             match weights {
                 Some(weights) => codes.zip(0..codes.rows(), weights[*first_row..].iter(), |&weight, code| {
@@ -118,9 +121,9 @@ impl Table {
     /// Gives each row `value` of its trimmed spelling, which is empty if the cell is missing.
     /// `value` is called once for each spelling of a dictionary that some row has.
     pub fn map_spellings<T: Copy + Default>(&self, column: usize, mut value: impl FnMut(&str) -> T) -> Vec<T> {
-        let mut values = vec![T::default(); self.rows()];
+        let mut values = memory::filled(T::default(), self.rows());
         for CodedBatches { names, batches } in self.words(column) {
-            let mut of_code = vec![None; names.len()];
+            let mut of_code = memory::filled(None, names.len());
             for CodedBatch { first_row, codes, .. } in batches {
                 codes.zip(0..codes.rows(), values[first_row..].iter_mut(), |slot, code| {
                     *slot = *of_code[code as usize].get_or_insert_with(|| value(names.value(code as usize).trim()));
@@ -145,14 +148,14 @@ impl Table {
 
     /// A table of only these rows, which are in ascending order. Its columns are described as this one's are.
     pub fn take(&self, mut rows: &[u32], spill: &Spill) -> Result<Self> {
-        let mut builder = TableBuilder::new(spill)?;
+        let mut builder = TableBuilder::new(spill);
         let mut first_row = 0;
         for batch in &self.batches {
             let end = first_row + batch.rows as u32;
             let own = rows.split_off(..rows.partition_point(|&row| row < end)).unwrap_or_default();
             let own: Vec<u32> = own.iter().map(|row| row - first_row).collect();
             if !own.is_empty() {
-                builder.start_batch(own.len());
+                builder.start_batch(own.len(), batch.columns.len())?;
                 batch.columns.iter().try_for_each(|column| builder.push_new(column.take(&own)))?;
             }
             first_row = end;

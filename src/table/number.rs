@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 use utoipa::ToSchema;
 
+use crate::memory;
+
 /// Each byte of this word is 1.
 const ONES: u64 = u64::MAX / 255;
 
@@ -239,5 +241,9 @@ pub fn spell(value: f64) -> String {
 /// A list of numbers that was saved as text: `[0.1, 0.2]`, `{0.1,0.2}` or `0.1 0.2`.
 pub fn vector(text: &str) -> Option<Vec<f32>> {
     let items = text.split(['[', ']', '{', '}', ',', ' ', '\n']).filter(|item| !item.is_empty());
-    items.map(|item| fast_float2::parse(item).ok()).collect::<Option<Vec<f32>>>().filter(|vector| !vector.is_empty())
+    let mut vector = Vec::new();
+    for item in items {
+        memory::push(&mut vector, fast_float2::parse(item).ok()?);
+    }
+    (!vector.is_empty()).then_some(vector)
 }

@@ -3,6 +3,8 @@
 use arrow_array::StringArray;
 use arrow_buffer::OffsetBuffer;
 
+use crate::memory;
+
 /// A string of up to this many bytes is copied with what follows it, since a copy of a fixed length has no branch to
 /// mispredict.
 const WINDOW_BYTES: usize = 16;
@@ -21,12 +23,12 @@ impl Default for Strings {
 
 impl Strings {
     pub fn with_capacity(count: usize, bytes: usize) -> Self {
-        let mut ends = Vec::with_capacity(count + 1);
+        let mut ends = memory::with_capacity(count + 1);
         ends.push(0);
-        Self { bytes: Vec::with_capacity(bytes), ends }
+        Self { bytes: memory::with_capacity(bytes), ends }
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.ends.len() - 1
     }
 
@@ -43,11 +45,21 @@ impl Strings {
         self.push_bytes(text.as_bytes());
     }
 
+    /// Adds empty strings until there are so many.
+    #[inline(always)]
+    pub fn pad(&mut self, count: usize) {
+        if let Some(more @ 1..) = count.checked_sub(self.count()) {
+            memory::grow(&mut self.ends, more);
+            self.ends.resize(count + 1, self.bytes.len() as i32);
+        }
+    }
+
     /// The bytes must be UTF-8.
     #[inline(always)]
     pub(super) fn push_bytes(&mut self, text: &[u8]) {
+        memory::grow(&mut self.bytes, text.len());
         self.bytes.extend_from_slice(text);
-        self.ends.push(self.bytes.len() as i32);
+        memory::push(&mut self.ends, self.bytes.len() as i32);
     }
 
     /// Adds pieces of `source`, each given by the offsets of its start and its end.
@@ -56,6 +68,7 @@ impl Strings {
         let source = source.as_bytes();
         let mut end = self.bytes.len();
         let added: usize = pieces.clone().map(|(start, end)| end - start).sum();
+        memory::grow(&mut self.bytes, added + WINDOW_BYTES);
         self.bytes.resize(end + added + WINDOW_BYTES, 0);
         let bytes = &mut self.bytes[..];
         self.ends.extend(pieces.map(|(start, stop)| {

@@ -6,7 +6,8 @@ use arrow_array::{Array, StringArray};
 use arrow_buffer::NullBuffer;
 
 use super::cell::{Cell, Kind, trim};
-use super::column::{Column, ColumnBuilder, NumbersBuilder};
+use super::column::Column;
+use super::column_builder::{ColumnBuilder, NumbersBuilder};
 use super::dictionary::{CountedWords, Dictionary};
 use super::duration::ClockUnits;
 use super::evidence::{Evidence, Parsed};
@@ -17,6 +18,7 @@ use super::parse::ParseOptions;
 use super::strings::Strings;
 use super::time::DateOrder;
 use crate::error::Result;
+use crate::memory;
 
 /// A column with more spellings, or longer ones, is only known to have many.
 const TALLIED_SPELLINGS: usize = 20_000;
@@ -67,6 +69,7 @@ pub struct Converted {
 
 impl Survey {
     pub fn add(&mut self, findings: &Findings) -> Result<()> {
+        memory::check();
         self.evidence.merge(&findings.evidence)?;
         self.moments = self.moments.merge(findings.moments);
         self.unparsed += findings.unread.len();
@@ -95,16 +98,16 @@ impl Storage {
         let column = vectors.as_ref().unwrap_or(column);
         let mut findings = Findings::of_form(column, rows);
         let column = match (self, column) {
-            (Self::Vectors(wanted), Column::Vectors { width, .. }) if wanted == *width => column.clone(),
+            (_, Column::Missing) => Column::Missing,
+            (Self::Vectors(width), _) if column.width() == Some(width) => column.clone(),
             (Self::Sparse, Column::Sparse { .. }) => column.clone(),
             (Self::Numbers(_) | Self::Durations(_) | Self::Times(_), _) => {
                 findings.read_scalars(column, rows, parse_options, self)
             }
             (Self::Words | Self::Sparse, _) => findings.read_words(column, rows, parse_options),
-            (Self::Vectors(width), _) => {
+            (Self::Vectors(_), _) => {
                 findings.read_words(column, rows, parse_options);
-                let present = Some(NullBuffer::new_null(rows));
-                Column::Vectors { width, values: vec![0.0; width * rows].into(), present }
+                Column::Missing
             }
         };
         Converted { column, findings }
@@ -113,6 +116,9 @@ impl Storage {
 
 /// Parses embeddings that were saved as text, as pandas and PostgreSQL save them in CSV.
 pub fn saved_vectors(column: &Column, rows: usize) -> Option<Column> {
+    if let Column::Missing = column {
+        return None;
+    }
     let mut builder = ColumnBuilder::default();
     let first = (0..rows).map(|row| column.cell(row)).find(|&cell| cell != Cell::Missing)?;
     // Short lists of whole numbers are more likely tags.
@@ -139,6 +145,7 @@ impl Findings {
                 evidence.width = *width;
                 evidence.vectors = rows - present.as_ref().map_or(0, NullBuffer::null_count);
             }
+            Column::RareVectors { width, rows, .. } => (evidence.width, evidence.vectors) = (*width, rows.len()),
             Column::Sparse { indices, .. } => {
                 evidence.width = indices.iter().max().map_or(0, |&last| last as usize + 1);
                 evidence.stored = Some(indices.len());
@@ -146,7 +153,7 @@ impl Findings {
             Column::Numbers(numbers) => {
                 evidence.has_typed_numbers = (0..rows).any(|row| !numbers.values.get(row).is_nan());
             }
-            Column::Text(_) | Column::Words { .. } => {}
+            Column::Missing | Column::Text(_) | Column::Words { .. } => {}
         }
         Self { evidence, ..Self::default() }
     }
@@ -188,6 +195,7 @@ impl Findings {
             _ => None,
         };
         let mut builder = NumbersBuilder::default();
+        memory::reserve_for::<f64>(rows);
         if let (true, Column::Text(cells)) = (takes_plain, column) {
             builder.values = number::counts(cells).unwrap_or_default();
             self.evidence.numbers += builder.values.iter().filter(|value| !value.is_nan()).count();
@@ -226,6 +234,6 @@ impl Findings {
             }
         }
         self.moments = Moments::of(&builder.values, None);
-        builder.finish(true)
+        if builder.is_all_missing() { Column::Missing } else { builder.finish(true) }
     }
 }

@@ -4,6 +4,7 @@
 use rayon::prelude::*;
 
 use crate::linalg::math::softmax;
+use crate::memory;
 use crate::model::{Calibration, Head};
 use crate::solve::Examples;
 
@@ -79,7 +80,7 @@ impl Sample {
         let outputs = scores.len() / held_out.len();
         let indices: Vec<usize> =
             held_out.sample_evenly((SAMPLED_SCORES / classes).max(MIN_ROWS_A_CLASS * classes)).collect();
-        let mut logits = vec![0.0; indices.len() * classes];
+        let mut logits = memory::filled(0.0, indices.len() * classes);
         for (&index, logits) in indices.iter().zip(logits.chunks_exact_mut(classes)) {
             head.logits(scores[index * outputs..][..outputs].iter().map(|&score| score.into()), logits);
             let mean = logits.iter().sum::<f64>() / classes as f64;

@@ -5,6 +5,7 @@ use super::fit::TrainingContext;
 use crate::error::Result;
 use crate::features::{Encoder, FeatureBlock, Unit};
 use crate::linalg::Design;
+use crate::memory;
 use crate::solve::Examples;
 
 /// Each term counts as seen this often in each class, before any text is.
@@ -19,11 +20,11 @@ pub fn contrasts(context: TrainingContext, block: &FeatureBlock, training: &Exam
     let mut members = vec![Vec::new(); context.plan.target.classes.len()];
     let mean_weight = (training.total_weight() / training.len() as f64) as f32;
     for ((&row, &label), &weight) in training.rows.iter().zip(&training.labels).zip(&training.weights) {
-        members[label as usize].push((row, weight / mean_weight));
+        memory::push(&mut members[label as usize], (row, weight / mean_weight));
     }
-    let mut least = vec![f32::INFINITY; design.features()];
-    let mut most = vec![0.0f32; design.features()];
-    let mut counts = vec![0.0; design.features()];
+    let mut least = memory::filled(f32::INFINITY, design.features());
+    let mut most = memory::filled(0.0f32, design.features());
+    let mut counts = memory::filled(0.0, design.features());
     for members in members.iter().filter(|members| !members.is_empty()) {
         context.control.proceed()?;
         counts.fill(SMOOTHING);
@@ -33,7 +34,7 @@ pub fn contrasts(context: TrainingContext, block: &FeatureBlock, training: &Exam
             (*least, *most) = (least.min(count * to_share), most.max(count * to_share));
         }
     }
-    let ranges: Vec<f32> = most.iter().zip(least).map(|(most, least)| (most / least).ln()).collect();
+    let ranges = memory::collect(most.iter().zip(least).map(|(most, least)| (most / least).ln()));
     let mean = (ranges.iter().map(|&range| f64::from(range)).sum::<f64>() / ranges.len() as f64) as f32;
     let has_characters = matches!(&block.encoders[..], [Encoder::Text(text)] if text.unit == Unit::Characters);
     let size = if has_characters { CHARACTERS_SIZE } else { 1.0 };

@@ -14,6 +14,7 @@ use crate::error::{Result, ensure};
 use crate::features::{Encoder, FeatureBlock};
 use crate::limits::within;
 use crate::linalg::{Design, Mapping};
+use crate::memory;
 use crate::spec::Monotone;
 
 /// One group of features, as it was fitted.
@@ -79,6 +80,7 @@ impl FeatureSet {
     /// Translates the weights of another set, whose groups this one has or extends, so that each feature that both have
     /// keeps its effect. The others start at zero.
     pub fn carry(&self, from: &Self, weights: &Array2<f32>) -> Array2<f32> {
+        memory::reserve_for::<f32>(self.design.columns() * weights.ncols());
         let mut carried = Array2::zeros((self.design.columns(), weights.ncols()));
         let mut copy = |columns: Range<usize>, old_start: usize| {
             let mut rows = carried.slice_mut(s![columns.clone(), ..]);
@@ -119,7 +121,7 @@ impl Parts {
 
     fn push(&mut self, kind: Option<TermKind>, mapping: Mapping, scale: f64, is_monotone: bool) {
         let columns = self.columns()..self.columns() + mapping.width();
-        self.scales.resize(columns.end, scale as f32);
+        memory::resize(&mut self.scales, columns.end, scale as f32);
         self.nonnegative.extend(columns.clone().filter(|_| is_monotone));
         self.mappings.push(mapping);
         self.spans.push((kind, columns));

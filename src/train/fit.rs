@@ -11,6 +11,7 @@ use crate::control::Control;
 use crate::error::Result;
 use crate::features::Encoder;
 use crate::linalg::Design;
+use crate::memory;
 use crate::model::{Calibration, Head, Rule};
 use crate::solve::loss::Loss;
 use crate::solve::{
@@ -79,11 +80,11 @@ impl TrainingContext<'_> {
         let weights = examples.labels.iter().zip(&examples.weights);
         let weights = weights.map(|(&label, &weight)| f64::from(weight) * target.class_weights[label as usize]);
         let mean = weights.clone().sum::<f64>() / examples.len() as f64;
-        let labels = examples.labels.iter().map(|&label| if is_flipped { 1 - label } else { label }).collect();
+        let labels = memory::collect(examples.labels.iter().map(|&label| if is_flipped { 1 - label } else { label }));
         Cow::Owned(Examples::new(
-            examples.rows.to_vec(),
+            memory::cloned(&examples.rows),
             labels,
-            weights.map(|weight| (weight / mean) as f32).collect(),
+            memory::collect(weights.map(|weight| (weight / mean) as f32)),
         ))
     }
 

@@ -6,6 +6,7 @@ use super::copies::Copies;
 use super::plan::{Plan, Scheme};
 use super::split::{self, NEVER_HELD_OUT};
 use crate::error::Result;
+use crate::memory;
 use crate::metrics::Outcomes;
 use crate::model::Head;
 use crate::solve::Examples;
@@ -20,7 +21,9 @@ impl Fold {
     /// The indices of those among `all` the examples that it does not train on.
     pub fn untrained(&self, all: &Examples) -> Vec<u32> {
         let mut training = self.training.rows.iter().peekable();
-        (0..).zip(&all.rows).filter(|(_, row)| training.next_if_eq(row).is_none()).map(|(index, _)| index).collect()
+        memory::collect(
+            (0..).zip(&all.rows).filter(|(_, row)| training.next_if_eq(row).is_none()).map(|(index, _)| index),
+        )
     }
 }
 
@@ -36,9 +39,9 @@ impl Folds {
         folds.retain(|fold| !fold.held_out.is_empty() && !fold.training.is_empty());
         let each = || folds.iter().map(|fold| &fold.held_out);
         let held_out = Examples::new(
-            each().flat_map(|examples| &examples.rows).copied().collect(),
-            each().flat_map(|examples| &examples.labels).copied().collect(),
-            each().flat_map(|examples| &examples.weights).copied().collect(),
+            memory::collect(each().flat_map(|examples| &examples.rows).copied()),
+            memory::collect(each().flat_map(|examples| &examples.labels).copied()),
+            memory::collect(each().flat_map(|examples| &examples.weights).copied()),
         );
         (!folds.is_empty()).then_some(Self { folds, held_out })
     }
@@ -89,7 +92,7 @@ impl Folds {
     fn purged(examples: &Examples, assignment: &[u8], originals: &[u32]) -> Option<Self> {
         Self::of_each(assignment, |fold| {
             let held_out = || (0..assignment.len()).filter(|&index| assignment[index] == fold);
-            let mut is_held_out = vec![false; assignment.len()];
+            let mut is_held_out = memory::filled(false, assignment.len());
             held_out().for_each(|index| is_held_out[originals[index] as usize] = true);
             let training = (0..assignment.len()).filter(|&index| !is_held_out[originals[index] as usize]);
             Fold { training: examples.select(training), held_out: examples.select(held_out()) }

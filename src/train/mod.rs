@@ -27,7 +27,6 @@ mod encode;
 mod feature_set;
 mod fit;
 mod folds;
-mod memory;
 mod plan;
 mod prepare;
 mod refit;
@@ -46,7 +45,6 @@ mod warm_start;
 
 use self::candidate::FeatureGroup;
 use self::fit::TrainingContext;
-pub use self::memory::MemoryEstimate;
 pub use self::plan::{Plan, TrainingData};
 use self::prepare::Prepared;
 use self::sample_search::SampleSearch;
@@ -56,12 +54,13 @@ use crate::error::{Result, ensure};
 use crate::limits::Limits;
 use crate::model::Model;
 use crate::spec::Spec;
+use crate::spill::Spill;
 use crate::table::Table;
 
 /// Trains a model with the default limits. [`Plan`] also takes a validation table, a warm start, and a [`Control`].
 pub fn train(table: &Table, spec: &Spec) -> Result<Model> {
     let data = TrainingData { spec, table, validation_table: None, warm_start: None, limits: &Limits::default() };
-    Plan::new(data)?.within_memory()?.train(&Control::default())
+    Plan::new(data)?.with_spill(Spill::when_short(std::env::temp_dir().into()))?.train(&Control::default())
 }
 
 impl Plan<'_> {

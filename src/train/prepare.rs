@@ -10,6 +10,7 @@ use super::plan::{Plan, Scheme};
 use crate::control::Control;
 use crate::error::{Result, Warning, quoted};
 use crate::features::{Frame, Input, Interval, Outliers, Tails, TrainingRows, VectorNorms};
+use crate::memory;
 use crate::model::options_for_stored;
 use crate::solve::Examples;
 use crate::table::Kind;
@@ -77,7 +78,7 @@ impl<'a> Prepared<'a> {
 
     /// The values of a number or a time in these rows. NaN is missing.
     pub fn numbers_of(&self, input: usize, rows: &[u32]) -> Vec<f64> {
-        rows.iter().map(|&row| self.frame.value(input, row as usize).number().unwrap_or(f64::NAN)).collect()
+        memory::collect(rows.iter().map(|&row| self.frame.value(input, row as usize).number().unwrap_or(f64::NAN)))
     }
 
     /// Gives each input its range and, if the job `clips`, its bounds and its sentinels.
@@ -166,8 +167,8 @@ fn frequencies(examples: &Examples) -> Cow<'_, [f32]> {
         return weights.into();
     }
     let quantile = (UNIT_WEIGHT_QUANTILE * weights.len() as f64) as usize;
-    let unit = *weights.to_vec().select_nth_unstable_by(quantile, f32::total_cmp).1;
-    weights.iter().map(|weight| (weight / unit).max(1.0)).collect()
+    let unit = *memory::cloned(&weights).select_nth_unstable_by(quantile, f32::total_cmp).1;
+    memory::collect(weights.iter().map(|weight| (weight / unit).max(1.0))).into()
 }
 
 /// Spreads a value for each example over the table's rows. A row that is no example gets 0.
@@ -175,7 +176,7 @@ fn by_row<'v>(plan: &Plan, values: Cow<'v, [f32]>) -> Cow<'v, [f32]> {
     if values.len() == plan.table.rows() {
         return values;
     }
-    let mut of_rows = vec![0.0; plan.table.rows()];
+    let mut of_rows = memory::filled(0.0, plan.table.rows());
     plan.target.examples.rows.iter().zip(&*values).for_each(|(&row, &value)| of_rows[row as usize] = value);
     of_rows.into()
 }

@@ -12,6 +12,7 @@ use super::terms::Shapes;
 use super::times;
 use crate::control::Control;
 use crate::error::{Result, Warning};
+use crate::memory;
 use crate::model::Trial;
 use crate::spec::{SolverKind, Validation};
 
@@ -56,7 +57,7 @@ impl SampleSearch {
     fn on_rows(whole: &Plan, rows: usize, control: &Control) -> Result<Option<Self>> {
         let indices = whole.sample_indices(rows);
         let all = &whole.target.examples;
-        let table = whole.table.take(&Vec::from_iter(indices.iter().map(|&index| all.rows[index])), &whole.spill)?;
+        let table = whole.table.take(&memory::collect(indices.iter().map(|&index| all.rows[index])), &whole.spill)?;
         let plan = &whole.on_sample(&table, &indices);
         let prepared = &Prepared::new(plan, control, &mut Vec::new())?;
         let context = TrainingContext { plan, prepared, shapes: &Shapes::default(), control };

@@ -8,6 +8,7 @@ use super::folds::Folds;
 use super::temperature::Tempering;
 use super::validate::{SEARCH_TOLERANCE, Validated, validate};
 use crate::error::Result;
+use crate::memory;
 use crate::model::Trial;
 use crate::solve::{Objective, Penalty, Point, Problem};
 use crate::spec::Metric;
@@ -344,7 +345,7 @@ pub fn first_strength(context: TrainingContext, candidate: &Candidate, setting: 
         if setting.l1_ratio == 0.0 {
             return Ok(if is_wide && context.plan.terms.contrast { ridge / CONTRAST_DIVISOR } else { ridge });
         }
-        let mut origin = Point::at(vec![0.0; problem.parameters()]);
+        let mut origin = Point::at(memory::filled(0.0, problem.parameters()));
         Objective::new(problem, context.control).evaluate(&mut origin)?;
         let steepest =
             origin.gradient[..problem.penalised()].iter().fold(0.0, |largest: f32, slope| largest.max(slope.abs()));

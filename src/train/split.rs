@@ -5,6 +5,7 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
 use crate::error::{Result, Warning, ensure, listed};
+use crate::memory;
 use crate::model::Classes;
 
 /// The fold of a row that is never held out.
@@ -16,8 +17,8 @@ pub const NEVER_HELD_OUT: u8 = u8::MAX;
 /// train on, so a class of one row is never held out either.
 pub fn stratified(labels: &[u32], classes: usize, shares: &[f64], seed: u64) -> Vec<u8> {
     let mut members = vec![Vec::new(); classes];
-    (0u32..).zip(labels).for_each(|(index, &label)| members[label as usize].push(index));
-    let mut folds = vec![NEVER_HELD_OUT; labels.len()];
+    (0u32..).zip(labels).for_each(|(index, &label)| memory::push(&mut members[label as usize], index));
+    let mut folds = memory::filled(NEVER_HELD_OUT, labels.len());
     let mut random = Pcg64Mcg::seed_from_u64(seed);
     let mut dealt = 0;
     for members in members.iter_mut().filter(|members| members.len() > 1) {
@@ -36,16 +37,19 @@ pub fn stratified(labels: &[u32], classes: usize, shares: &[f64], seed: u64) -> 
 /// Does what [`stratified`] does, and each copy follows its original. `originals` gives each example's, or its own index.
 pub fn stratified_with_copies(labels: &[u32], originals: &[u32], classes: usize, shares: &[f64], seed: u64) -> Vec<u8> {
     let distinct = || (0..labels.len()).filter(|&index| originals[index] as usize == index);
-    let distinct_labels: Vec<u32> = distinct().map(|index| labels[index]).collect();
-    let mut folds = vec![NEVER_HELD_OUT; labels.len()];
+    let distinct_labels: Vec<u32> = memory::collect(distinct().map(|index| labels[index]));
+    let mut folds = memory::filled(NEVER_HELD_OUT, labels.len());
     distinct().zip(stratified(&distinct_labels, classes, shares, seed)).for_each(|(index, fold)| folds[index] = fold);
-    originals.iter().map(|&original| folds[original as usize]).collect()
+    memory::collect(originals.iter().map(|&original| folds[original as usize]))
 }
 
 /// Whole groups go, the largest first, to the fold that most lacks their classes.
 pub fn grouped(labels: &[u32], groups: &[u32], classes: usize, shares: &[f64], seed: u64) -> Result<Vec<u8>> {
-    let mut members = vec![Vec::new(); groups.iter().max().map_or(0, |&last| last as usize + 1)];
-    groups.iter().enumerate().for_each(|(index, &group)| members[group as usize].push(index));
+    let mut members = memory::filled(Vec::new(), groups.iter().max().map_or(0, |&last| last as usize + 1));
+    groups.iter().enumerate().for_each(|(index, &group)| {
+        memory::push(&mut members[group as usize], index);
+        memory::check();
+    });
     members.retain(|members| !members.is_empty());
     ensure!(
         members.len() >= 2,
@@ -60,7 +64,7 @@ pub fn grouped(labels: &[u32], groups: &[u32], classes: usize, shares: &[f64], s
     labels.iter().for_each(|&label| class_rows[label as usize] += 1.0);
     let mut fold_class_rows = vec![vec![0.0; classes]; capacities.len()];
     let mut fold_rows = vec![0; capacities.len()];
-    let mut folds = vec![NEVER_HELD_OUT; labels.len()];
+    let mut folds = memory::filled(NEVER_HELD_OUT, labels.len());
     for members in &members {
         let fullness = |fold: usize| {
             let classes = members.iter().map(|&index| labels[index] as usize);
@@ -83,7 +87,7 @@ pub fn grouped(labels: &[u32], groups: &[u32], classes: usize, shares: &[f64], s
 /// For each share, the earliest time among that share of the latest rows. Some row is always earlier still.
 /// Returns nothing if all times are the same. NaN is a missing time.
 pub fn cutoffs(times: &[f64], shares: &[f64]) -> Option<Vec<f64>> {
-    let mut sorted: Vec<f64> = times.iter().copied().filter(|time| !time.is_nan()).collect();
+    let mut sorted: Vec<f64> = memory::collect(times.iter().copied().filter(|time| !time.is_nan()));
     sorted.sort_unstable_by(f64::total_cmp);
     let first_later = sorted.partition_point(|&time| time == sorted[0]);
     let cutoff = |share: &f64| {
@@ -95,7 +99,7 @@ pub fn cutoffs(times: &[f64], shares: &[f64]) -> Option<Vec<f64>> {
 /// Holds out the latest rows. Rows of the same moment stay together, and one with no time is trained on.
 pub fn latest(times: &[f64], share: f64) -> Option<Vec<u8>> {
     let cutoff = cutoffs(times, &[share])?[0];
-    Some(times.iter().map(|&time| if time >= cutoff { 0 } else { NEVER_HELD_OUT }).collect())
+    Some(memory::collect(times.iter().map(|&time| if time >= cutoff { 0 } else { NEVER_HELD_OUT })))
 }
 
 /// Names the classes that are not among the labels of the held-out rows.

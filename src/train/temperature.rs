@@ -7,6 +7,7 @@
 use ndarray::{ArrayView1, s};
 
 use super::fit::TrainingContext;
+use crate::memory;
 use crate::solve::loss::{Loss, Tile};
 use crate::solve::{Examples, Solution};
 
@@ -48,8 +49,8 @@ impl Tempering {
         let indices: Vec<usize> = examples.sample_evenly(SAMPLED_SCORES / outputs).collect();
         let sample = examples.select(indices.iter().copied());
         let scores: Vec<f32> =
-            indices.iter().flat_map(|index| &scores[index * outputs..][..outputs]).copied().collect();
-        let (mut losses, mut slopes) = (vec![0.0; sample.len()], vec![0.0; scores.len()]);
+            memory::collect(indices.iter().flat_map(|index| &scores[index * outputs..][..outputs]).copied());
+        let (mut losses, mut slopes) = (memory::filled(0.0, sample.len()), memory::filled(0.0, scores.len()));
         // The loss is convex in the inverse temperature, so the sign of its slope says where the minimum is.
         let mut is_too_sure = |temperature: f64| {
             let mut tempered = scores.clone();

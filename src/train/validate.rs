@@ -8,6 +8,7 @@ use super::candidate::Candidate;
 use super::fit::{FitOptions, Hyperparameters, TrainingContext};
 use super::temperature::Tempering;
 use crate::error::Result;
+use crate::memory;
 use crate::metrics::{Estimate, estimate};
 use crate::model::Head;
 use crate::solve::{Objective, Penalty, Problem};
@@ -110,7 +111,7 @@ pub fn validate(
     let mut results: Vec<FoldResult> =
         (0..candidate.sets.len()).into_par_iter().map(fit_fold).collect::<Result<_>>()?;
 
-    let mut scores: Vec<f32> = results.iter().flat_map(|result| &result.held_out_scores).copied().collect();
+    let mut scores: Vec<f32> = memory::collect(results.iter().flat_map(|result| &result.held_out_scores).copied());
     let mut head = context.head(setting.loss);
     let is_calibrated = !head.has_probabilities() || plan.target.has_class_weights();
     let tempering = Tempering::new(context, loss.outputs());

@@ -5,6 +5,7 @@ use ndarray::{Array2, ArrayView1};
 
 use super::plan::Plan;
 use crate::features::{Affine, Features};
+use crate::memory;
 use crate::model::Model;
 use crate::solve::LossKind;
 
@@ -33,8 +34,10 @@ pub fn weights(plan: &Plan, old: &Model, features: &Features, loss: LossKind) ->
     };
 
     let raw = old.raw_weights();
-    let old_features: HashMap<String, usize> = old.features.names().zip(0..).collect();
+    memory::reserve_table::<(String, usize)>(old.features.width());
+    let old_features: HashMap<String, usize> = old.features.names().inspect(|_| memory::check()).zip(0..).collect();
     let has_bias = plan.features.scaling.has_bias;
+    memory::reserve_for::<f32>((features.width() + 1) * outputs);
     let mut weights = Array2::zeros((features.width() + usize::from(has_bias), outputs));
     let mut biases = translate(raw.bias.view(), old.head.cut);
     for (mut row, (encoder, feature)) in weights.rows_mut().into_iter().zip(features.each()) {

@@ -10,10 +10,12 @@ use rayon::ThreadPool;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::budget::{Budget, Claim};
 use super::options::WorkerOptions;
-use crate::error::{Code, Error, Result, ensure};
-use crate::memory::mebibytes;
-use crate::service::{JobRunner, RunningJob, Status};
+use crate::error::{Code, Error, Result};
+use crate::memory::Account;
+use crate::service::{JobRunner, LoadedModel, RunningJob, Status};
+use crate::spill::Spill;
 
 /// A worker waits this long after the store has failed.
 pub(super) const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -24,8 +26,8 @@ pub(super) struct Attempt {
     pub runner: Arc<JobRunner>,
     pub job: Arc<RunningJob>,
     pub pool: Arc<ThreadPool>,
-    /// Whether there is no room for the encoded features, so that they go to disk.
-    pub spills: bool,
+    pub budget: Arc<Budget>,
+    pub claim: Arc<Claim>,
     pub options: WorkerOptions,
     pub stopping: CancellationToken,
 }
@@ -37,6 +39,7 @@ impl Attempt {
             outcome = self.run_within_limits() => outcome,
             never = self.runner.keep_lease(&self.job) => match never {},
         };
+        self.budget.release(&self.claim);
         let status = loop {
             match self.runner.release(&self.job, &outcome).await {
                 Ok(status) => break status.map_or("dropped", Status::name),
@@ -54,25 +57,18 @@ impl Attempt {
             status,
             code = code.map(tracing::field::display),
             seconds,
-            spilled = self.spills,
+            memory_bytes = self.job.memory(),
             "worked on a job"
         );
-        if code == Some(Code::Unavailable) {
-            // Another worker may be able to reach what this one cannot.
+        if matches!(code, Some(Code::Unavailable | Code::Overloaded)) {
+            // Another worker may be able to reach what this one cannot, or have the memory that this one lacks.
             self.stopping.run_until_cancelled(sleep(RETRY_DELAY)).await;
         }
     }
 
     /// Threads cannot be interrupted, so an attempt that must stop is told to, and then waited for.
     async fn run_within_limits(&self) -> Result<()> {
-        let WorkerOptions { job_memory_bytes, job_timeout_seconds, .. } = self.options;
-        ensure!(
-            self.job.memory() <= job_memory_bytes,
-            NotEnoughMemory,
-            "the job needs about {} of memory, and jobs may have {} (--job-memory-bytes); give linclass more, or use fewer rows or columns",
-            mebibytes(self.job.memory()),
-            mebibytes(job_memory_bytes)
-        );
+        let job_timeout_seconds = self.options.job_timeout_seconds;
         let work = AssertUnwindSafe(self.train_and_publish()).catch_unwind();
         let mut work = pin!(work.map(|outcome| outcome.unwrap_or_else(|_| Err(Error::panicked()))));
         let reason = tokio::select! {
@@ -86,17 +82,37 @@ impl Attempt {
         work.await.or(Err(reason))
     }
 
+    /// A job that runs short of memory with some of its features there starts over with all of them on disk.
+    async fn train(&self) -> Result<(String, Arc<LoadedModel>)> {
+        match self.train_with(Spill::when_short(self.runner.scratch())).await {
+            Err(error) if matches!(error.code, Code::NotEnoughMemory | Code::Overloaded) => {
+                self.train_with(Spill::to_folder(self.runner.scratch())).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn train_with(&self, spill: Spill) -> Result<(String, Arc<LoadedModel>)> {
+        let features = spill.usage();
+        let account = Account::in_pool(self.budget.pool(&self.claim, features.clone()));
+        let trained = self.runner.train(&self.job, self.pool.clone(), account, spill).await;
+        if features.written() > 0 {
+            tracing::info!(job = self.job.id(), bytes = features.written(), "spilled features");
+        }
+        trained
+    }
+
     async fn train_and_publish(&self) -> Result<()> {
         let job = &self.job;
-        let (name, model) = self.runner.train(job, self.pool.clone(), self.spills).await?;
+        let (name, model) = self.train().await?;
         loop {
             let published = tokio::select! {
                 published = self.runner.publish(job, name.clone(), model.clone()) => published,
                 () = job.abandoned.cancelled().then(|()| sleep(PUBLISH_GRACE_PERIOD)) => Err(abandoned()),
             };
             match published {
-                // The model is kept through an outage. If it was stored after all, the next try is refused.
-                Err(error) if error.code == Code::Unavailable => {
+                // The model is kept through an outage, or a rush of requests. If it was stored after all, the next try is refused.
+                Err(error) if matches!(error.code, Code::Unavailable | Code::Overloaded) => {
                     tracing::warn!(job = job.id(), %error, "could not store a model")
                 }
                 outcome => return outcome,

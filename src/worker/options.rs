@@ -25,7 +25,11 @@ pub struct WorkerOptions {
 }
 
 impl WorkerOptions {
-    pub fn threads(&self) -> usize {
+    pub fn count(&self) -> usize {
+        self.workers
+    }
+
+    pub(super) fn threads(&self) -> usize {
         self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get)
     }
 }

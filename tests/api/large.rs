@@ -138,13 +138,13 @@ fn a_job_whose_features_do_not_fit_spills_them_and_gives_the_same_model() {
     let probe: String = file.lines().take(100).map(|line| format!("{line}\n")).collect();
     let (dataset, spec) = (server.upload(file), json!({"strength": 1e-3, "validation": {"method": "holdout"}}));
     let expected = train_on(&server, &dataset, spec.clone()).chances(&probe);
-    server.log_with("spilled=false");
+    assert!(!server.log_with("worked on a job").contains("spilled"));
 
     let job = &server.all("jobs")[0];
     let budget = number(&job["memory_bytes"]) + number(&job["spillable_bytes"]) / 2.0;
     server.restart(&[&format!("--job-memory-bytes={}", budget as u64)]);
     assert_close(&train_on(&server, &dataset, spec).chances(&probe), &expected, 1e-4);
-    server.log_with("spilled=true");
+    server.log_with("spilled features");
 }
 
 fn table(file: String) -> Table {

@@ -18,6 +18,7 @@ mod formats;
 mod idempotency;
 mod jobs;
 mod large;
+mod memory;
 mod monotone;
 mod negotiation;
 mod observing;

@@ -48,6 +48,11 @@ pub fn text_cell(text: &str) -> String {
 /// A workbook of sheets, each given by its name, its state and the XML inside its `worksheet` element.
 /// Its style 1 is a time of day, and its style 2 a duration.
 pub fn workbook(sheets: &[(&str, &str, &str)]) -> Vec<u8> {
+    workbook_with_strings(sheets, &[])
+}
+
+/// The same, with shared strings that cells can name by their index.
+pub fn workbook_with_strings(sheets: &[(&str, &str, &str)], strings: &[&str]) -> Vec<u8> {
     const SCHEMA: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let link = |id: &str, kind: &str, target: &str| {
         format!("<Relationship Id=\"{id}\" Type=\"{SCHEMA}/{kind}\" Target=\"{target}\"/>")
@@ -61,7 +66,9 @@ pub fn workbook(sheets: &[(&str, &str, &str)]) -> Vec<u8> {
         members.push((format!("xl/worksheets/{number}.xml"), format!("<worksheet>{xml}</worksheet>")));
     }
     let styles = [0, 21, 46].map(|format| format!("<xf numFmtId=\"{format}\"/>")).concat();
+    let strings: String = strings.iter().map(|text| format!("<si><t>{text}</t></si>")).collect();
     members.extend([
+        ("xl/sharedStrings.xml".to_owned(), format!("<sst>{strings}</sst>")),
         ("xl/styles.xml".to_owned(), format!("<styleSheet><cellXfs>{styles}</cellXfs></styleSheet>")),
         (
             "_rels/.rels".to_owned(),

@@ -13,6 +13,7 @@ use self::reply::{Axis, AxisValue, Cell, Item, Level, Outcome, Point, Shape};
 use super::profiled_effect::ProfiledEffect;
 use crate::error::{Code, Result, quoted, suggestion};
 use crate::features::{Aspect, Domain, Factor, Input, OneHot, Value};
+use crate::memory;
 use crate::model::Model;
 use crate::table::Kind;
 
@@ -33,7 +34,12 @@ pub fn list(model: &Model, class: usize, column: Option<&str>, top: usize) -> Re
     let mut ranked: Vec<(&ProfiledEffect, f64)> =
         view.parts.iter().filter(is_wanted).map(|part| (part, view.importance(part))).collect();
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let items = ranked.into_iter().take(top).map(|(part, importance)| view.item(part, importance)).collect();
+    let items = ranked
+        .into_iter()
+        .take(top)
+        .inspect(|_| memory::check())
+        .map(|(part, importance)| view.item(part, importance))
+        .collect();
     Ok(Effects {
         class: model.classes.labels[class].clone(),
         base: view.sign * view.base[view.output],

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use ndarray::{ArrayView, Dimension};
 
 use super::proto::{self, Attribute, DOUBLE, INT64, Node, Tensor};
+use crate::memory;
 
 /// No input may be named like this.
 pub const PREFIX: &str = "linclass/";
@@ -21,13 +22,11 @@ impl Graph {
     pub fn node(&self, name: String, operator: &str, inputs: &[&str], attribute: Vec<Attribute>) -> String {
         let domain = if operator == "LabelEncoder" { "ai.onnx.ml" } else { "" }.to_owned();
         let input = inputs.iter().map(|&input| input.to_owned()).collect();
-        self.0.borrow_mut().node.push(Node {
-            input,
-            output: vec![name.clone()],
-            op_type: operator.to_owned(),
-            attribute,
-            domain,
-        });
+        memory::check();
+        memory::push(
+            &mut self.0.borrow_mut().node,
+            Node { input, output: vec![name.clone()], op_type: operator.to_owned(), attribute, domain },
+        );
         name
     }
 
@@ -45,7 +44,7 @@ impl Graph {
 
     pub fn constant(&self, tensor: Tensor) -> String {
         let name = self.fresh_name();
-        self.0.borrow_mut().initializer.push(Tensor { name: name.clone(), ..tensor });
+        memory::push(&mut self.0.borrow_mut().initializer, Tensor { name: name.clone(), ..tensor });
         name
     }
 
@@ -54,7 +53,7 @@ impl Graph {
         self.constant(Tensor {
             dims,
             data_type: DOUBLE,
-            double_data: array.iter().copied().collect(),
+            double_data: memory::collect(array.iter().copied()),
             ..Tensor::default()
         })
     }

@@ -11,6 +11,7 @@ use self::proto::{Attribute, BOOL, DOUBLE, FLOAT, INT64, STRING, Tensor, ValueIn
 use super::spellings::level_spellings;
 use crate::error::{Result, bail, ensure, quoted};
 use crate::features::{Aspect, Bins, Encoder, Factor, Input, Interval, Number, OneHot};
+use crate::memory;
 use crate::model::{LabelType, Model, Rule};
 use crate::table::Kind;
 
@@ -20,6 +21,7 @@ const MAX_WEIGHTS: usize = 200_000_000;
 pub fn encode(model: &Model, reference: &str) -> Result<Vec<u8>> {
     ensure!(model.weights().len() <= MAX_WEIGHTS, Unsupported, "the model has more weights than an ONNX file can hold");
     let graph = Graph::default();
+    memory::reserve_for::<f64>(model.weights().len());
     let weights = model.weights().mapv(f64::from);
     let values: Vec<String> =
         model.features.inputs.iter().map(|input| declare(&graph, input)).collect::<Result<_>>()?;
@@ -39,14 +41,15 @@ pub fn encode(model: &Model, reference: &str) -> Result<Vec<u8>> {
         .map(|(domain, version)| proto::OperatorSet { domain: domain.to_owned(), version })
         .into();
     let graph = Some(proto::Graph { name: reference.to_owned(), ..graph.0.into_inner() });
-    Ok(proto::Model {
+    let encoded = proto::Model {
         ir_version: 7,
         producer_name: "linclass".to_owned(),
         graph,
         opset_import,
         metadata_props: vec![classes],
-    }
-    .encode_to_vec())
+    };
+    memory::reserve(encoded.encoded_len());
+    Ok(encoded.encode_to_vec())
 }
 
 /// Adds an input, and returns it as a column of doubles (NaN is missing), of states, or as a matrix.
@@ -76,8 +79,11 @@ fn declare(graph: &Graph, input: &Input) -> Result<String> {
                 .into_iter()
                 .map(|(spelling, level)| (spelling, level.map_or(input.levels.len() as i64, i64::from)));
             // Files often have a space after each comma.
-            let (keys, states) =
-                states.flat_map(|(spelling, state)| [(format!(" {spelling}"), state), (spelling, state)]).unzip();
+            let spellings = memory::collect(
+                states.flat_map(|(spelling, state)| [(format!(" {spelling}"), state), (spelling, state)]),
+            );
+            memory::reserve(size_of_val(&spellings[..]));
+            let (keys, states) = spellings.into_iter().unzip();
             (STRING, 1, graph.lookup(name, Attribute::strings("keys_strings", keys), states, -1))
         }
         Kind::Vector | Kind::Sparse => (FLOAT, input.width, graph.cast(name, DOUBLE)),

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use super::{OutputFormat, PredictionWriter};
 use crate::error::{Result, Warning};
+use crate::memory;
 use crate::model::{Model, Scored, Scorer};
 
 /// A model's labels and class keys as JSON text, so that no row needs to escape them again.
@@ -11,6 +12,8 @@ pub struct JsonLabels {
     labels: Vec<String>,
     /// Each key ends with its colon.
     keys: Vec<String>,
+    /// The bytes of the longest key.
+    pub(super) longest: usize,
 }
 
 fn key(name: &str) -> String {
@@ -19,10 +22,9 @@ fn key(name: &str) -> String {
 
 impl JsonLabels {
     pub fn new(model: &Model) -> Self {
-        Self {
-            labels: model.classes.labels.iter().map(ToString::to_string).collect(),
-            keys: model.classes.keys.names().iter().map(|name| key(name)).collect(),
-        }
+        let keys: Vec<String> = model.classes.keys.names().iter().map(|name| key(name)).collect();
+        let longest = keys.iter().map(String::len).max().unwrap_or(0);
+        Self { labels: model.classes.labels.iter().map(ToString::to_string).collect(), keys, longest }
     }
 
     #[inline(always)]
@@ -72,8 +74,7 @@ fn serialize_chunk(writer: &PredictionWriter, kept_keys: &[String], scored: &Sco
     let is_document = request.format == OutputFormat::Json;
     let mut probabilities = vec![0.0; model.classes.len()];
     let mut shown = Vec::new();
-    let mut out =
-        Vec::with_capacity(scored.rows * (48 + 32 * request.top_k.unwrap_or(usize::MAX).min(probabilities.len())));
+    let mut out = memory::with_capacity(scored.bytes);
     for (row, scores) in scored.scores.chunks_exact(model.outputs()).enumerate() {
         let verdict = writer.decide(scores, &mut probabilities, &mut shown);
         out.extend_from_slice(if is_document { b",{" } else { b"{" });

@@ -14,11 +14,8 @@ pub use self::json::JsonLabels;
 use crate::error::{Result, Warning};
 use crate::model::{Explanation, Model, PredictOptions, Rows, Verdict};
 
-/// A listed class and a listed contribution take about this much memory while a row is written.
-const LISTED_CLASS_BYTES: usize = 64;
-const CONTRIBUTION_BYTES: usize = 300;
-/// A row seldom has more features than this that are not zero.
-const MAX_COUNTED_CONTRIBUTIONS: usize = 1000;
+/// No number is spelt in more bytes than this, with its separator.
+const NUMBER_BYTES: usize = 25;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "server", derive(clap::ValueEnum))]
@@ -73,17 +70,20 @@ pub struct PredictionWriter<'a> {
 impl PredictionWriter<'_> {
     /// Scores `rows` into `out`. `reference` names the model in a JSON reply.
     pub fn write(&self, reference: &str, rows: Rows, out: &mut impl Write) -> Result<Vec<Warning>> {
-        let PredictRequest { options, top_k, scores, .. } = self.request;
-        let classes = self.model.classes.len();
-        let listed = classes.min(top_k.unwrap_or(classes)) * (1 + usize::from(*scores));
-        let contributions = options.explain.min(self.model.card.features).min(MAX_COUNTED_CONTRIBUTIONS);
-        let row_bytes = LISTED_CLASS_BYTES * listed + CONTRIBUTION_BYTES * contributions;
-        let scorer = self.model.predict(rows, options).with_output_bytes(row_bytes);
+        let scorer = self.model.predict(rows, &self.request.options).with_output_bytes(self.row_bytes());
         match self.request.format {
             OutputFormat::Json | OutputFormat::Jsonl => json::write(self, reference, scorer, out),
             OutputFormat::Csv => tabular::write_csv(self, scorer, out),
             OutputFormat::Arrow => tabular::write_arrow(self, scorer, out),
         }
+    }
+
+    /// The most that a row's label, probabilities and scores take as text.
+    fn row_bytes(&self) -> usize {
+        let PredictRequest { top_k, scores, .. } = self.request;
+        let classes = self.model.classes.len();
+        let listed = classes.min(top_k.unwrap_or(classes)) * (1 + usize::from(*scores));
+        (2 + listed) * (self.json_labels.longest + NUMBER_BYTES)
     }
 
     /// Leaves the row's probabilities in `probabilities`, and in `shown` the classes to list.

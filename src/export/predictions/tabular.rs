@@ -9,8 +9,9 @@ use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, Recor
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::DataType;
 
-use super::PredictionWriter;
+use super::{NUMBER_BYTES, PredictionWriter};
 use crate::error::{Result, Warning};
+use crate::memory;
 use crate::model::{LabelType, Model, Scored, Scorer, spell};
 
 /// Turns class indices into their labels, in the type that the labels share.
@@ -34,6 +35,7 @@ fn numbers(values: impl Iterator<Item = f64>) -> ArrayRef {
 }
 
 fn record_batch(writer: &PredictionWriter, scored: &Scored) -> Result<RecordBatch> {
+    memory::reserve(scored.bytes);
     let mut columns = kept_columns(writer, scored);
     columns.extend(class_columns(writer, scored));
     if writer.request.scores {
@@ -64,7 +66,7 @@ fn class_columns(writer: &PredictionWriter, scored: &Scored) -> Vec<NamedColumn>
     let model = writer.model;
     let classes = model.classes.len();
     let ranks = writer.request.top_k.map_or(0, |count| count.min(classes));
-    let mut probabilities = vec![0.0; scored.rows * classes];
+    let mut probabilities = memory::filled(0.0, scored.rows * classes);
     let mut chosen = Vec::new();
     let mut ranked = Vec::new();
     let mut shown = Vec::new();
@@ -123,9 +125,7 @@ pub fn write_csv(writer: &PredictionWriter, scorer: Scorer, out: &mut impl Write
 }
 
 fn csv_rows(batch: &RecordBatch) -> Vec<u8> {
-    /// A probability has about this many characters.
-    const CELL_BYTES: usize = 20;
-    let mut out = Vec::with_capacity(CELL_BYTES * batch.num_rows() * batch.num_columns());
+    let mut out = memory::with_capacity(NUMBER_BYTES * batch.num_rows() * batch.num_columns());
     let mut digits = zmij::Buffer::new();
     for row in 0..batch.num_rows() {
         for (index, column) in batch.columns().iter().enumerate() {

@@ -145,19 +145,19 @@ fn time_of_number(input: &Input, text: &str, seconds_of: impl Fn(&str) -> String
 
 fn level(input: &Input, text: &str) -> String {
     let state = |level: Option<u32>| level.map_or(input.levels.len(), |level| level as usize).to_string();
-    let branch = |(spelling, &level): (&String, &Option<u32>)| (string(spelling), state(level));
+    let branch = |(spelling, level): &(String, Option<u32>)| (string(spelling), state(*level));
     let spellings = level_spellings(input);
-    let matches_any_case = |(spelling, level): &(&String, &Option<u32>)| {
+    let matches_any_case = |(spelling, level): &&(String, Option<u32>)| {
         level.is_some()
             && spelling.len() > 1
-            && **spelling == spelling.to_lowercase()
+            && *spelling == spelling.to_lowercase()
             && !input.parse_options.case_sensitive
     };
     let in_any_case =
         case(&format!("LOWER({text})"), spellings.iter().filter(matches_any_case).map(branch), "CAST(NULL AS INTEGER)");
     // SQLite's LOWER knows only ASCII, so other spellings are listed as they are.
-    let needs_listing = |(spelling, level): &(&String, &Option<u32>)| {
-        !spelling.is_ascii() || !matches_any_case(&(&spelling.to_lowercase(), level))
+    let needs_listing = |(spelling, level): &&(String, Option<u32>)| {
+        !spelling.is_ascii() || !matches_any_case(&&(spelling.to_lowercase(), *level))
     };
     case(&format!("COALESCE({text}, '')"), spellings.iter().filter(needs_listing).map(branch), &in_any_case)
 }

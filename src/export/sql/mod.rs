@@ -8,7 +8,7 @@ use serde_json::Value;
 use utoipa::IntoParams;
 
 pub use self::cells::SqlDialect;
-use self::syntax::{case, identifier, largest, number, string, sum};
+use self::syntax::{append, case, concat, identifier, join, largest, number, string, sum};
 use crate::error::{Result, ensure};
 use crate::features::{Aspect, Bins, Encoder, Factor, Number, OneHot};
 use crate::model::{Model, Rule};
@@ -44,13 +44,14 @@ pub fn query(model: &Model, options: &Options) -> Result<String> {
     // A row with a cell that SQL cannot parse gets NULL for an answer, where the service would parse it or refuse it.
     let unreadable = cells.iter().filter_map(|cell| Some((cell.is_unreadable.clone()?, "NULL".to_owned())));
     let readable = format!("{} AS readable", case("", unreadable, "1"));
-    let values = cells.iter().enumerate().map(|(input, cell)| format!("{} AS x{input}", cell.value));
+    let values = cells.iter().enumerate().map(|(input, cell)| concat(&[&cell.value, &format!(" AS x{input}")]));
     let states = model.features.encoders.iter().enumerate().filter_map(|(index, encoder)| match encoder {
         Encoder::OneHot(one_hot) => Some(format!("{} AS s{index}", combined_state(one_hot, options.dialect))),
         _ => None,
     });
-    let logits =
-        (0..classes).map(|class| format!("readable * CAST({} AS DOUBLE PRECISION) AS z{class}", logit(model, class)));
+    let logits = (0..classes).map(|class| {
+        concat(&["readable * CAST(", &logit(model, class), &format!(" AS DOUBLE PRECISION) AS z{class}")])
+    });
     let mut steps: Vec<Vec<String>> = vec![
         values.chain([readable]).collect(),
         (0..inputs.len()).map(|input| format!("x{input}")).chain(states).chain(["readable".to_owned()]).collect(),
@@ -61,23 +62,21 @@ pub fn query(model: &Model, options: &Options) -> Result<String> {
     let table = options.table.as_deref().unwrap_or("input").split('.').map(identifier).collect::<Vec<_>>().join(".");
     let mut text = String::new();
     let mut source = format!("{table} AS t");
-    for (step, columns) in steps.iter().enumerate() {
+    for (step, columns) in steps.into_iter().enumerate() {
         let kept = keep
             .iter()
             .enumerate()
             .map(|(at, name)| if step == 0 { format!("t.{} AS k{at}", identifier(name)) } else { format!("k{at}") });
-        let columns: Vec<String> = kept.chain(columns.iter().cloned()).collect();
+        let columns: Vec<String> = kept.chain(columns).collect();
         // Without MATERIALIZED each database would work a score out again wherever it is used.
         let opening = if step == 0 { "WITH" } else { "," };
-        text += &format!(
-            "{opening} linclass_{step} AS MATERIALIZED (\n  SELECT\n    {}\n  FROM {source}\n)",
-            columns.join(",\n    ")
-        );
+        let head = format!("{opening} linclass_{step} AS MATERIALIZED (\n  SELECT\n    ");
+        append(&mut text, &[&head, &join(&columns, ",\n    "), &format!("\n  FROM {source}\n)")]);
         source = format!("linclass_{step}");
     }
     let columns: Vec<String> =
         keep.iter().enumerate().map(|(at, name)| format!("k{at} AS {}", identifier(name))).chain(outputs).collect();
-    text += &format!("\nSELECT\n  {}\nFROM {source}\n", columns.join(",\n  "));
+    append(&mut text, &[&format!("\nSELECT\n  {}\nFROM {source}\n", columns.join(",\n  "))]);
     ensure!(!text.contains('\0'), Unsupported, "a name or level holds a NUL character, which SQL cannot express");
     Ok(text)
 }
@@ -104,18 +103,17 @@ fn combined_state(one_hot: &OneHot, dialect: Option<SqlDialect>) -> String {
         };
         format!("CASE WHEN {x} IS NULL THEN {} ELSE {known} END", factor.states() - 1)
     };
-    let join =
+    let combine =
         |before: String, factor: &Factor| format!("CAST({before} AS BIGINT) * {} + {}", factor.states(), state(factor));
-    one_hot.factors[1..].iter().fold(state(&one_hot.factors[0]), join)
+    one_hot.factors[1..].iter().fold(state(&one_hot.factors[0]), combine)
 }
 
 /// A class's logit, calibrated if the model has probabilities.
 fn logit(model: &Model, class: usize) -> String {
     let output = if model.outputs() == 1 { (class == model.class_of(0)).then_some(0) } else { Some(class) };
     let score = output.map_or_else(|| "0".to_owned(), |output| score(model, output));
-    model.head.calibration.as_ref().map_or(score.clone(), |calibration| {
-        format!("{} + {} * ({score})", number(calibration.offsets[class]), number(calibration.scale))
-    })
+    let Some(calibration) = &model.head.calibration else { return score };
+    concat(&[&number(calibration.offsets[class]), " + ", &number(calibration.scale), " * (", &score, ")"])
 }
 
 fn score(model: &Model, output: usize) -> String {

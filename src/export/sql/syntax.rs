@@ -1,5 +1,9 @@
 //! Pieces of SQL that PostgreSQL and SQLite both take.
 
+use std::borrow::Borrow;
+
+use crate::memory;
+
 pub fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
@@ -16,21 +20,39 @@ pub fn number(value: impl Into<f64>) -> String {
 
 /// The terms are nested evenly, since SQLite limits the depth of an expression.
 pub fn sum(terms: &[String]) -> String {
+    const PLUS: &str = "\n      + ";
     match terms {
         [] => "0".to_owned(),
-        _ if terms.len() <= 16 => terms.join("\n      + "),
-        _ => format!("({})\n      + ({})", sum(&terms[..terms.len() / 2]), sum(&terms[terms.len() / 2..])),
+        _ if terms.len() <= 16 => join(terms, PLUS),
+        _ => concat(&["(", &sum(&terms[..terms.len() / 2]), ")", PLUS, "(", &sum(&terms[terms.len() / 2..]), ")"]),
     }
 }
 
 /// With an empty `subject`, each branch starts with a condition rather than a value.
 pub fn case(subject: &str, branches: impl IntoIterator<Item = (String, String)>, otherwise: &str) -> String {
-    let branches: String = branches.into_iter().map(|(when, then)| format!(" WHEN {when} THEN {then}")).collect();
-    match (branches.as_str(), subject) {
-        ("", _) => otherwise.to_owned(),
-        (_, "") => format!("CASE{branches} ELSE {otherwise} END"),
-        _ => format!("CASE {subject}{branches} ELSE {otherwise} END"),
+    let mut text = if subject.is_empty() { "CASE".to_owned() } else { format!("CASE {subject}") };
+    let start = text.len();
+    branches.into_iter().for_each(|(when, then)| append(&mut text, &[" WHEN ", &when, " THEN ", &then]));
+    if text.len() == start {
+        return otherwise.to_owned();
     }
+    append(&mut text, &[" ELSE ", otherwise, " END"]);
+    text
+}
+
+/// These three reserve memory, and are for text that grows with the model.
+pub fn append(text: &mut String, pieces: &[&str]) {
+    memory::grow_text(text, pieces.iter().map(|piece| piece.len()).sum());
+    text.extend(pieces.iter().copied());
+}
+
+pub fn concat(pieces: &[&str]) -> String {
+    join(pieces, "")
+}
+
+pub fn join<S: Borrow<str>>(pieces: &[S], separator: &str) -> String {
+    memory::reserve(pieces.iter().map(|piece| piece.borrow().len() + separator.len()).sum());
+    pieces.join(separator)
 }
 
 pub fn is_in(subject: &str, words: impl IntoIterator<Item = impl AsRef<str>>) -> String {

@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::features::frame::{CHUNK_ROWS, TrainingRows};
 use crate::features::value::Value;
 use crate::linalg::Csr;
+use crate::memory;
 
 /// The texts of a run of consecutive rows.
 pub struct Texts<'a> {
@@ -50,24 +51,39 @@ pub struct TermCounts {
 }
 
 impl TermCounts {
-    pub fn of(texts: &Texts, control: &Control) -> Result<Self> {
+    /// Returns nothing if there is no memory to spare for the rows.
+    pub fn of(texts: &Texts, control: &Control) -> Result<Option<Self>> {
         let mut chunks = Vec::new();
-        let keep = |_: &Self, chunk| {
+        let keep = |_: &Self, mut chunk: Csr<'static>| {
+            chunk.indices.to_mut().shrink_to_fit();
+            chunk.values.to_mut().shrink_to_fit();
             chunks.push(chunk);
-            true
+            texts.training.frame.spill.keeps(0)
         };
-        let counted = Self::count(texts, &(0..=u64::MAX), keep, control)?.unwrap_or_default();
-        Ok(Self { chunks, ..counted })
+        Ok(Self::count(texts, &(0..=u64::MAX), keep, control)?.map(|counted| Self { chunks, ..counted }))
     }
 
-    /// Counts only the terms that have one of these hashes, and keeps no rows. Returns nothing if they are too many.
+    /// Counts only the terms that have one of these hashes, and keeps no rows. Returns nothing if they take too much.
     pub fn of_hashes(
         texts: &Texts,
         hashes: &RangeInclusive<u64>,
-        max_terms: usize,
+        max_bytes: usize,
         control: &Control,
     ) -> Result<Option<Self>> {
-        Self::count(texts, hashes, |counted, _| counted.terms.len() <= max_terms, control)
+        Self::count(texts, hashes, |counted, _| counted.bytes() <= max_bytes, control)
+    }
+
+    fn bytes(&self) -> usize {
+        self.terms.allocation_size() + self.spellings.capacity() + size_of::<usize>() * self.spelling_ends.capacity()
+    }
+
+    /// Reserves memory for so many more terms, unless there is room for them already.
+    fn make_room(&mut self, terms: usize) {
+        if self.terms.capacity() < self.terms.len() + terms {
+            memory::reserve_table::<Term>(self.terms.len() + terms);
+            self.terms.reserve(terms, |term| term.hash);
+        }
+        memory::grow(&mut self.spelling_ends, terms);
     }
 
     /// Hands each chunk of rows to `take`, and gives up if that returns false.
@@ -90,7 +106,12 @@ impl TermCounts {
                 control.proceed()?;
                 let words = tokenizer.normalise(text);
                 // Hashing apart from looking up lets the processor wait for many cache lines at once.
-                tokenizer.for_each_term(&words, |span| spans.push((term_hash(&words.as_bytes()[span.clone()]), span)));
+                tokenizer.for_each_term(&words, |span| {
+                    memory::push(&mut spans, (term_hash(&words.as_bytes()[span.clone()]), span))
+                });
+                counted.make_room(spans.len());
+                memory::grow(&mut ids, spans.len());
+                memory::grow(&mut frequencies, spans.len());
                 let row_start = ids.len();
                 for (hash, span) in spans.drain(..).filter(|&(hash, _)| is_wanted(hash)) {
                     let term = counted.find_or_add(hash, || &words[span]);
@@ -120,7 +141,9 @@ impl TermCounts {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(vacant) => {
                 let id = self.spelling_ends.len() as u32;
-                self.spellings.push_str(spelling());
+                let spelling = spelling();
+                memory::grow_text(&mut self.spellings, spelling.len());
+                self.spellings.push_str(spelling);
                 self.spelling_ends.push(self.spellings.len());
                 vacant.insert(Term { hash, id, texts: 0.0, last_entry: u32::MAX }).into_mut()
             }

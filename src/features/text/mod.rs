@@ -19,6 +19,7 @@ use super::value::Value;
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Csr, Sparse};
+use crate::memory;
 
 /// With fewer texts than this, a term counts even if only one of them has it.
 const FEW_TEXTS: f64 = 200.0;
@@ -69,7 +70,7 @@ impl Text {
         let cutoff = Cutoff { rare: if total < FEW_TEXTS { 0.0 } else { 1.5 }, max_terms };
         let encoder = |vocabulary: Vec<CommonTerm>| {
             let idf = |term: &CommonTerm| (((1.0 + total) / (1.0 + f64::from(term.texts))).ln() + 1.0) as f32;
-            let idf = vocabulary.par_iter().map(idf).collect();
+            let idf = memory::par_collect(vocabulary.par_iter().map(idf));
             let index = build_index(vocabulary.iter().map(|term| term.hash)).into();
             Self {
                 input,
@@ -77,25 +78,31 @@ impl Text {
                 punctuation,
                 idf,
                 index,
-                terms: vocabulary.into_iter().map(|term| term.spelling).collect(),
+                terms: memory::collect(vocabulary.into_iter().map(|term| term.spelling)),
             }
         };
-        if training.frame.spill.is_on_disk() {
+        let count = |texts| TermCounts::of(texts, control);
+        let Some(runs) = runs.par_iter().map(count).collect::<Result<Option<Vec<_>>>>()? else {
             return Ok((encoder(common_terms_by_passes(&runs, cutoff, control)?), None));
-        }
-        let runs: Vec<TermCounts> =
-            runs.par_iter().map(|texts| TermCounts::of(texts, control)).collect::<Result<_>>()?;
+        };
         let encoder = encoder(common_terms(&runs, cutoff, control)?);
         control.proceed()?;
-        let chunks: Vec<Csr> = runs.into_par_iter().flat_map_iter(|run| encoder.weigh_counts(run)).collect();
+        let chunks = runs.into_par_iter().flat_map_iter(|run| encoder.weigh_counts(run));
+        let keep = |chunk: Csr| chunk.into_buffers().map(|buffer| training.frame.spill.in_memory(buffer));
+        let chunks: Vec<_> = chunks.map(keep).collect();
         let matrix = Sparse::new(chunks, encoder.terms.len());
         Ok((encoder, Some(matrix)))
     }
 
+    /// It is built when it is first needed.
+    #[inline(always)]
+    pub(super) fn index(&self) -> &HashTable<(u64, u32)> {
+        self.index.get_or_init(|| build_index(self.terms.iter().map(|term| term_hash(term.as_bytes()))))
+    }
+
     #[inline(always)]
     fn feature(&self, hash: u64) -> Option<u32> {
-        let index = self.index.get_or_init(|| build_index(self.terms.iter().map(|term| term_hash(term.as_bytes()))));
-        index.find(hash, |entry| entry.0 == hash).map(|entry| entry.1)
+        self.index().find(hash, |entry| entry.0 == hash).map(|entry| entry.1)
     }
 
     /// Emits the features of one text, given each of its terms' features and how often it occurs.
@@ -110,7 +117,7 @@ impl Text {
 
     /// Turns the counts of a run of rows into their features, in the same buffers.
     fn weigh_counts(&self, run: TermCounts) -> Vec<Csr<'static>> {
-        let mut features = vec![None; run.terms.len()];
+        let mut features = memory::filled(None, run.terms.len());
         run.terms.iter().for_each(|term| features[term.id as usize] = self.feature(term.hash));
         let mut counts = Vec::new();
         let mut chunks = run.chunks;
@@ -138,11 +145,13 @@ impl Text {
         let tokenizer = self.tokenizer();
         let words = tokenizer.normalise(text);
         // Hashing apart from looking up lets the processor wait for many cache lines at once.
-        let mut hashes = Vec::with_capacity(words.len() / 2);
-        tokenizer.for_each_term(&words, |span| hashes.push(term_hash(&words.as_bytes()[span])));
-        let mut features: Vec<u32> = hashes.into_iter().filter_map(|hash| self.feature(hash)).collect();
+        let mut hashes = memory::with_capacity(words.len() / 2);
+        tokenizer.for_each_term(&words, |span| memory::push(&mut hashes, term_hash(&words.as_bytes()[span])));
+        let mut features = memory::with_capacity(hashes.len());
+        features.extend(hashes.into_iter().filter_map(|hash| self.feature(hash)));
         features.sort_unstable();
-        let mut counts: Vec<_> = features.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as f64)).collect();
+        let mut counts = memory::with_capacity(features.len());
+        counts.extend(features.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as f64)));
         self.weigh(&mut counts, emit);
     }
 
@@ -172,7 +181,7 @@ impl Text {
         let mean_squared_length: f64 = self.idf.iter().map(|&idf| share(idf) * square(idf)).sum();
         // A text that has the term is longer than the mean by that term, which matters most in short ones.
         let value = |idf: f32| f64::from(idf) / (mean_squared_length + (1.0 - share(idf)) * square(idf)).sqrt();
-        self.idf.iter().map(|&idf| TermUsage { share: share(idf), value: value(idf) }).collect()
+        memory::collect(self.idf.iter().map(|&idf| TermUsage { share: share(idf), value: value(idf) }))
     }
 
     /// Gives `review:not good` for words, and `review~_go` for characters, where `_` is a word's edge.
@@ -185,6 +194,7 @@ impl Text {
 }
 
 fn build_index(hashes: impl ExactSizeIterator<Item = u64>) -> HashTable<(u64, u32)> {
+    memory::reserve_table::<(u64, u32)>(hashes.len());
     let mut index = HashTable::with_capacity(hashes.len());
     for (hash, feature) in hashes.zip(0..) {
         index.insert_unique(hash, (hash, feature), |entry: &(u64, u32)| entry.0);

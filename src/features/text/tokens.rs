@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::char::is_combining_mark;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
 
+use crate::memory;
 use crate::table::is_unspaced;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -40,7 +41,8 @@ impl Tokenizer {
         if text.is_ascii() {
             return self.normalise_ascii(text);
         }
-        let mut words = String::with_capacity(text.len() + 2);
+        let mut words = String::new();
+        memory::grow_text(&mut words, text.len() + 2);
         let separate = |words: &mut String| words.extend((!words.ends_with(' ')).then_some(' '));
         separate(&mut words);
         let mut push = |c: char| match self.role(c) {
@@ -62,7 +64,7 @@ impl Tokenizer {
 
     /// Does the same with no branch on the bytes: each is written, and the length says whether it stays.
     fn normalise_ascii(self, text: &str) -> String {
-        let mut bytes = vec![b' '; 2 * text.len() + 3];
+        let mut bytes = memory::filled(b' ', 2 * text.len() + 3);
         let mut length = 1;
         let mut previous = Role::Separator;
         for byte in text.bytes() {

@@ -6,12 +6,11 @@ use rayon::prelude::*;
 
 use super::counts::{Term, TermCounts, Texts};
 use crate::control::Control;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::memory;
 
-/// Counting may take the machine's memory divided by this, at so many bytes a term.
-const MEMORY_DIVISOR: u64 = 6;
-const TERM_BYTES: u64 = 100;
+/// Counting may take the memory divided by this.
+const MEMORY_DIVISOR: u64 = 8;
 /// A range of hashes that has too many terms is narrowed by this factor.
 const NARROWING: u64 = 3;
 
@@ -52,8 +51,10 @@ pub fn common_terms(runs: &[TermCounts], cutoff: Cutoff, control: &Control) -> R
             spelling: runs[run].spelling(term.id).into(),
         })
     };
-    let of_run = |run: usize| runs[run].terms.iter().filter_map(move |term| merge(run, term));
-    let mut terms: Vec<CommonTerm> = (0..runs.len()).into_par_iter().flat_map_iter(of_run).collect();
+    let of_run = |run: usize| memory::collect(runs[run].terms.iter().filter_map(|term| merge(run, term)));
+    let of_runs: Vec<Vec<CommonTerm>> = (0..runs.len()).into_par_iter().map(of_run).collect();
+    let mut terms = memory::with_capacity(of_runs.iter().map(Vec::len).sum());
+    terms.extend(of_runs.into_iter().flatten());
     control.proceed()?;
     cutoff.apply(&mut terms);
     Ok(terms)
@@ -61,17 +62,20 @@ pub fn common_terms(runs: &[TermCounts], cutoff: Cutoff, control: &Control) -> R
 
 /// Gives the same in bounded memory. Each pass over the texts counts only the terms whose hash is in one range.
 pub fn common_terms_by_passes(runs: &[Texts], cutoff: Cutoff, control: &Control) -> Result<Vec<CommonTerm>> {
-    let max_terms = (memory::share(MEMORY_DIVISOR) / TERM_BYTES) as usize / runs.len();
+    let max_bytes = memory::share(MEMORY_DIVISOR) as usize / runs.len();
     let mut terms = Vec::new();
     let mut hashes: RangeInclusive<u64> = 0..=u64::MAX;
     loop {
         let (start, end) = (*hashes.start(), *hashes.end());
-        let count = |texts: &Texts| TermCounts::of_hashes(texts, &hashes, max_terms, control);
+        let count = |texts: &Texts| TermCounts::of_hashes(texts, &hashes, max_bytes, control);
         let Some(counts) = runs.par_iter().map(count).collect::<Result<Option<Vec<_>>>>()? else {
+            ensure!(start < end, NotEnoughMemory, "a text is too long to count its words in this much memory");
             hashes = start..=start + (end - start) / NARROWING;
             continue;
         };
-        terms.extend(common_terms(&counts, cutoff, control)?);
+        let found = common_terms(&counts, cutoff, control)?;
+        memory::grow(&mut terms, found.len());
+        terms.extend(found);
         cutoff.apply(&mut terms);
         if end == u64::MAX {
             return Ok(terms);

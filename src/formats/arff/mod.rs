@@ -153,8 +153,6 @@ impl FormatReader for ArffReader {
             let block = Arc::new(block);
             for rows in self.find_rows(&block).chunks(chunk_rows) {
                 expansion.add((rows.len() * (width + omitted_bytes)) as u64)?;
-                context.reserve_decoder(expansion.used() * CELL_BYTES as u64, 0)?;
-                context.reserve_chunks(width)?;
                 let reader = self.clone();
                 let block = block.clone();
                 let rows = rows.to_vec();

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch, make_array};
+use arrow_array::{AnyDictionaryArray, Array, ArrayRef, RecordBatch, make_array};
 use arrow_buffer::NullBuffer;
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType};
 
-use super::lists::{item_type, list_column};
+use super::lists::{innermost_items, item_type, list_column};
 use super::scalars::{holds_text, scalar_column};
 use crate::error::{Result, quoted};
 use crate::formats::chunk::{CELL_BYTES, Chunk, chunk_bytes};
@@ -16,9 +16,12 @@ use crate::formats::header::distinct_names;
 use crate::formats::options::{Format, damaged};
 use crate::formats::pipeline::Emit;
 use crate::limits::{Limits, within};
+use crate::memory;
+use crate::table::Column;
 
 /// Typed cells need no parsing, so a chunk of them is worth a thread only at this many times the size of one of text.
 const TYPED_CHUNK_FACTOR: usize = 4;
+const KEYS_AT_ONCE: usize = 4096;
 
 /// Emits a record batch, in slices if it is large. Returns false when no more chunks are wanted.
 pub fn emit_batch(batch: RecordBatch, limits: &Limits, emit: &mut Emit) -> Result<bool> {
@@ -37,9 +40,40 @@ pub fn emit_batch(batch: RecordBatch, limits: &Limits, emit: &mut Emit) -> Resul
     Ok(true)
 }
 
-/// About how much memory an array takes as cells.
+/// About how much memory an array takes as cells, in which a string that many rows share is written out for each.
 pub fn array_bytes(array: &dyn Array) -> usize {
-    array.to_data().get_slice_memory_size().unwrap_or(0).max(CELL_BYTES * array.len())
+    let lengths = |views: &[u128]| views.iter().map(|&view| view as u32 as usize).sum::<usize>();
+    let bytes = match array.data_type() {
+        DataType::Utf8View => lengths(array.as_string_view().views()),
+        DataType::BinaryView => lengths(array.as_binary_view().views()),
+        DataType::Dictionary(..) => dictionary_bytes(array.as_any_dictionary()),
+        DataType::Struct(_) => array.as_struct().columns().iter().map(|field| array_bytes(field)).sum(),
+        data_type if item_type(data_type).is_some() => item_bytes(&innermost_items(array).0),
+        _ => array.to_data().get_slice_memory_size().unwrap_or(0),
+    };
+    bytes.max(CELL_BYTES * array.len())
+}
+
+/// The items of lists become the numbers of vectors, which take less than cells, or else are joined into texts.
+fn item_bytes(items: &ArrayRef) -> usize {
+    if items.data_type().is_numeric() { size_of::<f32>() * items.len() } else { array_bytes(items) }
+}
+
+fn dictionary_bytes(array: &dyn AnyDictionaryArray) -> usize {
+    let values = array.values();
+    if values.is_empty() {
+        return 0;
+    }
+    let bytes_of = |key: usize| match values.data_type() {
+        DataType::Utf8 => values.as_string::<i32>().value(key).len(),
+        DataType::LargeUtf8 => values.as_string::<i64>().value(key).len(),
+        _ => array_bytes(&values.slice(key, 1)),
+    };
+    // The keys are widened as they are read, so only a few are read at a time.
+    let starts = (0..array.len()).step_by(KEYS_AT_ONCE);
+    let keys =
+        |start: usize| array.slice(start, KEYS_AT_ONCE.min(array.len() - start)).as_any_dictionary().normalized_keys();
+    starts.flat_map(keys).map(bytes_of).sum()
 }
 
 /// Splits the rows of a typed table of `bytes` bytes into chunks. A table without rows has one empty chunk.
@@ -60,9 +94,15 @@ pub fn arrays_to_chunk<'a>(
     }
     within!(limits, max_columns, leaves.len(), "columns");
     let mut chunk = Chunk::default();
+    chunk.batch.columns = memory::with_capacity(leaves.len());
     for (index, (name, array)) in leaves.iter().enumerate() {
+        memory::reserve(array_bytes(array));
         let item_type = item_type(array.data_type());
-        let column = if item_type.is_some() { list_column(array, limits) } else { scalar_column(array) };
+        let column = match item_type {
+            _ if array.logical_null_count() == rows => Ok(Column::Missing),
+            Some(_) => list_column(array, limits),
+            None => scalar_column(array),
+        };
         chunk.batch.columns.push(column.map_err(|error| error.at(format_args!("column {}", quoted(name))))?);
         chunk.typed_strings.extend(holds_text(array.data_type()).then_some(index));
         chunk.string_lists.extend(item_type.is_some_and(holds_text).then_some(index));
@@ -80,7 +120,10 @@ fn flatten(name: String, array: ArrayRef, leaves: &mut Vec<(String, ArrayRef)>) 
                 flatten(format!("{name}.{}", field.name()), with_parent_nulls(child, array.nulls())?, leaves)?;
             }
         }
-        DataType::Dictionary(_, values) => flatten(name, cast(&array, values)?, leaves)?,
+        DataType::Dictionary(_, values) => {
+            memory::reserve(array_bytes(&array));
+            flatten(name, cast(&array, values)?, leaves)?
+        }
         _ => leaves.push((name, array)),
     }
     Ok(())

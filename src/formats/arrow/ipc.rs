@@ -14,6 +14,7 @@ use crate::formats::context::Context;
 use crate::formats::options::{Format, damaged};
 use crate::formats::pipeline::{Emit, FormatReader};
 use crate::formats::source::ExpansionLimit;
+use crate::memory;
 
 /// A file starts and ends with these bytes, and a stream does not.
 const FILE_MAGIC: &[u8] = b"ARROW1";
@@ -23,8 +24,6 @@ const FILE_JOINT: &[u8] = b"ARROW1ARROW1";
 const TRAILER_BYTES: usize = size_of::<u32>() + FILE_MAGIC.len();
 /// A message starts with this marker, except in the oldest streams.
 const CONTINUATION: [u8; 4] = [0xff; 4];
-/// Slices of one record batch may be in flight while the next is decompressed.
-const BATCHES_IN_MEMORY: u64 = 2;
 
 pub struct IpcReader {
     bytes: Buffer,
@@ -59,7 +58,7 @@ impl IpcReader {
             if decoder.is_finished() {
                 decoder = StreamDecoder::new();
             }
-            let mut message = self.message_at(offset, context, expansion)?;
+            let mut message = self.message_at(offset, expansion)?;
             offset += message.len();
             while !message.is_empty() {
                 let Some(batch) = decoder.decode(&mut message).map_err(damaged(Format::Arrow))? else { continue };
@@ -94,11 +93,11 @@ impl IpcReader {
         let schema = arrow_ipc::convert::try_fb_to_schema(schema).map_err(damaged(Format::Arrow))?;
         let mut decoder = FileDecoder::new(Arc::new(schema), footer.version());
         for block in footer.dictionaries().iter().flatten() {
-            let message = self.message_at(block.offset() as usize, context, expansion)?;
+            let message = self.message_at(block.offset() as usize, expansion)?;
             decoder.read_dictionary(block, &message).map_err(damaged(Format::Arrow))?;
         }
         for block in footer.recordBatches().iter().flatten() {
-            let message = self.message_at(block.offset() as usize, context, expansion)?;
+            let message = self.message_at(block.offset() as usize, expansion)?;
             if let Some(batch) = decoder.read_record_batch(block, &message).map_err(damaged(Format::Arrow))?
                 && !emit_batch(batch, context.limits, emit)?
             {
@@ -109,10 +108,10 @@ impl IpcReader {
     }
 
     /// The message at `offset`. Its size is checked first, since the decoder allocates whatever it claims.
-    fn message_at(&self, offset: usize, context: &Context, expansion: &mut ExpansionLimit) -> Result<Buffer> {
+    fn message_at(&self, offset: usize, expansion: &mut ExpansionLimit) -> Result<Buffer> {
         let size = self.bytes.get(offset..).and_then(measure_message).ok_or_else(cut_short)?;
-        expansion.add(size.decoded)?;
-        context.reserve_decoder(size.decoded, BATCHES_IN_MEMORY * size.decoded)?;
+        expansion.add(size.decompressed.max(size.cells))?;
+        memory::reserve(size.decompressed as usize);
         Ok(self.bytes.slice_with_length(offset, size.stored))
     }
 }
@@ -149,15 +148,16 @@ fn in_order_of(schema: &SchemaRef, batch: RecordBatch) -> Result<RecordBatch> {
 struct MessageSize {
     /// The bytes that the message takes in the file.
     stored: usize,
-    /// The bytes that it claims to decompress to, and at least one for each cell.
-    decoded: u64,
+    /// The bytes that it claims to decompress to.
+    decompressed: u64,
+    cells: u64,
 }
 
 /// Measures the message that `bytes` start with, unless it is damaged.
 fn measure_message(bytes: &[u8]) -> Option<MessageSize> {
     let (length, rest) = bytes.strip_prefix(&CONTINUATION).unwrap_or(bytes).split_first_chunk()?;
     let (header, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-    let mut size = MessageSize { stored: bytes.len() - rest.len(), decoded: 0 };
+    let mut size = MessageSize { stored: bytes.len() - rest.len(), decompressed: 0, cells: 0 };
     // An empty header ends a stream.
     if header.is_empty() {
         return Some(size);
@@ -169,11 +169,10 @@ fn measure_message(bytes: &[u8]) -> Option<MessageSize> {
         // A compressed buffer starts with the length that it decompresses to.
         for buffer in batch.buffers()?.iter().filter(|buffer| batch.compression().is_some() && buffer.length() > 0) {
             let claimed = i64::from_le_bytes(*body.get(buffer.offset() as usize..)?.first_chunk()?);
-            size.decoded = size.decoded.saturating_add(claimed.max(0) as u64);
+            size.decompressed = size.decompressed.saturating_add(claimed.max(0) as u64);
         }
-        let cells =
+        size.cells =
             batch.nodes()?.iter().map(|node| node.length() as u64).fold(batch.length() as u64, u64::saturating_add);
-        size.decoded = size.decoded.max(cells);
     }
     Some(size)
 }

@@ -11,7 +11,10 @@ use arrow_schema::DataType;
 use super::scalars::{cast, holds_text, strings};
 use crate::error::Result;
 use crate::limits::{Limits, within};
+use crate::memory;
 use crate::table::{Cell, Column, ColumnBuilder};
+
+const SEPARATOR: &str = ", ";
 
 /// The type of the innermost items, if this is a type of list that [`list_column`] takes.
 pub fn item_type(data_type: &DataType) -> Option<&DataType> {
@@ -28,17 +31,20 @@ pub fn item_type(data_type: &DataType) -> Option<&DataType> {
 }
 
 pub fn list_column(array: &ArrayRef, limits: &Limits) -> Result<Column> {
-    let (mut items, ranges) = innermost_items(array);
+    let (mut items, offsets) = innermost_items(array);
+    let range =
+        |row: usize| if array.is_valid(row) { offsets[row] - offsets[0]..offsets[row + 1] - offsets[0] } else { 0..0 };
+    let ranges = memory::collect((0..array.len()).map(range));
     if let DataType::Dictionary(_, values) = items.data_type() {
         items = cast(&items, (**values).clone())?;
     }
     if holds_text(items.data_type()) { joined_strings(&items, &ranges) } else { vectors(&items, &ranges, limits) }
 }
 
-/// The innermost items of all the rows, and the range of them that each row has.
-fn innermost_items(array: &ArrayRef) -> (ArrayRef, Vec<Range<usize>>) {
-    let mut offsets: Vec<usize> = (0..=array.len()).collect();
-    let mut items = array.clone();
+/// The innermost items of all the rows, and the offset at which each row's start and the last row's end.
+pub fn innermost_items(array: &dyn Array) -> (ArrayRef, Vec<usize>) {
+    let mut offsets = memory::collect(0..=array.len());
+    let mut items = array.slice(0, array.len());
     loop {
         items = if let Some(lists) = items.as_fixed_size_list_opt() {
             offsets.iter_mut().for_each(|offset| *offset *= lists.value_length() as usize);
@@ -53,17 +59,16 @@ fn innermost_items(array: &ArrayRef) -> (ArrayRef, Vec<Range<usize>>) {
             break;
         };
     }
-    let first = offsets[0];
-    let range = |row: usize| if array.is_valid(row) { offsets[row] - first..offsets[row + 1] - first } else { 0..0 };
-    (items.slice(first, offsets[array.len()] - first), (0..array.len()).map(range).collect())
+    (items.slice(offsets[0], offsets[array.len()] - offsets[0]), offsets)
 }
 
 fn joined_strings(items: &ArrayRef, ranges: &[Range<usize>]) -> Result<Column> {
     let items = strings(items)?;
     let mut column = ColumnBuilder::default();
     for range in ranges {
-        let words: Vec<&str> = range.clone().map(|index| items.value(index)).collect();
-        column.push(Cell::Text(&words.join(", ")))?;
+        let words = memory::collect(range.clone().map(|index| items.value(index)));
+        memory::reserve(words.iter().map(|word| word.len() + SEPARATOR.len()).sum());
+        column.push(Cell::Text(&words.join(SEPARATOR)))?;
     }
     column.finish(ranges.len())
 }
@@ -77,12 +82,10 @@ fn vectors(items: &ArrayRef, ranges: &[Range<usize>], limits: &Limits) -> Result
     if width > 0 && numbers.null_count() == 0 && ranges.iter().all(|range| range.len() == width) {
         return Column::vectors(width, numbers.values().clone(), None);
     }
-    let bytes = size_of::<f32>() * width * ranges.len();
-    within!(limits, max_archive_bytes, bytes as u64, "bytes of vectors in one batch");
-    let numbers: Vec<f32> = numbers.iter().map(|number| number.unwrap_or(f32::NAN)).collect();
     let mut column = ColumnBuilder::default();
     for range in ranges {
-        column.push(Cell::Vector(&numbers[range.clone()]))?;
+        let vector = numbers.slice(range.start, range.len());
+        column.push(Cell::Vector(&memory::collect(vector.iter().map(|number| number.unwrap_or(f32::NAN)))))?;
     }
     column.finish(ranges.len())
 }

@@ -4,7 +4,7 @@ mod plain;
 mod scan;
 mod sniff;
 
-use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use self::plain::PlainLines;
@@ -14,8 +14,9 @@ use super::context::Context;
 use super::header::{RepeatedHeader, TableStart};
 use super::options::{Dialect, Format, NO_DELIMITER};
 use super::pipeline::{Emit, FormatReader};
-use super::text::{TextBlock, TextReader, count_lines};
+use super::text::{TextReader, count_lines};
 use crate::error::{Result, Warning, ensure};
+use crate::memory;
 use crate::table::{Batch, Column, Strings};
 
 /// Even a small file is cut into this many chunks, so that several threads share it.
@@ -49,17 +50,15 @@ impl CsvReader {
         })
     }
 
-    /// Parses the records of a block from the offset `start` on.
-    fn parse_block(&self, block: &TextBlock, start: usize) -> Result<Chunk> {
-        let text = block.text.as_str();
+    /// Parses the records in some text, which starts in the line `first_line`.
+    fn parse_records(&self, text: &str, first_line: usize) -> Result<Chunk> {
         let width = self.names.len();
         let expected_rows = count_lines(text).min(text.len() / width) + 1;
-        let mut columns: Vec<Strings> =
-            (0..width).map(|_| Strings::with_capacity(expected_rows, 3 * text.len() / (2 * width))).collect();
+        let mut columns =
+            memory::collect((0..width).map(|_| Strings::with_capacity(expected_rows, 3 * text.len() / (2 * width))));
         let mut scanner = Scanner::new(text, self.delimiter);
-        scanner.offset = start;
         let mut fields = Vec::with_capacity(width + 1);
-        let mut lines = LineCounter { text, offset: 0, line: block.first_line };
+        let mut lines = LineCounter { text, offset: 0, line: first_line };
         let mut short_lines = ShortLines::default();
         let mut rows = 0;
         let mut plain = PlainLines::new(width);
@@ -74,6 +73,7 @@ impl CsvReader {
                     && self.are_all_data(&plain, lines)
                 {
                     for (index, column) in columns.iter_mut().enumerate() {
+                        column.pad(rows);
                         column.extend_from(&text[record_start..], plain.column(index));
                     }
                     rows += plain.lines();
@@ -99,13 +99,38 @@ impl CsvReader {
                     "line {line} has {count} fields, but the table has {width} columns; put quotes around a cell that holds the delimiter"
                 );
                 short_lines.add_line(line);
-                fields.resize(width, Cow::default());
             }
-            columns.iter_mut().zip(&fields).for_each(|(column, field)| column.push_from(field, text));
+            for (column, field) in columns.iter_mut().zip(&fields) {
+                column.pad(rows);
+                column.push_from(field, text);
+            }
             rows += 1;
         }
-        let columns = columns.into_iter().map(|cells| Column::Text(cells.finish())).collect();
+        // A column that every line stops short of takes no room.
+        let finish = |mut cells: Strings| match cells.count() {
+            0 => Column::Missing,
+            _ => {
+                cells.pad(rows);
+                Column::Text(cells.finish())
+            }
+        };
+        let columns = memory::collect(columns.into_iter().map(finish));
         Ok(Chunk { names: self.names.clone(), batch: Batch { rows, columns }, short_lines, ..Chunk::default() })
+    }
+
+    /// Cuts the rest of a block into chunks. It is one, unless its lines are so short that they have more cells than bytes.
+    fn spans<'t>(&self, mut scanner: Scanner<'t>, text: &'t str) -> impl Iterator<Item = Range<usize>> {
+        let width = self.names.len();
+        let most_rows = chunk_bytes(width).max(text.len()) / width + 1;
+        let is_one = count_lines(text) <= most_rows;
+        let mut fields = Vec::new();
+        let mut next = Some(scanner.offset);
+        std::iter::from_fn(move || {
+            let start = next?;
+            let is_last = is_one || (0..most_rows).any(|_| scanner.record(&mut fields, width).is_none());
+            next = Some(scanner.offset).filter(|&end| !is_last && end < text.len());
+            Some(start.min(text.len())..next.unwrap_or(text.len()))
+        })
     }
 
     /// Whether no line is blank, and none could be the header again.
@@ -156,10 +181,17 @@ impl FormatReader for CsvReader {
             while rows_to_skip > 0 && scanner.record(&mut fields, width).is_some() {
                 rows_to_skip -= usize::from(!is_blank(&fields));
             }
-            let start = scanner.offset;
-            let reader = self.clone();
-            if rows_to_skip == 0 && !emit(Box::new(move || reader.parse_block(&block, start)))? {
-                break;
+            if rows_to_skip > 0 {
+                continue;
+            }
+            let mut lines = LineCounter { text: &block.text, offset: 0, line: block.first_line };
+            let spans: Vec<_> = self.spans(scanner, &block.text).map(|span| (lines.at(span.start), span)).collect();
+            let text = Arc::new(block.text);
+            for (line, span) in spans {
+                let (reader, text) = (self.clone(), text.clone());
+                if !emit(Box::new(move || reader.parse_records(&text[span], line)))? {
+                    return Ok(());
+                }
             }
         }
         Ok(())

@@ -3,6 +3,7 @@
 use memchr::{memchr, memchr_iter};
 
 use crate::linalg::vectorised;
+use crate::memory;
 
 /// One mask covers this many bytes.
 const MASK_BYTES: usize = u64::BITS as usize;
@@ -40,7 +41,8 @@ impl PlainLines {
     }
 
     fn find_starts(&mut self, text: &[u8], delimiter: u8) {
-        self.starts.resize(self.starts.len().max(text.len() + 1 + MASK_BYTES), 0);
+        let length = self.starts.len().max(text.len() + 1 + MASK_BYTES);
+        memory::resize(&mut self.starts, length, 0);
         let (whole, rest) = text.as_chunks::<MASK_BYTES>();
         let mut last = [!delimiter | 0x80; MASK_BYTES];
         last[..rest.len()].copy_from_slice(rest);

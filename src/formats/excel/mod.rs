@@ -21,6 +21,7 @@ use super::options::{Dialect, Format, damaged};
 use super::pipeline::{Emit, FormatReader};
 use super::source::ExpansionLimit;
 use crate::error::{Result, Warning, bail, ensure};
+use crate::memory;
 use crate::table::loose_name;
 
 pub struct SheetReader {
@@ -42,8 +43,9 @@ impl SheetReader {
         let mut archive = Archive::open(&context.source)?;
         let size = archive.checked_size(&context.source, context.limits)?;
         // Its shared strings are held whole, and may be nearly all of it.
-        context.reserve_decoder(size, size)?;
+        memory::reserve(size as usize);
         let mut workbook = Workbook::new(context.source.open()?).map_err(damaged(Format::Xlsx))?;
+        memory::check();
         let sample = choose_sheet(&mut workbook, context, warnings)?;
         warnings.extend(zero_formulas_warning(&sample.rows));
         let merged_ranges = read_merged_ranges(&mut archive, &mut workbook, &sample.name)?;
@@ -138,6 +140,7 @@ fn spell_rows(
         let mut cells = vec![String::new(); columns.len()];
         for (column, value) in merged.first_cells().chain(row.cells.iter().map(|(column, value)| (*column, value))) {
             expansion.add(value.text_bytes() as u64)?;
+            memory::check();
             cells[column - columns.start] = value.spelling();
         }
         // This leaves the upper row of a header as sparse as a title, so the lower row gives the names.

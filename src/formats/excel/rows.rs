@@ -5,6 +5,7 @@ use calamine::{DataRef, Xlsx};
 use crate::error::{Result, ensure};
 use crate::formats::options::{Format, damaged};
 use crate::formats::source::{ExpansionLimit, ReadSeek};
+use crate::memory;
 use crate::table::{Cell, ColumnBuilder, number, time};
 
 /// A sheet has at most this many rows and columns.
@@ -115,6 +116,7 @@ pub fn read_rows(
         if let Some(value) = CellValue::new(cell.value) {
             // Any number of cells may name one long shared string.
             expansion.add(value.text_bytes() as u64)?;
+            memory::check();
             row.cells.push((column as usize, value));
         }
     }

@@ -10,6 +10,7 @@ use crate::formats::context::Context;
 use crate::formats::options::Format;
 use crate::formats::pipeline::{Emit, FormatReader};
 use crate::limits::{Limits, within};
+use crate::memory;
 use crate::table::{Cell, ColumnBuilder};
 
 pub struct JsonReader(pub Format);
@@ -17,8 +18,15 @@ pub struct JsonReader(pub Format);
 impl FormatReader for JsonReader {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
         let limits = context.limits;
-        let mut builder =
-            JsonChunkBuilder { emit, limits, columns: IndexMap::default(), rows: 0, bytes: 0, is_wanted: true };
+        let mut builder = JsonChunkBuilder {
+            emit,
+            limits,
+            columns: IndexMap::default(),
+            rows: 0,
+            bytes: 0,
+            columns_in_use: 0,
+            is_wanted: true,
+        };
         read_file(context, self.0, &mut builder)?;
         if builder.is_wanted {
             builder.flush()?;
@@ -42,12 +50,15 @@ struct JsonChunkBuilder<'a, 'e> {
     rows: usize,
     /// The size of this chunk's strings and vectors.
     bytes: usize,
+    /// How many columns have a cell in this chunk. The others take no room.
+    columns_in_use: usize,
     is_wanted: bool,
 }
 
 impl JsonChunkBuilder<'_, '_> {
     fn flush(&mut self) -> Result<()> {
         let mut chunk = Chunk { names: self.columns.keys().cloned().collect(), ..Chunk::default() };
+        chunk.batch.columns = memory::with_capacity(self.columns.len());
         chunk.batch.rows = std::mem::take(&mut self.rows);
         for (index, (name, column)) in self.columns.iter_mut().enumerate() {
             let cells = std::mem::take(&mut column.cells).finish(chunk.batch.rows);
@@ -55,7 +66,7 @@ impl JsonChunkBuilder<'_, '_> {
             chunk.typed_strings.extend(column.has_strings.then_some(index));
             chunk.string_lists.extend(column.has_string_lists.then_some(index));
         }
-        self.bytes = 0;
+        (self.bytes, self.columns_in_use) = (0, 0);
         self.is_wanted = (self.emit)(Box::new(|| Ok(chunk)))?;
         Ok(())
     }
@@ -65,7 +76,11 @@ impl Fields for JsonChunkBuilder<'_, '_> {
     fn wants(&mut self, name: &str) -> Result<Wanted> {
         let slot = match self.columns.get_index_of(name) {
             Some(slot) => slot,
-            None => self.columns.insert_full(name.to_owned(), JsonColumn::default()).0,
+            None => {
+                let is_full = self.columns.len() == self.columns.capacity();
+                memory::reserve_for::<(String, JsonColumn)>(if is_full { 2 * self.columns.len() } else { 0 });
+                self.columns.insert_full(name.to_owned(), JsonColumn::default()).0
+            }
         };
         within!(self.limits, max_columns, self.columns.len(), "columns");
         Ok(Wanted::Cell(slot))
@@ -74,18 +89,13 @@ impl Fields for JsonChunkBuilder<'_, '_> {
     fn set(&mut self, slot: usize, cell: Cell, is_string: bool) -> Result<()> {
         let JsonColumn { cells, has_strings, .. } = &mut self.columns[slot];
         ensure!(cells.rows() <= self.rows, InvalidFile, "the key is given twice");
+        self.columns_in_use += usize::from(cells.rows() == 0);
         *has_strings |= is_string;
         self.bytes += match cell {
             Cell::Text(text) => text.len(),
-            // Rows that lack the vector are filled with zeros.
-            Cell::Vector(vector) => size_of_val(vector) * (self.rows - cells.rows() + 1),
+            Cell::Vector(vector) => size_of_val(vector),
             _ => 0,
         };
-        ensure!(
-            self.bytes as u64 <= self.limits.max_archive_bytes,
-            LimitExceeded,
-            "the vector is too wide for so many rows to lack it"
-        );
         cells.pad(self.rows);
         cells.push(cell)
     }
@@ -96,7 +106,8 @@ impl Fields for JsonChunkBuilder<'_, '_> {
 
     fn end_record(&mut self) -> Result<bool> {
         self.rows += 1;
-        if self.bytes + CELL_BYTES * self.rows * self.columns.len() >= chunk_bytes(self.columns.len()) {
+        memory::check();
+        if self.bytes + CELL_BYTES * self.rows * self.columns_in_use.max(1) >= chunk_bytes(self.columns.len()) {
             self.flush()?;
         }
         Ok(self.is_wanted)

@@ -7,6 +7,7 @@ use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor
 
 use crate::error::{Code, Error, Result, quoted};
 use crate::limits::{Limits, within};
+use crate::memory;
 use crate::table::{Cell, sort_entries};
 
 /// A float rounds whole numbers from a little above this, so larger ones keep their digits.
@@ -295,12 +296,13 @@ impl<'de, F: Fields> Visitor<'de> for ItemVisitor<'_, '_, F> {
     }
 
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<(), E> {
-        self.parser.numbers.push(value as f32);
+        memory::push(&mut self.parser.numbers, value as f32);
         Ok(())
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
         let words = self.words.get_or_insert_default();
+        memory::grow_text(words, text.len() + 2);
         words.extend([if words.is_empty() { "" } else { ", " }, text]);
         Ok(())
     }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray, Int64Array, PrimitiveArray, StringArray, TimestampMillisecondArray, types};
+use arrow_array::{ArrayRef, BooleanArray, Int64Array, PrimitiveArray, TimestampMillisecondArray, types};
 use ndarray::ShapeBuilder;
 use npyz::{DType, NpyFile, Order, TimeUnits, TypeChar, TypeStr};
 
 use crate::error::{Result, bail, ensure};
 use crate::formats::options::{Format, damaged};
+use crate::memory;
+use crate::table::Strings;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses a far shorter header than this, and the parser allocates whatever length is claimed.
@@ -81,7 +83,9 @@ fn read_items(file: NpyFile<&[u8]>, item_type: &TypeStr, shape: &[usize]) -> Res
         (TypeChar::Uint, 8) => numbers!(UInt64Type),
         (TypeChar::Bool, _) => Arc::new(BooleanArray::from(in_row_order::<bool>(file, shape)?)),
         (TypeChar::UnicodeStr | TypeChar::ByteStr, _) => {
-            Arc::new(StringArray::from(in_row_order::<String>(file, shape)?))
+            let mut strings = Strings::default();
+            in_row_order::<String>(file, shape)?.iter().for_each(|text| strings.push(text));
+            Arc::new(strings.finish())
         }
         (TypeChar::TimeDelta, _) => Arc::new(ticks(file, shape)?.collect::<Int64Array>()),
         (TypeChar::DateTime, _) => {
@@ -110,15 +114,23 @@ fn time_unit(item_type: &TypeStr) -> Result<(&'static str, f64)> {
 }
 
 fn ticks(file: NpyFile<&[u8]>, shape: &[usize]) -> Result<impl Iterator<Item = Option<i64>> + use<>> {
-    Ok(in_row_order::<i64>(file, shape)?.into_iter().map(|count| (count != NOT_A_TIME).then_some(count)))
+    let counts = in_row_order::<i64>(file, shape)?;
+    memory::reserve_for::<i64>(counts.len());
+    Ok(counts.into_iter().map(|count| (count != NOT_A_TIME).then_some(count)))
 }
 
 fn in_row_order<T: npyz::Deserialize + Clone>(file: NpyFile<&[u8]>, shape: &[usize]) -> Result<Vec<T>> {
     let order = file.order();
-    let items = file.into_vec().map_err(damaged(Format::Npz))?;
+    let mut items = memory::with_capacity(file.len() as usize);
+    for item in file.data().map_err(damaged(Format::Npz))? {
+        items.push(item.map_err(damaged(Format::Npz))?);
+        if std::mem::needs_drop::<T>() {
+            memory::check();
+        }
+    }
     if order == Order::C {
         return Ok(items);
     }
     let array = ndarray::ArrayView::from_shape(shape.f(), &items).map_err(damaged(Format::Npz))?;
-    Ok(array.iter().cloned().collect())
+    Ok(memory::collect(array.iter().cloned()))
 }

@@ -23,10 +23,9 @@ use super::pipeline::{Emit, FormatReader};
 use crate::error::{Result, bail, ensure, quoted};
 use crate::limits::{Limits, within};
 use crate::linalg::Csr;
+use crate::memory;
 use crate::table::Column;
 
-/// An array is in memory as its bytes, as its items, and perhaps transposed.
-const COPIES: u64 = 3;
 /// A lone array and a sparse matrix have no name of their own, so they get the one that LIBSVM's features have.
 const UNNAMED: &str = "features";
 const ZIP_MAGIC_BYTES: usize = 4;
@@ -115,18 +114,16 @@ fn read_arrays(context: &Context) -> Result<NamedArrays> {
     let source = &context.source;
     if !is_zip(&source.prefix(ZIP_MAGIC_BYTES)?) {
         within!(context.limits, max_archive_bytes, source.size()?, "bytes");
-        context.reserve_decoder(0, (COPIES - 1) * source.size()?)?;
         return Ok(NamedArrays::from_iter([read(UNNAMED, &source.bytes()?)?]));
     }
     let mut archive = Archive::open(source)?;
-    let size = archive.checked_size(source, context.limits)?;
-    context.reserve_decoder(size, COPIES * size)?;
+    archive.checked_size(source, context.limits)?;
     let mut arrays = NamedArrays::default();
     for file in &archive.files {
         let Some(name) = file.array_name() else { continue };
         let member = archive.zip.by_index(file.index).map_err(damaged(Format::Npz))?;
         let size = member.size();
-        let mut bytes = Vec::with_capacity(size as usize);
+        let mut bytes = memory::with_capacity(size as usize);
         member.take(size).read_to_end(&mut bytes).map_err(damaged(Format::Npz))?;
         arrays.extend([read(name, &bytes)?]);
     }

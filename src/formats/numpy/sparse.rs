@@ -12,9 +12,8 @@ use crate::error::{Code, Error, Result, bail, ensure, quoted};
 use crate::formats::context::Context;
 use crate::limits::within;
 use crate::linalg::Csr;
+use crate::memory;
 
-/// While a matrix is put together, each entry is in memory as coordinates, in its row's group, and in the result.
-const ENTRY_BYTES: u64 = 32;
 /// Each row has an offset among the groups and another in the result.
 const ROW_BYTES: u64 = 12;
 
@@ -39,7 +38,6 @@ pub fn take_matrix(arrays: &mut NamedArrays, context: &Context) -> Result<Option
     let row_bytes = ROW_BYTES * u64::from(height);
     within!(context.limits, max_archive_bytes, row_bytes, "bytes for the rows of a sparse matrix");
     context.source.expansion_limit(context.limits)?.add(row_bytes)?;
-    context.source.budget.reserve(row_bytes + ENTRY_BYTES * values.len() as u64)?;
     let (rows, columns) = match layout.as_str() {
         "csr" => (take_pointers(arrays, height, values.len())?, take_indices(arrays, "indices")?),
         "csc" => (take_indices(arrays, "indices")?, take_pointers(arrays, width, values.len())?),
@@ -73,7 +71,10 @@ fn layout(arrays: &NamedArrays) -> Option<String> {
 }
 
 fn take(arrays: &mut NamedArrays, name: &str, data_type: DataType) -> Result<ArrayRef> {
-    let array = arrays.shift_remove(name).and_then(|array| arrow_cast::cast(&array.items, &data_type).ok());
+    let array = arrays.shift_remove(name).and_then(|array| {
+        memory::reserve_for::<u32>(array.items.len());
+        arrow_cast::cast(&array.items, &data_type).ok()
+    });
     // A number that does not fit the type is cast to null.
     array.filter(|array| array.null_count() == 0).ok_or_else(|| inconsistent(name))
 }
@@ -92,7 +93,7 @@ fn take_pointers(arrays: &mut NamedArrays, size: u32, entries: usize) -> Result<
     if !is_valid {
         return Err(inconsistent("indptr"));
     }
-    let mut indices = Vec::with_capacity(entries);
+    let mut indices = memory::with_capacity(entries);
     for (index, &end) in (0..size).zip(&pointers[1..]) {
         indices.resize(end as usize, index);
     }
@@ -102,12 +103,12 @@ fn take_pointers(arrays: &mut NamedArrays, size: u32, entries: usize) -> Result<
 /// Sorts the entries by row and column. As in SciPy, entries with the same coordinates are added up.
 fn from_coordinates(height: usize, rows: &[u32], columns: &[u32], values: &[f32]) -> Csr<'static> {
     // A counting sort groups the entries by row. Each row's cursor moves from the start of its group to the end.
-    let mut cursors = vec![0; height + 1];
+    let mut cursors = memory::filled(0, height + 1);
     rows.iter().for_each(|&row| cursors[row as usize + 1] += 1);
     for row in 0..height {
         cursors[row + 1] += cursors[row];
     }
-    let mut entries = vec![(0, 0.0); values.len()];
+    let mut entries = memory::filled((0, 0.0), values.len());
     for ((&row, &column), &value) in rows.iter().zip(columns).zip(values) {
         entries[cursors[row as usize]] = (column, value);
         cursors[row as usize] += 1;

@@ -4,10 +4,10 @@ mod request;
 mod response;
 mod tensor;
 
+use std::io::Write;
 use std::sync::Arc;
 
-use axum::Json;
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::Response;
 use bytes::Bytes;
 use serde::Serialize;
@@ -21,19 +21,18 @@ use self::tensor::{Datatype, TensorInfo};
 use super::body::RequestBody;
 use super::errors::InferenceError;
 use super::query::Path;
+use super::reply::Json;
 use super::schemas::File;
 use super::{ServiceState, health, reply};
 use crate::error::{Result, bail, ensure};
 use crate::features::Input;
-use crate::memory::MemoryBudget;
-use crate::service::{Predictor, Service, VersionedModel, blocking};
+use crate::memory::ReservingWriter;
+use crate::service::{Output, Predictor, Service, VersionedModel};
 use crate::table::Kind;
 
-/// A request and its reply are held in memory. Larger work belongs on `/predict`.
+/// A request and its probabilities are held in memory. Larger work belongs on `/predict`.
 const MAX_BODY_BYTES: usize = 256 << 20;
 const MAX_REPLY_VALUES: usize = 16 << 20;
-/// A value takes at most this much memory on its way into a reply.
-const MEMORY_PER_REPLY_VALUE: usize = 128;
 /// A request of fewer bytes times classes takes about a millisecond, and is scored without changing threads.
 const MAX_INLINE_WORK: usize = 1 << 17;
 const MAX_LISTED_VERSIONS: usize = 1000;
@@ -72,14 +71,14 @@ async fn server_metadata() -> Json<ServerMetadata> {
 
 /// The same as `/health/live`
 #[utoipa::path(get, path = "/v2/health/live", tag = "inference protocol", responses((status = 200, description = "It is alive", body = health::Live)))]
-async fn server_live() -> Json<health::Live> {
+async fn server_live() -> axum::Json<health::Live> {
     health::live().await
 }
 
 /// The same as `/health/ready`
 #[utoipa::path(get, path = "/v2/health/ready", tag = "inference protocol",
     responses((status = 200, description = "It is ready", body = health::Ready), (status = 503, description = "It is not", body = InferenceError)))]
-async fn server_ready(service: ServiceState) -> Result<Json<health::Ready>> {
+async fn server_ready(service: ServiceState) -> Result<axum::Json<health::Ready>> {
     health::ready(service).await
 }
 
@@ -130,16 +129,22 @@ async fn inference(
     headers: HeaderMap,
     body: RequestBody,
 ) -> Result<Response> {
-    let budget = service.admission.permit().budget();
-    let bytes = body.bytes(&service, MAX_BODY_BYTES, &budget).await?;
+    let bytes = body.bytes(&service, MAX_BODY_BYTES).await?;
     let model = service.registry.get(&reference).await?;
     let is_quick = bytes.len() * model.model().classes.len() < MAX_INLINE_WORK;
-    let run = move || {
-        let (json, binary) = split_body(bytes, headers.get(JSON_LENGTH))?;
-        let request = InferenceRequest::parse(&json, binary, &budget)?;
-        to_response(&predict(&service.predictor, &model, request, &budget)?)
+    let (json, binary) = split_body(bytes, headers.get(JSON_LENGTH))?;
+    let (output, json_length) = if is_quick {
+        let mut out = ReservingWriter::default();
+        let json_length = predict(&service.predictor, &model, &json, binary, &mut out)?;
+        (Output::Memory(out.0), json_length)
+    } else {
+        let spool = service.spool.clone();
+        // The box keeps this large future out of every request's own.
+        Box::pin(spool.write(move |out| predict(&service.predictor, &model, &json, binary, out))).await?
     };
-    if is_quick { run() } else { blocking(run).await }
+    let mut response = reply::from_output(if json_length.is_some() { reply::BINARY } else { reply::JSON }, output);
+    response.headers_mut().extend(json_length.map(|length| (HeaderName::from_static(JSON_LENGTH), length.into())));
+    Ok(response)
 }
 
 /// Splits a body into its JSON and its binary data.
@@ -151,30 +156,22 @@ fn split_body(mut body: Bytes, json_length: Option<&HeaderValue>) -> Result<(Byt
     }
 }
 
-fn predict<'a>(
+/// Writes the reply. If binary data follows its JSON, returns the length of the JSON.
+fn predict(
     predictor: &Predictor,
-    model: &'a VersionedModel,
-    request: InferenceRequest,
-    budget: &MemoryBudget,
-) -> Result<InferenceReply<'a>> {
+    model: &VersionedModel,
+    json: &[u8],
+    binary: Bytes,
+    out: &mut impl Write,
+) -> Result<Option<usize>> {
+    let request = InferenceRequest::parse(json, binary)?;
     let NamedColumns { names, batch } = request.columns(model.model())?;
-    let classes = model.model().classes.len();
     ensure!(
-        batch.rows * classes <= MAX_REPLY_VALUES,
+        batch.rows * model.model().classes.len() <= MAX_REPLY_VALUES,
         LimitExceeded,
         "the reply would be too large to hold in memory; use /predict"
     );
-    // Besides its probabilities, a row has a verdict and a label.
-    budget.reserve((MEMORY_PER_REPLY_VALUE * batch.rows * (classes + 2)) as u64)?;
-    InferenceReply::new(model, request, &predictor.predict_batch(model, &names, &batch)?)
-}
-
-fn to_response(inference: &InferenceReply) -> Result<Response> {
-    let json = serde_json::to_vec(inference).map_err(std::io::Error::from)?;
-    let Some(binary) = &inference.binary else { return Ok(reply::typed(reply::JSON, json)) };
-    let mut response = reply::typed(reply::BINARY, [&json[..], binary].concat());
-    response.headers_mut().insert(JSON_LENGTH, json.len().into());
-    Ok(response)
+    InferenceReply::new(model, request, &predictor.predict_batch(model, &names, &batch)?)?.write(out)
 }
 
 /// Declares a route twice: for a model's default version, and for a version or alias.

@@ -9,13 +9,9 @@ use utoipa::ToSchema;
 use super::tensor::{Matrix, Tensor};
 use crate::error::{Code, Result, bail, ensure, listed, quoted};
 use crate::features::Input;
-use crate::http::body::parsed_size;
-use crate::memory::MemoryBudget;
+use crate::memory;
 use crate::model::Model;
 use crate::table::{Batch, Column};
-
-/// A byte of binary data takes at most this much memory once it is decoded.
-const MEMORY_PER_BINARY_BYTE: usize = 32;
 
 #[derive(Deserialize, ToSchema)]
 #[schema(as = Inference)]
@@ -40,9 +36,8 @@ pub struct RequestedOutput {
 }
 
 impl InferenceRequest {
-    pub fn parse(json: &[u8], binary: Bytes, budget: &MemoryBudget) -> Result<Self> {
-        budget.reserve(parsed_size(json) + (MEMORY_PER_BINARY_BYTE * binary.len()) as u64)?;
-        let request = serde_json::from_slice(json)
+    pub fn parse(json: &[u8], binary: Bytes) -> Result<Self> {
+        let request = memory::from_json(json)
             .map_err(|error| Code::MalformedRequest.because(format!("the request is not valid: {error}")))?;
         Ok(Self { binary, ..request })
     }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::error::{Code, Result, bail, ensure};
+use crate::memory;
 use crate::table::{Cell, Column, ColumnBuilder};
 
 /// From here on an `f64` cannot hold every integer, so the digits are kept as well.
@@ -44,7 +45,7 @@ impl TensorInfo {
     }
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Deserialize, ToSchema)]
 pub struct Tensor {
     #[serde(flatten)]
     pub info: TensorInfo,
@@ -160,14 +161,14 @@ impl<'a> Matrix<'a> {
 fn flatten<'a>(data: &'a Value, elements: &mut Vec<Element<'a>>) {
     match data {
         Value::Array(items) => items.iter().for_each(|item| flatten(item, elements)),
-        value => elements.push(Element::of_json(value)),
+        value => memory::push(elements, Element::of_json(value)),
     }
 }
 
 /// MLServer encodes each cell of a mixed column as JSON of its own.
 fn unwrap_json(element: &mut Element) -> Result<()> {
     if let Element::Text(json) = element {
-        let value = if json == "NaN" { Ok(Value::Null) } else { serde_json::from_str(json) };
+        let value = if json == "NaN" { Ok(Value::Null) } else { memory::from_json(json.as_bytes()) };
         *element = match Element::of_json(
             &value.map_err(|error| Code::InvalidRow.because(format!("a `pd_json` cell is not JSON: {error}")))?,
         ) {
@@ -190,7 +191,7 @@ fn decode(datatype: Datatype, mut bytes: &[u8]) -> Result<Vec<Element<'_>>> {
     ) -> Result<Vec<Element<'a>>> {
         let (values, rest) = bytes.as_chunks();
         ensure!(rest.is_empty(), InvalidRow, "the binary data is not a whole number of values");
-        Ok(values.iter().copied().map(element).collect())
+        Ok(memory::collect(values.iter().copied().map(element)))
     }
     macro_rules! integers {
         ($type:ty) => {
@@ -216,21 +217,14 @@ fn decode(datatype: Datatype, mut bytes: &[u8]) -> Result<Vec<Element<'_>>> {
                 let (length, rest) = bytes.split_first_chunk().ok_or_else(cut_short)?;
                 let text;
                 (text, bytes) = rest.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or_else(cut_short)?;
-                texts.push(Element::Text(
-                    str::from_utf8(text).map_err(|_| Code::InvalidRow.because("a value is not UTF-8"))?.into(),
-                ));
+                memory::push(
+                    &mut texts,
+                    Element::Text(
+                        str::from_utf8(text).map_err(|_| Code::InvalidRow.because("a value is not UTF-8"))?.into(),
+                    ),
+                );
             }
             Ok(texts)
         }
-    }
-}
-
-/// Appends an output's value, which has the type of its tensor.
-pub fn encode(datatype: Datatype, value: &Value, binary: &mut Vec<u8>) {
-    match (datatype, value) {
-        (_, Value::String(text)) => binary.extend((text.len() as u32).to_le_bytes().iter().chain(text.as_bytes())),
-        (_, Value::Bool(truth)) => binary.push(u8::from(*truth)),
-        (Datatype::Int64, _) => binary.extend(value.as_i64().unwrap_or_default().to_le_bytes()),
-        _ => binary.extend(value.as_f64().unwrap_or_default().to_le_bytes()),
     }
 }

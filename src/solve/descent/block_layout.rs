@@ -8,6 +8,7 @@
 
 use super::step_model::{Accuracy, HessianBudget};
 use crate::linalg::math::total;
+use crate::memory;
 use crate::solve::curvature::Curvature;
 use crate::solve::problem::{NEGLIGIBLE_FLOPS, Problem};
 
@@ -131,11 +132,11 @@ impl BlockLayout {
     /// The columns that are in blocks, in ascending order.
     pub fn choose_columns(&self, problem: &Problem, curvature: &Curvature) -> Vec<usize> {
         let design = problem.design;
-        let mut columns: Vec<usize> = (0..design.columns()).collect();
+        let mut columns: Vec<usize> = memory::collect(0..design.columns());
         if self.factored_columns == columns.len() {
             return columns;
         }
-        let mut priorities: Vec<f32> = curvature.diagonal.chunks_exact(problem.outputs()).map(total).collect();
+        let mut priorities: Vec<f32> = memory::collect(curvature.diagonal.chunks_exact(problem.outputs()).map(total));
         for column in design.dense_columns().chain(design.features()..design.columns()) {
             priorities[column] = f32::INFINITY;
         }

@@ -12,6 +12,7 @@ use super::gram::Gram;
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::vector;
+use crate::memory;
 use crate::solve::constraints::SignConstraint;
 use crate::solve::objective::Point;
 
@@ -27,7 +28,7 @@ impl BoundedStep {
     /// `multiply` replaces a vector as long as the weights by `H` times it.
     pub fn new(constraints: Vec<SignConstraint>, point: &Point, multiply: impl Fn(&mut [f32]) + Sync) -> Self {
         let column = |constraint: &SignConstraint| {
-            let mut unit = vec![0.0; point.weights.len()];
+            let mut unit = memory::filled(0.0, point.weights.len());
             unit[constraint.position] = 1.0;
             multiply(&mut unit);
             gather(&constraints, &unit)

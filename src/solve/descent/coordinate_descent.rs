@@ -10,6 +10,7 @@ use rand::seq::SliceRandom;
 use super::quadratic::{Quadratic, extrapolate};
 use crate::control::Control;
 use crate::error::Result;
+use crate::memory;
 use crate::solve::penalty::soft_threshold;
 
 /// A working set that lacks some violators gets this many times fewer sweeps, since accuracy would be wasted on it.
@@ -41,9 +42,9 @@ impl Subproblem<'_> {
     /// Returns whether the minimum was reached before the sweeps ran out.
     pub fn solve<Q: Quadratic>(&mut self, hessian: &mut Q) -> Result<bool> {
         let max_sweeps = if self.has_all_violators { Q::MAX_SWEEPS } else { Q::MAX_SWEEPS / PARTIAL_SWEEPS_DIVISOR };
-        let mut order: Vec<usize> = (0..self.weights.len()).collect();
+        let mut order: Vec<usize> = memory::collect(0..self.weights.len());
         let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(0);
-        let mut previous = self.weights.clone();
+        let mut previous = memory::cloned(&self.weights);
         let mut total_gain = 0.0;
         let mut next_newton_step = SWEEPS_PER_NEWTON_STEP;
         let mut sweeps_since_restart = 0.0;
@@ -108,7 +109,7 @@ impl Subproblem<'_> {
     /// the first weight that reaches zero.
     fn newton_step_on_support(&mut self, hessian: &mut impl Quadratic) {
         let support: Vec<usize> =
-            (0..self.weights.len()).filter(|&i| self.weights[i] != 0.0 || !self.stops_at_zero(i)).collect();
+            memory::collect((0..self.weights.len()).filter(|&i| self.weights[i] != 0.0 || !self.stops_at_zero(i)));
         let downhill = |&i: &usize| -(self.gradient[i] + hessian.product(i) + self.l1[i].copysign(self.weights[i]));
         let right: Vec<f64> = support.iter().map(downhill).collect();
         let Some(changes) = hessian.solve_within(&support, &right) else { return };

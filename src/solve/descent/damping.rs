@@ -3,6 +3,7 @@
 
 use crate::error::Result;
 use crate::linalg::vector;
+use crate::memory;
 use crate::solve::curvature::Curvature;
 use crate::solve::moments::moments;
 use crate::solve::objective::Objective;
@@ -67,7 +68,7 @@ impl Damping {
         // A bounded step needs the inverse itself to be accurate.
         let floor = if problem.is_constrained() { NEGLIGIBLE_LEVEL } else { MIN_LEVEL };
         self.added = typical_curvature * self.level.max(floor);
-        let mut ridge = vec![problem.penalty.l2 as f32; problem.parameters()];
+        let mut ridge = memory::filled(problem.penalty.l2 as f32, problem.parameters());
         let (weights, biases) = ridge.split_at_mut(problem.penalised());
         biases.fill(self.added as f32);
         if self.level > 0.0 || problem.penalty.l2 == 0.0 {

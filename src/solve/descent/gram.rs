@@ -6,6 +6,7 @@ use faer::{Mat, MatRef};
 use super::quadratic::{Quadratic, extrapolate};
 use crate::linalg::factor::Cholesky;
 use crate::linalg::vectorised;
+use crate::memory;
 
 /// The diagonal is raised by this share, so that rounding in `f32` leaves no direction of negative curvature.
 const DIAGONAL_MARGIN: f64 = 1e-5;
@@ -23,6 +24,7 @@ impl Gram {
     /// Takes the lower triangle of the loss's Hessian, and what to add to its diagonal.
     pub fn new(lower: MatRef<impl Copy + Into<f64>>, ridge: &[f64]) -> Self {
         let size = ridge.len();
+        memory::reserve_for::<f64>(size * size);
         let mut matrix = Mat::from_fn(size, size, |i, j| lower[(i.max(j), i.min(j))].into());
         for (i, ridge) in ridge.iter().enumerate() {
             matrix[(i, i)] = matrix[(i, i)] * (1.0 + DIAGONAL_MARGIN) + ridge;
@@ -57,6 +59,7 @@ impl Quadratic for Gram {
     }
 
     fn solve_within(&self, indices: &[usize], right: &[f64]) -> Option<Vec<f64>> {
+        memory::reserve_for::<f64>(indices.len() * indices.len());
         let within = Mat::from_fn(indices.len(), indices.len(), |i, j| self.matrix[(indices[i], indices[j])]);
         let mut solution = right.to_vec();
         Cholesky::new(within.as_ref(), JITTER).solve(&mut solution);

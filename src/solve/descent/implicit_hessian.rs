@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::quadratic::{Quadratic, extrapolate};
 use crate::linalg::ColumnSubset;
 use crate::linalg::math::total;
+use crate::memory;
 use crate::solve::curvature::{Coordinate, Curvature, RowHessians, to_diagonal};
 use crate::solve::objective::Point;
 use crate::solve::problem::Problem;
@@ -47,7 +48,7 @@ impl ColumnCache {
         // Under a hinge most rows have no curvature, and which have it keeps changing.
         let takes_all_rows = sample_size >= rows && problem.loss.is_likelihood();
         let sample = match takes_all_rows {
-            true => (0..rows).map(|index| (index, 1.0)).collect(),
+            true => memory::collect((0..rows).map(|index| (index, 1.0))),
             false => curvature.sample(problem.outputs(), None, sample_size),
         };
         if sample != self.sample {
@@ -57,7 +58,8 @@ impl ColumnCache {
         let is_missing = |column: &usize| !self.columns.contains_key(column);
         if needed.clone().any(|column| is_missing(&column)) {
             let missing = needed.chain(likely.take_while(|_| takes_all_rows)).filter(is_missing);
-            let subset = ColumnSubset::new(problem.design, missing.collect());
+            let subset = ColumnSubset::new(problem.design, memory::collect(missing));
+            memory::grow_map(&mut self.columns, subset.columns().len());
             self.columns.extend(subset.columns().iter().copied().zip(transpose(problem, &subset, &self.sample)));
         }
     }
@@ -77,19 +79,24 @@ fn sample_size(problem: &Problem, weights: usize) -> usize {
 fn transpose(problem: &Problem, subset: &ColumnSubset, sample: &[(usize, f32)]) -> Vec<SparseColumn> {
     let chunk_size = sample.len().div_ceil(rayon::current_num_threads()).max(1);
     let transpose_chunk = |(chunk, sample): (usize, &[(usize, f32)])| {
-        let mut columns = vec![Vec::new(); subset.columns().len()];
+        let mut columns = memory::filled(Vec::new(), subset.columns().len());
         for (row, &(index, _)) in (chunk * chunk_size..).zip(sample) {
             subset.visit(problem.examples.rows[index], |column, value| {
                 if value != 0.0 {
-                    columns[column].push((row as u32, value));
+                    memory::push(&mut columns[column], (row as u32, value));
                 }
             });
+            memory::check();
         }
         columns
     };
     let chunks: Vec<_> = sample.par_chunks(chunk_size).enumerate().map(transpose_chunk).collect();
     let append = |mut columns: Vec<SparseColumn>, more: Vec<SparseColumn>| {
-        columns.par_iter_mut().zip(more).for_each(|(column, more)| column.extend(more));
+        columns.par_iter_mut().zip(more).for_each(|(column, more)| {
+            memory::grow(column, more.len());
+            column.extend(more);
+            memory::check();
+        });
         columns
     };
     chunks.into_iter().reduce(append).unwrap_or_else(|| vec![Vec::new(); subset.columns().len()])
@@ -146,10 +153,10 @@ impl<'a> ImplicitHessian<'a> {
         let outputs = problem.outputs();
         let rows = cache.sample.len();
         let is_shift_invariant = problem.loss.is_shift_invariant();
-        let mut scores = vec![ScoreState::default(); rows * outputs];
+        let mut scores = memory::filled(ScoreState::default(), rows * outputs);
         let mut couplings = Vec::new();
-        let mut centers = vec![0.0; if is_shift_invariant { rows * outputs } else { 0 }];
-        let mut second_derivatives = vec![0.0; rows * outputs];
+        let mut centers = memory::filled(0.0, if is_shift_invariant { rows * outputs } else { 0 });
+        let mut second_derivatives = memory::filled(0.0, rows * outputs);
         let mut row_diagonal = vec![0.0; outputs];
         for (row, (curvatures, center)) in RowHessians::new(problem, &point.scores, &cache.sample).rows().enumerate() {
             row_diagonal.copy_from_slice(curvatures);
@@ -173,12 +180,12 @@ impl<'a> ImplicitHessian<'a> {
         };
         let (diagonal, ridge) = coordinates.par_iter().map(diagonal_and_ridge).unzip();
         Self {
-            coordinates: coordinates.iter().map(|at| (&cache.columns[&at.column][..], at.output)).collect(),
+            coordinates: memory::collect(coordinates.iter().map(|at| (&cache.columns[&at.column][..], at.output))),
             diagonal,
             ridge,
-            step: vec![0.0; coordinates.len()],
-            previous_step: vec![0.0; coordinates.len()],
-            previous_changes: vec![0.0; scores.len() + 2 * couplings.len()],
+            step: memory::filled(0.0, coordinates.len()),
+            previous_step: memory::filled(0.0, coordinates.len()),
+            previous_changes: memory::filled(0.0, scores.len() + 2 * couplings.len()),
             rows,
             scores,
             couplings,

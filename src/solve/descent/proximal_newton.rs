@@ -10,6 +10,7 @@ use super::gram::Gram;
 use super::implicit_hessian::{ColumnCache, ImplicitHessian};
 use super::step_model::{Accuracy, HessianBudget, StepModel};
 use crate::error::Result;
+use crate::memory;
 use crate::solve::curvature::{Coordinate, Curvature};
 use crate::solve::objective::{Objective, Point};
 use crate::solve::problem::{NEGLIGIBLE_FLOPS, Problem};
@@ -65,12 +66,12 @@ impl StepModel for ProximalNewton {
         }
 
         let l1_at = |&position: &usize| if position < problem.penalised() { problem.penalty.l1 } else { 0.0 };
-        let mut signs = vec![0.0; step.len()];
+        let mut signs = memory::filled(0.0, step.len());
         problem.constraints().for_each(|constraint| signs[constraint.position] = constraint.sign);
         let mut subproblem = Subproblem {
             weights: working_set.gather(&point.weights),
             gradient: working_set.gather(&point.gradient),
-            l1: positions.iter().map(l1_at).collect(),
+            l1: memory::collect(positions.iter().map(l1_at)),
             signs: working_set.gather(&signs),
             has_all_violators: *has_all_violators,
             has_momentum: !self.momentum_disabled,
@@ -123,11 +124,11 @@ impl WorkingSet {
         for (position, (&weight, gradient)) in point.weights.iter().zip(&*gradient).enumerate() {
             let kkt_violation = gradient.abs() - problem.penalty.l1 as f32;
             if weight != 0.0 || position >= problem.penalised() {
-                positions.push(position);
+                memory::push(&mut positions, position);
             } else if kkt_violation > 0.0 {
                 // Violators are ranked by what moving each alone would gain.
                 let gain = kkt_violation * (kkt_violation / (diagonal[position] + ridge[position]));
-                violators.push((gain, position));
+                memory::push(&mut violators, (gain, position));
             }
         }
         let max_additions = (MIN_ADDITIONS * problem.outputs().isqrt())
@@ -140,7 +141,7 @@ impl WorkingSet {
         positions.extend(violators.iter().take(max_additions).map(|&(_, position)| position));
 
         let mut members: Vec<_> =
-            positions.iter().map(|&position| (Coordinate::at(problem, position), position)).collect();
+            memory::collect(positions.iter().map(|&position| (Coordinate::at(problem, position), position)));
         members.sort_unstable();
         let (coordinates, positions) = members.into_iter().unzip();
         Self { coordinates, positions, has_all_violators }
@@ -148,7 +149,7 @@ impl WorkingSet {
 
     /// The working set's entries of a vector that is laid out as flat weights.
     fn gather(&self, flat: &[f32]) -> Vec<f64> {
-        self.positions.iter().map(|&position| f64::from(flat[position])).collect()
+        memory::collect(self.positions.iter().map(|&position| f64::from(flat[position])))
     }
 }
 

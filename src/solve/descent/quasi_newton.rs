@@ -14,6 +14,7 @@ use super::preconditioner::Preconditioner;
 use super::step_model::{Accuracy, HessianBudget, StepModel};
 use crate::error::Result;
 use crate::linalg::vector;
+use crate::memory;
 use crate::solve::curvature::second_derivatives;
 use crate::solve::objective::{Objective, Point, ensure_length};
 use crate::solve::problem::Problem;
@@ -121,7 +122,7 @@ impl StepModel for QuasiNewton {
         // Any other pair would make the model indefinite.
         if pair.curvature > 0.0 {
             if let Some(CachedPreconditioner { preconditioner, bounded: Some(bounded), .. }) = &mut self.cached {
-                let mut product = pair.gradient_change.clone();
+                let mut product = memory::cloned(&pair.gradient_change);
                 two_loop_recursion(&self.pairs, preconditioner, 1.0, &mut product);
                 bounded.update(&pair.step, &pair.gradient_change, &product);
             }
@@ -169,8 +170,9 @@ fn sample_curvatures(problem: &Problem, point: &Point) -> Vec<f32> {
     let outputs = problem.outputs();
     let indices = || problem.examples.sample_evenly(DRIFT_ROWS);
     let sample = problem.examples.select(indices());
-    let scores: Vec<f32> = indices().flat_map(|index| &point.scores[index * outputs..][..outputs]).copied().collect();
-    let mut curvatures = vec![0.0; scores.len()];
+    let scores: Vec<f32> =
+        memory::collect(indices().flat_map(|index| &point.scores[index * outputs..][..outputs]).copied());
+    let mut curvatures = memory::filled(0.0, scores.len());
     let tile = sample.tile(0..sample.len(), &scores);
     second_derivatives(problem, tile, &sample.weights, &mut curvatures, &mut Vec::new());
     curvatures

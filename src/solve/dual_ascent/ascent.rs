@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::average::Average;
 use crate::error::Result;
 use crate::linalg::{prefetch, vector};
+use crate::memory;
 use crate::solve::fit::{Gap, Trace};
 use crate::solve::loss::Dual;
 use crate::solve::objective::{Objective, Point};
@@ -86,17 +87,17 @@ impl<'a> DualAscent<'a> {
     pub fn new(objective: Objective<'a>, dual: &'a dyn Dual, is_tall: bool) -> Self {
         let problem @ Problem { design, examples, .. } = objective.problem;
         let squared_norms: Vec<f32> =
-            examples.rows.par_iter().with_min_len(256).map(|&row| design.squared_norm(row)).collect();
+            memory::par_collect(examples.rows.par_iter().with_min_len(256).map(|&row| design.squared_norm(row)));
         let mean_squared_norm = (squared_norms.iter().sum::<f32>() / examples.len() as f32).max(MIN_SQUARED_NORM);
         Self {
             objective,
             dual,
-            weights: vec![0.0; problem.parameters()],
-            duals: vec![0.0; design.rows() * problem.outputs()],
+            weights: memory::filled(0.0, problem.parameters()),
+            duals: memory::filled(0.0, design.rows() * problem.outputs()),
             squared_norms,
             bias_squared_norm: if design.has_bias() { BIAS_NORM_SHARE * mean_squared_norm } else { 0.0 },
             bias_from_duals: vec![0.0; problem.parameters() - problem.penalised()],
-            active: (0..examples.len() as u32).map(|index| Active { index, idle_visits: 0 }).collect(),
+            active: memory::collect((0..examples.len() as u32).map(|index| Active { index, idle_visits: 0 })),
             random: rand_pcg::Pcg64Mcg::seed_from_u64(0),
             passes: 0.0,
             epoch_gap: f64::NAN,
@@ -226,7 +227,7 @@ impl<'a> DualAscent<'a> {
         let problem @ Problem { examples, penalty, .. } = self.objective.problem;
         let penalised = problem.penalised();
         let mut point =
-            Point::at(self.average.as_ref().and_then(Average::mean).unwrap_or_else(|| self.weights.clone()));
+            Point::at(self.average.as_ref().and_then(Average::mean).unwrap_or_else(|| memory::cloned(&self.weights)));
         point.scores = self.objective.scores(&point.weights)?;
         point.loss = self.objective.mean_loss(problem.loss, &point.scores);
         point.penalty = penalty.value(&point.weights[..penalised]);
@@ -234,9 +235,10 @@ impl<'a> DualAscent<'a> {
         let gap_of = |(index, scores): (usize, &[f32])| {
             self.dual.fenchel_gap(examples.labels[index], scores, self.duals_of(examples.rows[index]))
         };
-        let gaps: Vec<f32> =
-            point.scores.par_chunks_exact(problem.outputs()).enumerate().with_min_len(1024).map(gap_of).collect();
-        let mut idle_visits = vec![None; examples.len()];
+        let gaps: Vec<f32> = memory::par_collect(
+            point.scores.par_chunks_exact(problem.outputs()).enumerate().with_min_len(1024).map(gap_of),
+        );
+        let mut idle_visits = memory::filled(None, examples.len());
         self.active.iter().for_each(|entry| idle_visits[entry.index as usize] = Some(entry.idle_visits));
         // The list is rebuilt in the examples' order, which makes its runs neighbours again.
         self.active.clear();

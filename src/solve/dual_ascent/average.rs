@@ -1,5 +1,6 @@
 //! Iterate averaging, which takes the noise of single updates out of the weights.
 
+use crate::memory;
 use crate::solve::problem::Problem;
 
 /// The mean of the weights at regular moments.
@@ -15,7 +16,7 @@ impl Average {
     pub fn new(problem: &Problem, batch_rows: usize) -> Self {
         let (dense, sparse) = problem.design.values_per_row();
         let interval = (problem.design.columns() as f64 / (batch_rows as f64 * (dense + sparse))).ceil() as usize;
-        Self { sums: vec![0.0; problem.parameters()], count: 0, interval: interval.max(1), batches: 0 }
+        Self { sums: memory::filled(0.0, problem.parameters()), count: 0, interval: interval.max(1), batches: 0 }
     }
 
     pub fn clear(&mut self) {
@@ -33,6 +34,6 @@ impl Average {
     }
 
     pub fn mean(&self) -> Option<Vec<f32>> {
-        (self.count > 0).then(|| self.sums.iter().map(|sum| (sum / self.count as f64) as f32).collect())
+        (self.count > 0).then(|| memory::collect(self.sums.iter().map(|sum| (sum / self.count as f64) as f32)))
     }
 }

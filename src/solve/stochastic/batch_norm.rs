@@ -2,6 +2,7 @@
 //! That is linear in `x`, so it is folded into plain weights and the data is never rewritten.
 
 use crate::linalg::Design;
+use crate::memory;
 use crate::solve::problem::Problem;
 
 /// How much of the running statistics each batch replaces, so that they average the last twenty or so.
@@ -90,8 +91,8 @@ impl BatchNorm {
     /// Takes the statistics of a batch, and returns the flat weights that hold for it.
     pub fn fold_batch(&mut self, design: &Design, rows: &[u32], parameters: &[f32]) -> Vec<f32> {
         let shares = vec![1.0 / rows.len() as f32; rows.len()];
-        let mut means = vec![0.0; design.columns()];
-        let mut squares = vec![0.0; design.columns()];
+        let mut means = memory::filled(0.0, design.columns());
+        let mut squares = memory::filled(0.0, design.columns());
         design.add_gradient(rows, 1, &shares, &mut means, &[]);
         design.add_squares(rows, 1, &shares, &mut squares, &[]);
         self.batch = Statistics::new(&means[..self.floors.len()], &squares);

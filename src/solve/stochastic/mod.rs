@@ -17,6 +17,7 @@ use super::objective::Objective;
 use super::problem::{Examples, Problem, TINY};
 use crate::error::{Code, Result};
 use crate::linalg::vector;
+use crate::memory;
 
 /// A default batch is small enough to give an epoch this many steps.
 const BATCHES_PER_EPOCH: usize = 100;
@@ -74,7 +75,7 @@ impl Sgd<'_> {
     }
 
     pub(super) fn minimise(&self, problem: Problem, weights: &mut Vec<f32>, trace: &mut Trace) -> Result<Termination> {
-        let start = weights.clone();
+        let start = memory::cloned(&weights);
         let mut rate_scale = 1.0;
         loop {
             match self.attempt(problem, weights, rate_scale, trace) {
@@ -111,7 +112,7 @@ impl Sgd<'_> {
 
         let mut state = SgdState::new(self, problem, weights, trace)?;
         state.rate *= rate_scale;
-        let mut order: Vec<usize> = (0..problem.examples.len()).collect();
+        let mut order: Vec<usize> = memory::collect(0..problem.examples.len());
         let batches = order.len().div_ceil(self.batch_size);
         let mut best_loss = f64::INFINITY;
         let mut best_epoch = 0;
@@ -171,7 +172,7 @@ impl<'a> SgdState<'a> {
         let norm = settings.batch_norm.then(|| BatchNorm::new(&problem, &means, &squares));
         let (centers, scales) = match &norm {
             Some(norm) => norm.standardisation(),
-            None => (vec![0.0; means.len()], vec![1.0; means.len()]),
+            None => (memory::filled(0.0, means.len()), memory::filled(1.0, means.len())),
         };
         let rate = settings.learning_rate.unwrap_or_else(|| {
             // A batch curves as the whole data does, plus as much as its few rows stick out.
@@ -184,15 +185,15 @@ impl<'a> SgdState<'a> {
                 loss.curvature_bound() * (top_eigenvalue(design, examples, &centers, &scales) + noise) + ridge;
             (if norm.is_some() { BATCH_NORM_RATE } else { 1.0 }) / curvature.max(TINY)
         });
-        let parameters = norm.as_ref().map_or_else(|| start.to_vec(), |norm| norm.parameters_for(start));
-        let [velocity, gradient, l1_total, l1_applied] = [(); 4].map(|()| vec![0.0; parameters.len()]);
+        let parameters = norm.as_ref().map_or_else(|| memory::cloned(&start), |norm| norm.parameters_for(start));
+        let [velocity, gradient, l1_total, l1_applied] = [(); 4].map(|()| memory::filled(0.0, parameters.len()));
         let random = Pcg64Mcg::seed_from_u64(settings.seed);
         Ok(Self { settings, problem, random, rate, norm, parameters, velocity, gradient, l1_total, l1_applied })
     }
 
     /// The weights as a model would use them.
     fn weights(&self) -> Vec<f32> {
-        self.norm.as_ref().map_or_else(|| self.parameters.clone(), |norm| norm.fold_running(&self.parameters))
+        self.norm.as_ref().map_or_else(|| memory::cloned(&self.parameters), |norm| norm.fold_running(&self.parameters))
     }
 
     /// `remaining` is the share of the schedule that remains.
@@ -223,7 +224,7 @@ impl<'a> SgdState<'a> {
         let folded = self.norm.as_mut().map(|norm| norm.fold_batch(design, rows, &self.parameters));
         let weights = folded.as_ref().unwrap_or(&self.parameters);
 
-        let mut scores = vec![0.0; rows.len() * outputs];
+        let mut scores = memory::filled(0.0, rows.len() * outputs);
         design.scores(rows, outputs, weights, &mut scores);
         let mut slopes = augment.slopes(Problem { examples: batch, ..problem }, &scores, &mut self.random);
         let share = (problem.examples.len() as f64 / (problem.examples.total_weight() * rows.len() as f64)) as f32;

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::manifest::ManifestPart;
 use crate::error::{Result, Warning};
-use crate::memory::MemoryBudget;
+use crate::memory;
 use crate::table::levels::level_key;
 use crate::table::{Batch, Cell, Kind, Table, is_placeholder, number};
 
@@ -56,11 +56,7 @@ pub fn has_rounded_numbers(table: &Table, column: usize) -> bool {
 }
 
 /// Adds to each part's dropped rows. A row whose key is missing replaces none, and the warning says how many there are.
-pub fn drop_replaced_rows(
-    parts: &mut [(ManifestPart, Arc<Table>)],
-    key: &[usize],
-    budget: &MemoryBudget,
-) -> Result<Option<Warning>> {
+pub fn drop_replaced_rows(parts: &mut [(ManifestPart, Arc<Table>)], key: &[usize]) -> Result<Option<Warning>> {
     let mut batches = Vec::new();
     let mut rows = 0;
     for (index, (part, table)) in parts.iter().enumerate() {
@@ -79,7 +75,6 @@ pub fn drop_replaced_rows(
             rows += batch.rows as u32;
         }
     }
-    budget.reserve(2 * size_of::<u64>() as u64 * u64::from(rows))?;
 
     // Each entry is half of a key's hash and then its row, so that sorting brings the rows of a key together in order.
     let state = foldhash::fast::RandomState::default();
@@ -91,9 +86,15 @@ pub fn drop_replaced_rows(
             let is_whole = own.cells(row).inspect(|cell| cell.hash(&mut hasher)).all(|cell| !cell.is_empty());
             is_whole.then(|| hasher.finish() << 32 | u64::from(own.first_row + row as u32))
         };
-        (0..own.batch.rows).filter(is_kept).filter_map(entry).collect()
+        let mut entries = memory::with_capacity(own.batch.rows);
+        entries.extend((0..own.batch.rows).filter(is_kept).filter_map(entry));
+        entries
     };
-    let mut entries = batches.par_iter().map(entries_of).collect::<Vec<_>>().concat();
+    let mut entries = memory::with_capacity(rows as usize);
+    for batches in batches.chunks(rayon::current_num_threads()) {
+        let found: Vec<Vec<u64>> = batches.par_iter().map(memory::inherit(entries_of)).collect();
+        found.iter().for_each(|own| entries.extend_from_slice(own));
+    }
     entries.par_sort_unstable();
 
     let locate = |entry: u64| {
@@ -105,17 +106,23 @@ pub fn drop_replaced_rows(
         let mut replaced = Vec::new();
         for (own, row) in alike.iter().rev().map(|&entry| locate(entry)) {
             match latest.iter().any(|(later, later_row)| later.cells(*later_row).eq(own.cells(row))) {
-                true => replaced.push((own.part, own.first_own_row + row as u32)),
+                true => memory::push(&mut replaced, (own.part, own.first_own_row + row as u32)),
                 false => latest.push((own, row)),
             }
         }
         replaced
     };
     let alike = entries.par_chunk_by(|a, b| a >> 32 == b >> 32).filter(|alike| alike.len() > 1);
-    let replaced: Vec<(usize, u32)> = alike.flat_map_iter(replaced_among).collect();
+    let of_piece = |mut replaced: Vec<_>, alike| {
+        let more = replaced_among(alike);
+        memory::grow(&mut replaced, more.len());
+        replaced.extend(more);
+        replaced
+    };
+    let replaced: Vec<Vec<(usize, u32)>> = alike.fold(Vec::new, of_piece).collect();
 
     let keyless = rows as usize - entries.len() - parts.iter().map(|(part, _)| part.dropped.len()).sum::<usize>();
-    replaced.into_iter().for_each(|(part, row)| parts[part].0.dropped.push(row));
+    replaced.into_iter().flatten().for_each(|(part, row)| memory::push(&mut parts[part].0.dropped, row));
     parts.iter_mut().for_each(|(part, _)| part.dropped.sort_unstable());
     Ok((keyless > 0)
         .then(|| Warning::new("key_missing", format!("rows with no key are all kept (rows affected: {keyless})"))))

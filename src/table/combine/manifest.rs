@@ -67,7 +67,7 @@ impl Manifest {
         if !file.starts_with(b"{") {
             return Ok(None);
         }
-        let manifest: Self = serde_json::from_slice(file).map_err(damaged)?;
+        let manifest: Self = crate::memory::from_json(file).map_err(damaged)?;
         let version = manifest.version;
         ensure!(
             version <= VERSION,
@@ -80,11 +80,11 @@ impl Manifest {
     /// The table of the parts' `tables`. Their batches are used where they lie. Only the columns of a batch that has lost
     /// rows, and those that are stored as another type, are made anew.
     pub fn assemble(&self, tables: &[Arc<Table>], columns: Vec<ColumnInfo>, spill: &Spill) -> Result<Table> {
-        let mut builder = TableBuilder::new(spill)?;
+        let mut builder = TableBuilder::new(spill);
         for (part, table) in self.parts.iter().zip(tables) {
             for (batch, kept) in part.batches(table) {
                 let rows = kept.as_ref().map_or(batch.rows, Vec::len);
-                builder.start_batch(rows);
+                builder.start_batch(rows, columns.len())?;
                 for (info, position) in columns.iter().zip(&part.columns) {
                     let column = match (position.map(|position| &batch.columns[position]), &kept) {
                         (Some(stored), None) if suits(stored, info.kind) => {
@@ -93,7 +93,7 @@ impl Manifest {
                         }
                         (Some(stored), None) => stored.clone(),
                         (Some(stored), Some(kept)) => stored.take(kept),
-                        (None, _) => Column::missing(rows),
+                        (None, _) => Column::Missing,
                     };
                     builder.push_new(match position.is_some() && suits(&column, info.kind) {
                         true => column,

@@ -14,7 +14,6 @@ use rayon::prelude::*;
 pub use self::manifest::{Manifest, ManifestPart};
 use super::{Agreement, ColumnIndex, ColumnInfo, MAX_ROWS, Table};
 use crate::error::{Code, Result, Warning, ensure, quoted};
-use crate::memory::MemoryBudget;
 
 /// A dataset that is to be combined with others.
 pub struct Member {
@@ -53,7 +52,7 @@ pub struct Combined {
 }
 
 /// Of the rows that are the same in the `key` columns, only the last is kept.
-pub fn combine(members: Vec<Member>, key: &[String], budget: &MemoryBudget) -> Result<Combined> {
+pub fn combine(members: Vec<Member>, key: &[String]) -> Result<Combined> {
     let mut agreement = Agreement::default();
     let mut placed = Vec::new();
     for member in members {
@@ -81,7 +80,7 @@ pub fn combine(members: Vec<Member>, key: &[String], budget: &MemoryBudget) -> R
     let rows: usize = parts.iter().map(|(_, table)| table.rows()).sum();
     ensure!(rows <= MAX_ROWS, LimitExceeded, "a table may have at most {MAX_ROWS} rows");
     if !key.is_empty() {
-        warnings.extend(keys::drop_replaced_rows(&mut parts, &key, budget)?);
+        warnings.extend(keys::drop_replaced_rows(&mut parts, &key)?);
     }
     parts.retain(|(part, table)| part.dropped.len() < table.rows());
     let rows = parts.iter().map(|(part, table)| table.rows() - part.dropped.len()).sum();

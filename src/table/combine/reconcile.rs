@@ -25,9 +25,10 @@ pub fn storage_of(info: &ColumnInfo) -> Storage {
 /// Whether a stored column has the form of this type.
 pub fn suits(column: &Column, kind: Kind) -> bool {
     match column {
+        Column::Missing => true,
         Column::Numbers(_) => matches!(kind, Kind::Number | Kind::Datetime),
         Column::Text(_) | Column::Words { .. } => kind.has_levels() || kind == Kind::Text,
-        Column::Vectors { .. } => kind == Kind::Vector,
+        Column::Vectors { .. } | Column::RareVectors { .. } => kind == Kind::Vector,
         Column::Sparse { .. } => kind == Kind::Sparse,
     }
 }

@@ -21,6 +21,9 @@ const SINGLES: u64 = 4;
 const DECIMALS: u64 = 5;
 const VECTORS: u64 = 6;
 const SPARSE: u64 = 7;
+/// These two are in the format from its third version on.
+const MISSING: u64 = 8;
+const RARE_VECTORS: u64 = 9;
 
 pub fn write_codes(record: &mut Record, codes: &Packed, dictionary: u64) {
     record.number(CODES);
@@ -30,6 +33,7 @@ pub fn write_codes(record: &mut Record, codes: &Packed, dictionary: u64) {
 
 pub fn write(record: &mut Record, column: &Column) {
     match column {
+        Column::Missing => record.number(MISSING),
         Column::Text(cells) => {
             let (codes, names) = column.words(cells.len());
             write(record, &Column::Words { codes, names });
@@ -49,6 +53,11 @@ pub fn write(record: &mut Record, column: &Column) {
             record.number(*width as u64);
             record.buffer(values.inner());
             record.buffer(&present.as_ref().map(|present| present.inner().sliced()).unwrap_or_default());
+        }
+        Column::RareVectors { width, values, rows } => {
+            record.number(RARE_VECTORS);
+            record.number(*width as u64);
+            [values.inner(), rows.inner()].into_iter().for_each(|buffer| record.buffer(buffer));
         }
         Column::Sparse { offsets, indices, values } => {
             record.number(SPARSE);
@@ -100,6 +109,10 @@ pub fn read(record: &mut RecordReader, rows: usize, dictionaries: &HashMap<u64, 
                 .filter(|bits| !bits.is_empty())
                 .map(|bits| NullBuffer::new(BooleanBuffer::new(bits, 0, rows))),
         },
+        MISSING => Column::Missing,
+        RARE_VECTORS => {
+            Column::RareVectors { width: record.number()? as usize, values: record.values()?, rows: record.values()? }
+        }
         SPARSE => Column::Sparse { offsets: record.values()?, indices: record.values()?, values: record.values()? },
         _ => return Err(damaged("a column has an unknown type")),
     })

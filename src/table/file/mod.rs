@@ -20,8 +20,11 @@ pub use self::record::Record;
 use self::record::RecordReader;
 use super::{Batch, Column, ColumnInfo, Packed, Strings, Table};
 use crate::error::{Code, Error, Result};
+use crate::memory;
 
-const VERSION: u64 = 2;
+/// The first version was an Arrow stream.
+const FIRST_RECORDS_VERSION: u64 = 2;
+const VERSION: u64 = 3;
 
 /// The tags of the kinds of record. The header's marks the file too.
 const HEADER: u64 = u64::from_le_bytes(*b"LINCDATA");
@@ -104,13 +107,14 @@ pub(super) fn read_records(file: Buffer) -> Result<(Vec<String>, Vec<Batch>)> {
     let mut rest = RecordReader::new(file);
     let (_, mut header) = rest.record()?;
     match header.number()? {
-        VERSION => {}
+        FIRST_RECORDS_VERSION..=VERSION => {}
         version => return Err(unknown_version(version)),
     }
     let names: Vec<String> = header.strings()?.iter().flatten().map(str::to_owned).collect();
     let mut dictionaries = HashMap::new();
     let mut batches = Vec::new();
     loop {
+        memory::check();
         match rest.record()? {
             (BATCH, batch) => batches.push(batch),
             (DICTIONARY, mut record) => drop(dictionaries.insert(record.number()?, Arc::new(record.strings()?))),
@@ -120,7 +124,7 @@ pub(super) fn read_records(file: Buffer) -> Result<(Vec<String>, Vec<Batch>)> {
     }
     let read_batch = |mut record: RecordReader| {
         let rows = record.number()? as usize;
-        let mut columns = Vec::with_capacity(names.len());
+        let mut columns = memory::with_capacity(names.len());
         for _ in &names {
             columns.push(columns::read(&mut record, rows, &dictionaries)?);
         }

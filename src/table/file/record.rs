@@ -8,6 +8,7 @@ use arrow_buffer::{ArrowNativeType, Buffer, OffsetBuffer, ScalarBuffer};
 
 use super::damaged;
 use crate::error::Result;
+use crate::memory;
 
 const WORD_BYTES: usize = size_of::<u64>();
 const CACHE_LINE_BYTES: usize = 64;
@@ -31,6 +32,7 @@ impl Record {
     }
 
     pub(super) fn buffer(&mut self, bytes: &[u8]) {
+        memory::grow(&mut self.bytes, bytes.len() + 3 * CACHE_LINE_BYTES);
         self.number(bytes.len() as u64);
         self.pad(alignment(bytes.len()));
         self.bytes.extend_from_slice(bytes);

@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use crate::features::combine_fingerprints;
+use crate::memory;
 
 /// The examples are split by fingerprint into partitions of about this many, whose hash tables fit the cache.
 const PARTITION_ROWS: usize = 1 << 15;
@@ -27,6 +28,7 @@ fn first_indices(fingerprints: &[u64]) -> Vec<u32> {
     let partitions = fingerprints.len().div_ceil(PARTITION_ROWS).next_power_of_two().min(MAX_PARTITIONS);
     let partition_of = |fingerprint: u64| combine_fingerprints(fingerprint, 0) as usize & (partitions - 1);
     let deal = |(chunk, own): (usize, &[u64])| {
+        memory::reserve_for::<u32>(own.len());
         let mut counts = vec![0; partitions];
         own.iter().for_each(|&fingerprint| counts[partition_of(fingerprint)] += 1);
         let mut members: Vec<Vec<u32>> = counts.into_iter().map(Vec::with_capacity).collect();
@@ -34,10 +36,10 @@ fn first_indices(fingerprints: &[u64]) -> Vec<u32> {
         members
     };
     let dealt: Vec<_> = fingerprints.par_chunks(DEALT_ROWS).enumerate().map(deal).collect();
-    let firsts: Vec<AtomicU32> = (0..fingerprints.len() as u32).map(AtomicU32::new).collect();
+    let firsts: Vec<AtomicU32> = memory::collect((0..fingerprints.len() as u32).map(AtomicU32::new));
     (0..partitions).into_par_iter().for_each_init(HashMap::new, |first_with, partition| {
         first_with.clear();
-        first_with.reserve(fingerprints.len() / partitions);
+        memory::grow_map(first_with, fingerprints.len() / partitions);
         for members in &dealt {
             // Gathering apart from looking up lets the processor wait for many cache lines at once.
             let own: Vec<u64> = members[partition].iter().map(|&index| fingerprints[index as usize]).collect();
@@ -57,7 +59,7 @@ impl Groups {
     pub fn new(fingerprints: Vec<u64>, frequencies: Option<&[f32]>) -> Self {
         let firsts = first_indices(&fingerprints);
         drop(fingerprints);
-        let mut sizes = vec![0.0; firsts.len()];
+        let mut sizes = memory::filled(0.0, firsts.len());
         let mut count = 0;
         for (index, &first) in firsts.iter().enumerate() {
             sizes[first as usize] += frequencies.map_or(1.0, |frequencies| frequencies[index]);
@@ -91,6 +93,6 @@ impl Groups {
             let [first, second] = [first, second].map(|example| root(&parents, example));
             parents[first.max(second)] = first.min(second) as u32;
         }
-        Self::new((0..parents.len()).map(|example| root(&parents, example) as u64).collect(), Some(frequencies))
+        Self::new(memory::collect((0..parents.len()).map(|example| root(&parents, example) as u64)), Some(frequencies))
     }
 }

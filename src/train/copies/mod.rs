@@ -14,6 +14,7 @@ use self::groups::Groups;
 use crate::control::Control;
 use crate::error::Result;
 use crate::features::{Frame, Input, Value, combine_fingerprints, row_fingerprint, row_fingerprints};
+use crate::memory;
 use crate::solve::Examples;
 use crate::table::Kind;
 
@@ -86,7 +87,7 @@ impl Comparison<'_> {
         let texts_of = |&input: &usize| {
             let text =
                 |&row: &u32| if let Value::Text(text) = self.frame.value(input, row as usize) { text } else { "" };
-            self.examples.rows.iter().map(text).collect::<Vec<&str>>()
+            memory::collect(self.examples.rows.iter().map(text))
         };
         let longest = text_inputs.map(texts_of).max_by_key(|texts| texts.iter().map(|text| text.len()).sum::<usize>());
         let pairs = near_texts::pairs(&longest.unwrap_or_default(), MAX_ROWS_OF_A_DOCUMENT, MIN_DISTINCT_DOCUMENTS);
@@ -105,8 +106,8 @@ impl Comparison<'_> {
             self.frequencies[index] / if is_copied[first] { groups.sizes[first] } else { 1.0 }
         };
         Ok(Copies {
-            originals: repeats().any(|(_, first)| is_copied[first]).then(|| firsts().map(original).collect()),
-            counts: is_copied.contains(&true).then(|| firsts().map(count).collect()),
+            originals: repeats().any(|(_, first)| is_copied[first]).then(|| memory::collect(firsts().map(original))),
+            counts: is_copied.contains(&true).then(|| memory::collect(firsts().map(count))),
             rows_are_distinct: self.is_negligible(recurring),
         })
     }
@@ -133,7 +134,7 @@ impl Comparison<'_> {
         }
         let mut fingerprints = self.fingerprints(&documents);
         control.proceed()?;
-        let groups = Groups::new(fingerprints.clone(), None);
+        let groups = Groups::new(memory::cloned(&fingerprints), None);
         let blank = row_fingerprint(documents.iter().map(|_| Value::Missing));
         for (index, (fingerprint, of_scalars)) in fingerprints.iter_mut().zip(self.fingerprints(&scalars)).enumerate() {
             let is_rare_document = *fingerprint != blank && groups.size_of(index) <= MAX_ROWS_OF_A_DOCUMENT;
@@ -150,15 +151,15 @@ impl Comparison<'_> {
 
     /// Says, at the index of each group's first example, whether the group is one row and its copies.
     fn copied_groups(self, groups: &Groups, control: &Control) -> Result<Vec<bool>> {
-        let is_repeated: Vec<bool> = groups.sizes.iter().map(|&size| size > 1.0).collect();
+        let is_repeated: Vec<bool> = memory::collect(groups.sizes.iter().map(|&size| size > 1.0));
         if self.has_few_repeats(groups) {
             return Ok(is_repeated);
         }
         if groups.count < MIN_DISTINCT_ROWS || self.recurs_by_key(groups) {
-            return Ok(vec![false; is_repeated.len()]);
+            return Ok(memory::filled(false, is_repeated.len()));
         }
-        let repeated: Vec<usize> = (0..is_repeated.len()).filter(|&index| is_repeated[index]).collect();
-        let mut is_copied = vec![false; is_repeated.len()];
+        let repeated: Vec<usize> = memory::collect((0..is_repeated.len()).filter(|&index| is_repeated[index]));
+        let mut is_copied = memory::filled(false, is_repeated.len());
         for (&index, expected) in repeated.iter().zip(self.expected_rows(&repeated, control)?) {
             is_copied[index] = expected < 1.0;
         }
@@ -198,15 +199,16 @@ impl Comparison<'_> {
             let values = self.fingerprints(&[input]);
             let mut rows_of_value = HashMap::<u64, f64>::new();
             for (&value, &frequency) in values.iter().zip(self.frequencies) {
+                memory::grow_map(&mut rows_of_value, 1);
                 *rows_of_value.entry(value).or_default() += f64::from(frequency);
             }
             let holds_documents = self.is_document_column(input) && rows_of_value.len() > MIN_DISTINCT_DOCUMENTS;
             let blank = row_fingerprint([Value::Missing].into_iter());
             let share =
                 |value: u64| if holds_documents && value != blank { 0.0 } else { rows_of_value[&value] / total };
-            Ok(examples.iter().map(|&example| share(values[example])).collect::<Vec<f64>>())
+            Ok(memory::collect(examples.iter().map(|&example| share(values[example]))))
         };
-        let mut expected = vec![total; examples.len()];
+        let mut expected = memory::filled(total, examples.len());
         // A few inputs at a time bound the memory, and once no repeat is expected the others cannot change that.
         for inputs in self.compared.chunks(rayon::current_num_threads()) {
             for shares in inputs.par_iter().map(|&input| shares_in(input)).collect::<Result<Vec<_>>>()? {

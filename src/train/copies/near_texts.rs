@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::groups::Groups;
 use crate::features::combine_fingerprints;
+use crate::memory;
 
 /// Two texts are compared only if this many of their first letters, or of their last, are the same.
 const KEY_LETTERS: usize = 24;
@@ -31,7 +32,7 @@ fn sharing_an_end<'t, Letters: Iterator<Item = u8>>(
     read: impl Fn(&'t str) -> Letters + Sync,
 ) -> Vec<(usize, usize)> {
     let key = |&text: &&'t str| read(text).take(KEY_LETTERS).map(u64::from).fold(0, combine_fingerprints);
-    let keys: Vec<u64> = texts.par_iter().map(key).collect();
+    let keys: Vec<u64> = memory::par_collect(texts.par_iter().map(key));
     let groups = Groups::new(keys, None);
     let are_alike = |&(first, other): &(usize, usize)| {
         let shared = read(texts[first]).zip(read(texts[other])).take_while(|(a, b)| a == b).count();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Plan;
 use super::target::Target;
 use super::validation::{HOLDOUT_FRACTION, Scheme};
+use crate::memory;
 use crate::solve::Examples;
 use crate::spec::{SolverKind, Spec, ValidationMethod};
 use crate::table::Table;
@@ -68,7 +69,7 @@ impl<'a> Plan<'a> {
 
         let mut strata: Vec<_> = sizes.iter().map(|own| [0, 1].map(|side| draws(own[side], rates[side]))).collect();
         let is_drawn = |&index: &usize| strata[examples.labels[index] as usize][side(index)].next() == Some(true);
-        (0..examples.len()).filter(is_drawn).collect()
+        memory::collect((0..examples.len()).filter(is_drawn))
     }
 
     /// This plan for a `table` that holds only the examples at `indices`.
@@ -77,7 +78,8 @@ impl<'a> Plan<'a> {
         'a: 's,
     {
         let Examples { labels, weights, .. } = self.target.examples.select(indices.iter().copied());
-        let examples = Examples::new((0..indices.len() as u32).collect(), labels.to_vec(), weights.to_vec());
+        let examples =
+            Examples::new(memory::collect(0..indices.len() as u32), memory::cloned(&labels), memory::cloned(&weights));
         let (classes, class_weights) = (self.target.classes.clone(), self.target.class_weights.clone());
         let target = Arc::new(Target { examples, classes, class_weights, ..*self.target });
         let mut plan: Plan<'s> = Plan { table, target, sampling: None, ..self.clone() };
@@ -86,11 +88,11 @@ impl<'a> Plan<'a> {
             Scheme::Random { shares } if shares.len() == 1 => shares[0] = HOLDOUT_FRACTION,
             Scheme::None | Scheme::Random { .. } => {}
             Scheme::Grouped(folds) | Scheme::Latest(folds) => {
-                *folds = indices.iter().map(|&index| folds[index]).collect()
+                *folds = memory::collect(indices.iter().map(|&index| folds[index]))
             }
             Scheme::Table { examples, .. } => {
                 let left_out = (self.table.rows() - table.rows()) as u32;
-                examples.rows = examples.rows.iter().map(|row| row - left_out).collect();
+                examples.rows = memory::collect(examples.rows.iter().map(|row| row - left_out)).into();
             }
         }
         plan

@@ -9,6 +9,7 @@ use super::columns::DeclaredTypes;
 use crate::control::Control;
 use crate::error::{Result, Warning, bail, ensure, listed, quoted};
 use crate::limits::{Limits, within};
+use crate::memory;
 use crate::model::evaluate::checked_weight;
 use crate::model::{Classes, number_value};
 use crate::solve::Examples;
@@ -106,7 +107,7 @@ fn find_classes(
     let name = quoted(&info.name);
     ensure!(info.kind.is_scalar(), InvalidTarget, "`target`: column {name} holds a {}, not labels", info.kind.name());
     let counted: Option<Vec<f32>> =
-        weights.map(|weights| weights.iter().map(|&weight| f32::from(u8::from(weight > 0.0))).collect());
+        weights.map(|weights| memory::collect(weights.iter().map(|&weight| f32::from(u8::from(weight > 0.0)))));
     let mut tally = Tally::of(table, column, counted.as_deref(), &Control::default())?;
     if !is_declared && matches!(info.kind, Kind::Number | Kind::Datetime) {
         tally.retain(|spelling| !is_placeholder(spelling));
@@ -121,8 +122,10 @@ fn find_classes(
         ),
         _ => {}
     }
-    let values: Option<Vec<f64>> =
-        groups.iter().map(|group| number::interpret(group.name()).under(info.parse_options.decimal)).collect();
+    let values: Option<Vec<f64>> = Some(memory::collect(
+        groups.iter().map_while(|group| number::interpret(group.name()).under(info.parse_options.decimal)),
+    ))
+    .filter(|values| values.len() == groups.len());
     if !is_declared {
         check_single_labels(info, &groups)?;
         check_discrete(&groups, values.as_deref(), &name)?;
@@ -203,7 +206,8 @@ fn read_weights(table: &Table, column: usize, options: &ParseOptions) -> Result<
             quoted(&cell.spelling())
         ),
     };
-    table.cells(column).enumerate().map(read).collect()
+    let mut weights = memory::with_capacity(table.rows());
+    table.cells(column).enumerate().try_for_each(|cell| read(cell).map(|weight| weights.push(weight))).map(|()| weights)
 }
 
 /// Returns the rows that have a class and some weight, numbered from `first_row`, and the labels that are no class.
@@ -222,7 +226,7 @@ fn labelled_rows(
             UNLABELLED
         })
     });
-    let weights = weights.unwrap_or_else(|| vec![1.0; labels.len()]);
+    let weights = weights.unwrap_or_else(|| memory::filled(1.0, labels.len()));
     let unlabelled =
         labels.iter().zip(&weights).filter(|&(&label, &weight)| (label == UNLABELLED) & (weight > 0.0)).count();
     if unlabelled > 0 {
@@ -234,7 +238,7 @@ fn labelled_rows(
         };
         warnings.push(Warning::new("rows_left_out", format!("{unlabelled} rows have no {name}{why} and are left out")));
     }
-    let all = Examples::new((first_row..first_row + labels.len() as u32).collect(), labels, weights);
+    let all = Examples::new(memory::collect(first_row..first_row + labels.len() as u32), labels, weights);
     if unlabelled == 0 && !all.weights.contains(&0.0) {
         return (all, unknown);
     }

@@ -6,6 +6,7 @@ use super::sampling::Sampling;
 use super::target::Target;
 use crate::control::Control;
 use crate::error::{Result, Warning, bail, ensure, quoted};
+use crate::memory;
 use crate::solve::Examples;
 use crate::spec::{Validation, ValidationMethod};
 use crate::table::{Cell, ColumnIndex, Kind, Levels, Table};
@@ -175,7 +176,7 @@ fn latest_rows(table: &Table, column: usize, rows: &[u32], share: f64) -> Result
 }
 
 fn of_rows<T: Copy>(rows: &[u32], all: &[T]) -> Vec<T> {
-    rows.iter().map(|&row| all[row as usize]).collect()
+    memory::collect(rows.iter().map(|&row| all[row as usize]))
 }
 
 fn read_times(table: &Table, column: usize) -> Result<Vec<f64>> {
@@ -187,7 +188,7 @@ fn read_times(table: &Table, column: usize) -> Result<Vec<f64>> {
         quoted(&info.name),
         info.kind.name()
     );
-    Ok(table.cells(column).map(|cell| info.number_or_time(cell).unwrap_or(f64::NAN)).collect())
+    Ok(memory::collect(table.cells(column).map(|cell| info.number_or_time(cell).unwrap_or(f64::NAN))))
 }
 
 /// Rows with no value are one group.

@@ -5,6 +5,7 @@ use ndarray::Array2;
 
 use crate::error::listed;
 use crate::features::{Encoder, Interval};
+use crate::memory;
 use crate::train::fit::TrainingContext;
 use crate::train::refit::Fitted;
 
@@ -23,6 +24,7 @@ pub fn separating_features(context: TrainingContext, fitted: &Fitted) -> Option<
     if features.width() * classes > MAX_RANGES {
         return None;
     }
+    memory::reserve_for::<(Interval, usize)>(fitted.design.columns() * classes);
     let mut ranges = Array2::from_elem((fitted.design.columns(), classes), Interval::EMPTY);
     let mut counts = Array2::<usize>::zeros(ranges.dim());
     for (&row, &label) in examples.rows.iter().zip(&examples.labels) {

@@ -16,6 +16,7 @@ use super::plan::TimePart;
 use super::refit::Fitted;
 use crate::error::Warning;
 use crate::features::{Encoder, Features, Input};
+use crate::memory;
 use crate::metrics::Metrics;
 use crate::model::overlap::TrainingSample;
 use crate::model::{Card, EffectProfile, InputInfo, ModelMetrics};
@@ -23,7 +24,7 @@ use crate::model::{Card, EffectProfile, InputInfo, ModelMetrics};
 /// A card lists the levels of a category that has at most this many.
 const MAX_LISTED_LEVELS: usize = 100;
 /// The training metrics come from an even sample of at most this many rows, which gives them to three digits.
-pub(super) const MAX_MEASURED_ROWS: usize = 1_000_000;
+const MAX_MEASURED_ROWS: usize = 1_000_000;
 
 /// `warnings` are those of the earlier steps.
 pub fn card(
@@ -49,7 +50,8 @@ pub fn card(
     let (mut measured, mut scores) = (Cow::Borrowed(examples), Cow::from(&fitted.solution.scores));
     if examples.len() > MAX_MEASURED_ROWS {
         let indices = examples.sample_evenly(MAX_MEASURED_ROWS);
-        scores = indices.clone().flat_map(|index| &scores[index * outputs..][..outputs]).copied().collect();
+        scores =
+            memory::collect(indices.clone().flat_map(|index| &scores[index * outputs..][..outputs]).copied()).into();
         measured = Cow::Owned(examples.select(indices));
     }
     let trained_on = head.outcomes(&scores, measured.len(), |row| (measured.labels[row], measured.weights[row]));

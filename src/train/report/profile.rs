@@ -5,6 +5,7 @@ use ndarray::{Array1, Array2, Axis};
 use rayon::prelude::*;
 
 use crate::features::{Domain, Effect, Features};
+use crate::memory;
 use crate::model::{EffectProfile, Importance};
 use crate::solve::Solution;
 use crate::table::Moments;
@@ -30,7 +31,7 @@ pub fn measure(context: TrainingContext, fitted: &Fitted) -> Vec<EffectProfile> 
         let (points, rows) = match effect.domain {
             Domain::Number { input, since } => count_numbers(context, fitted, effect, input, since),
             Domain::States(_) => {
-                let mut rows: Vec<u64> = features().map(|feature| sums[(feature, 0)] as u64).collect();
+                let mut rows: Vec<u64> = memory::collect(features().map(|feature| sums[(feature, 0)] as u64));
                 rows.push((examples.len() as u64).saturating_sub(rows.iter().sum()));
                 (Vec::new(), rows)
             }
@@ -51,7 +52,8 @@ fn of_sole_effect(context: TrainingContext, fitted: &Fitted) -> EffectProfile {
     let examples = &context.plan.target.examples;
     let Solution { weights, scores, .. } = &fitted.solution;
     let of_output = |output: usize| {
-        let own: Vec<f64> = scores[output..].iter().step_by(weights.ncols()).map(|&score| score.into()).collect();
+        let own: Vec<f64> =
+            memory::collect(scores[output..].iter().step_by(weights.ncols()).map(|&score| score.into()));
         Moments::of(&own, Some(&examples.weights))
     };
     let moments: Vec<Moments> = (0..weights.ncols()).into_par_iter().map(of_output).collect();
@@ -86,7 +88,7 @@ pub fn importance(features: &Features, profile: &[EffectProfile]) -> Vec<Importa
 fn deviations(context: TrainingContext, fitted: &Fitted, effects: &[Effect]) -> Vec<f64> {
     let weights = &fitted.solution.weights;
     let outputs = weights.ncols();
-    let mut owners = vec![0; fitted.design.features()];
+    let mut owners = memory::filled(0, fitted.design.features());
     for (owner, effect) in effects.iter().enumerate() {
         effect.encoders.iter().for_each(|(_, features)| owners[features.clone()].fill(owner));
     }
@@ -116,11 +118,12 @@ fn feature_sums(context: TrainingContext, fitted: &Fitted) -> Array2<f64> {
     let examples = &context.plan.target.examples;
     let outputs = if examples.has_unit_weights() { 1 } else { 2 };
     let of_rows = |(rows, weights): (&[u32], &[f32])| {
+        memory::reserve_for::<f64>(fitted.design.columns() * outputs);
         let mut totals = Array2::zeros((fitted.design.columns(), outputs));
         for (rows, weights) in rows.chunks(COUNTED_ROWS).zip(weights.chunks(COUNTED_ROWS)) {
             let factors: Vec<f32> =
-                weights.iter().flat_map(|&weight| [1.0, weight].into_iter().take(outputs)).collect();
-            let mut sums = vec![0.0; outputs * fitted.design.columns()];
+                memory::collect(weights.iter().flat_map(|&weight| [1.0, weight].into_iter().take(outputs)));
+            let mut sums = memory::filled(0.0, outputs * fitted.design.columns());
             fitted.design.add_gradient(rows, outputs, &factors, &mut sums, &[]);
             totals.zip_mut_with(&fitted.design.unflatten(sums, outputs), |total: &mut f64, &sum| {
                 *total += f64::from(sum)

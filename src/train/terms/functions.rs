@@ -65,6 +65,7 @@ pub fn decorrelated(functions: Array2<f64>, shares: &[f64]) -> Array2<f64> {
     let weighted = &functions * &ArrayView1::from(shares).insert_axis(Axis(1));
     let moments = functions.t().dot(&weighted);
     let size = moments.nrows();
+    crate::linalg::factor::prepare_thread();
     let Ok(eigen) = Mat::from_fn(size, size, |i, j| moments[(i, j)]).self_adjoint_eigen(Side::Lower) else {
         return functions;
     };

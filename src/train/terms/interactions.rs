@@ -15,6 +15,7 @@ use super::evidence::{EvidenceGain, TermDerivatives};
 use crate::error::Result;
 use crate::features::{Aspect, Encoder};
 use crate::linalg::{Basis, Direction, TensorProduct, vector};
+use crate::memory;
 use crate::train::feature_set::FeatureSet;
 use crate::train::fit::TrainingContext;
 use crate::train::plan::{Term, TermKind, TimePart, Variable};
@@ -185,7 +186,7 @@ impl Grid {
             |&variable: &Variable| Some(context.axis(variable, table_axes).transpose()?.map(|axis| (variable, axis)));
         let (variables, axes): (Vec<_>, Vec<_>) = variables.par_iter().filter_map(with_axis).collect::<Result<_>>()?;
         let mut starts = vec![0];
-        let mut slots = vec![0; sample.rows.len() * axes.len()];
+        let mut slots = memory::filled(0, sample.rows.len() * axes.len());
         for (index, axis) in axes.iter().enumerate() {
             for (slot, &row) in slots[index..].iter_mut().step_by(axes.len()).zip(&sample.rows) {
                 *slot = starts[index] as u16 + u16::from(axis.cells[row as usize]);
@@ -248,7 +249,7 @@ impl Grid {
             }
             cells *= length as usize;
         }
-        let mut histogram = vec![[0.0; 2]; cells * total_slots];
+        let mut histogram = memory::filled([0.0; 2], cells * total_slots);
         for ((slots, &[slope, curvature]), line) in rows().zip(derivatives).zip(lines) {
             let Some(line) = histogram.get_mut(line as usize * total_slots..) else { continue };
             for &slot in &slots[first..] {

@@ -189,7 +189,7 @@ export async function jobPage(id, signal) {
     h("a", { href: `#/datasets/${first.dataset}` }, "Its dataset"),
     when(first.created_at),
     took,
-    `about ${bytes(first.memory_bytes)} of memory`,
+    `${first.finished_at ? "" : "at least "}${bytes(first.memory_bytes)} of memory`,
   ];
   return [
     heading(`Predict ${first.spec.target}`, {
