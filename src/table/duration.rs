@@ -53,6 +53,7 @@ impl Duration {
         }
         let counted: f64 = counts.iter().map(|(count, unit_seconds, _)| count * unit_seconds).sum();
         match (&counts[..], rest) {
+            _ if !counted.is_finite() => None,
             ([], _) if !is_iso => clock(rest),
             ([], _) => None,
             // One letter alone may be anything, as in `5m` or `1990s`.

@@ -109,6 +109,16 @@ fn durations_agree_in_every_unit() {
 }
 
 #[test]
+fn a_duration_that_overflows_is_no_number() {
+    let server = Server::start();
+    let file = csv("wait,y", 100, 1, |random, row| format!("{row} days,{}", random.label(row as f64 / 20.0 - 2.5)));
+    let model = server.train(file, json!({"strength": 0.01}));
+    for wait in ["1e308 days", "1e308 days -1e308 weeks"] {
+        model.post("predict", json!([{"wait": wait}]).to_string()).problem(422, &["is not a number"]);
+    }
+}
+
+#[test]
 fn a_32_bit_float_matches_its_level_and_its_sentinel() {
     let server = Server::start();
     let column =
