@@ -8,7 +8,7 @@ use super::number::{Affine, Number};
 use super::one_hot::{Aspect, Factor, OneHot};
 use super::text::Text;
 use super::value::Value;
-use super::vector::{Sparse, Vector};
+use super::vector::{Sparse, Vector, can_bound_norms};
 use crate::table::Kind;
 
 /// Turns the values of one or a few inputs into some features.
@@ -144,7 +144,9 @@ impl Encoder {
             Self::Number(_) => self.inputs().into_iter().all(is_number),
             Self::Missing(input) => kind(*input).is_some(),
             Self::Vector(vector) => {
-                is_sized(vector.input, Kind::Vector, vector.width) && [0, vector.width].contains(&vector.centers.len())
+                is_sized(vector.input, Kind::Vector, vector.width)
+                    && [0, vector.width].contains(&vector.centers.len())
+                    && can_bound_norms(vector.norm_bounds)
             }
             Self::OneHot(one_hot) => {
                 let suits = |factor: &Factor| match factor.aspect {
@@ -169,7 +171,9 @@ impl Encoder {
                 let is_valid = |used: &Vec<u32>| {
                     used.is_sorted_by(|a, b| a < b) && used.last().is_none_or(|&last| (last as usize) < sparse.width)
                 };
-                is_sized(sparse.input, Kind::Sparse, sparse.width) && sparse.used.as_ref().is_none_or(is_valid)
+                is_sized(sparse.input, Kind::Sparse, sparse.width)
+                    && sparse.used.as_ref().is_none_or(is_valid)
+                    && can_bound_norms(sparse.norm_bounds)
             }
         }
     }

@@ -20,6 +20,8 @@ const GLANCED_ROWS: usize = 256;
 const OUTLIER_RATIO: f64 = 10.0;
 /// A position is centred if its squared mean is this many times its variance, since `f32` would lose digits there.
 const FAR_FROM_ZERO: f64 = 1e3;
+/// No row of `f32` values has a norm this large.
+const LARGEST_NORM: f64 = 1e50;
 
 /// The L2 norms of a vector or sparse input's training rows. Rows of zeros are left out.
 pub struct VectorNorms {
@@ -75,6 +77,11 @@ fn norm(value: Value) -> f64 {
 pub(super) fn norm_clipping(bounds: Option<Interval>, value: Value) -> f64 {
     let clip = |bounds: Interval| Some(norm(value)).filter(|&norm| norm > 0.0).map(|norm| bounds.clip(norm) / norm);
     bounds.and_then(clip).unwrap_or(1.0)
+}
+
+/// Whether a row that is brought within `bounds` still has finite scores.
+pub(super) fn can_bound_norms(bounds: Option<Interval>) -> bool {
+    bounds.is_none_or(|Interval { low, high }| low < LARGEST_NORM && high >= 0.0)
 }
 
 #[derive(Clone, Serialize, Deserialize)]

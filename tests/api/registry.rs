@@ -112,3 +112,14 @@ fn an_exported_model_imports_unchanged() {
         there.post("models/import?name=edited", edited.to_string()).problem(422, &[]);
     }
 }
+
+#[test]
+fn a_model_whose_scores_could_overflow_is_not_imported() {
+    let server = Server::start();
+    let document: Value = serde_json::from_slice(include_bytes!("stored/exported-2/model.json")).unwrap();
+    for (end, norm) in [("low", 1e300), ("high", -1e300)] {
+        let mut edited = document.clone();
+        edited["model"]["features"]["encoders"][4]["vector"]["norm_bounds"][end] = json!(norm);
+        server.post("models/import", edited.to_string()).problem(422, &["encoder 4"]);
+    }
+}
