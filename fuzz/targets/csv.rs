@@ -1,0 +1,6 @@
+//! CSV and TSV, with their encodings, delimiters and headers.
+#![no_main]
+
+use linclass::formats::Format;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| linclass_fuzz::read(input, Format::Csv));

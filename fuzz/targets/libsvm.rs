@@ -1,0 +1,6 @@
+//! LIBSVM's text format.
+#![no_main]
+
+use linclass::formats::Format;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| linclass_fuzz::read(input, Format::Libsvm));
