@@ -22,7 +22,7 @@ spec:
       securityContext: { runAsNonRoot: true, fsGroup: 65532, seccompProfile: { type: RuntimeDefault } }
       containers:
         - name: linclass
-          image: linclass:0.5.0
+          image: linclass:0.6.0
           args: [--role, api, --log-format, json]
           envFrom: [{ secretRef: { name: linclass } }]
           ports: [{ name: http, containerPort: 8080 }]
@@ -74,7 +74,7 @@ spec:
       securityContext: { runAsNonRoot: true, fsGroup: 65532, seccompProfile: { type: RuntimeDefault } }
       containers:
         - name: linclass
-          image: linclass:0.5.0
+          image: linclass:0.6.0
           args: [--role, worker, --log-format, json]
           envFrom: [{ secretRef: { name: linclass } }]
           ports: [{ name: http, containerPort: 8080 }]

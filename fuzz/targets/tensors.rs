@@ -30,7 +30,7 @@ fn defaults<T: Args + FromArgMatches>() -> T {
 async fn start() -> Router {
     let options = StoreOptions { data_dir: tempfile::tempdir().unwrap().keep(), ..StoreOptions::default() };
     let store = Arc::new(Store::open(&options).await.unwrap());
-    let service = Service::start(store, LIMITS.clone(), defaults(), 1).await.unwrap();
+    let service = Service::start(store, LIMITS.clone(), defaults()).await.unwrap();
     let router = linclass::http::api(service, defaults());
     for (name, json) in MODELS {
         let import = Request::post(format!("/api/v1/models/import?name={name}")).body(Body::from(json)).unwrap();

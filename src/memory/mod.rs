@@ -8,7 +8,8 @@
 //! If there is no room, `reserve` unwinds the stack as far as [`Account::run`], which returns an error. That frees the
 //! work's memory, and lets any function reserve at the line where it allocates, whatever it returns.
 //!
-//! Nothing is refused until [`enforce`] has been called, so a program that uses linclass as a library never sees this.
+//! A program that uses linclass as a library is refused nothing. To have the same guard, it makes [`Metered`] its global
+//! allocator, calls [`enforce`] once, and does each piece of work inside [`Account::run`].
 
 mod account;
 mod buffers;

@@ -292,9 +292,8 @@ fn a_backup_is_whole_though_datasets_are_deleted_meanwhile() {
 /// rows. Every later release must open them, so they are never written again.
 #[test]
 fn a_folder_in_each_released_format_opens_and_can_be_moved() {
-    for (format, is_moved) in ["1", "2", "3", "4", "5"].into_iter().flat_map(|format| [(format, false), (format, true)])
-    {
-        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/stored").join(format);
+    for (format, is_moved) in (1..=6).flat_map(|format| [(format, false), (format, true)]) {
+        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/api/stored/{format}"));
         let mut backend = Backend::embedded();
         for folder in ["", "datasets", "models"] {
             let copy = backend.folder.path().join(folder);
