@@ -5,6 +5,7 @@ use std::ops::Range;
 use indexmap::IndexMap;
 
 use super::{Aspect, Encoder, Features, Input, Interval, Number, OneHot};
+use crate::memory;
 use crate::table::Kind;
 
 /// A straight effect is shown at round values, about this many intervals apart, so that its rows can be counted there.
@@ -30,7 +31,8 @@ pub struct Effect<'a> {
 impl Features {
     /// Every encoder belongs to one effect. Stored profiles follow their order, so it must not change.
     pub fn effects(&self) -> Vec<Effect<'_>> {
-        let mut effects = IndexMap::new();
+        memory::reserve_for::<Effect>(self.encoders.len());
+        let mut effects = IndexMap::with_capacity(self.encoders.len());
         for (index, (encoder, start)) in self.spans().enumerate() {
             let input = encoder.input();
             let (own, domain) = match encoder {
@@ -45,8 +47,9 @@ impl Features {
             };
             let effect = effects.entry((input, own)).or_insert(Effect { domain, encoders: Vec::new() });
             effect.encoders.push((encoder, start..start + encoder.width()));
+            memory::check();
         }
-        effects.into_values().collect()
+        memory::collect(effects.into_values())
     }
 }
 

@@ -218,7 +218,7 @@ impl<'a> Frame<'a> {
         let read = |(input, &position)| read_column(input, table, position, control).map(Vec::into_iter);
         let mut columns: Vec<_> = inputs.par_iter().zip(positions).map(read).collect::<Result<_>>()?;
         for batch in &table.batches {
-            let columns = columns.iter_mut().map(|batches| batches.next().expect("each batch was read")).collect();
+            let columns = memory::collect(columns.iter_mut().map(|own| own.next().expect("each batch was read")));
             self.parts.push(Part { rows: self.rows()..self.rows() + batch.rows, columns });
         }
         Ok(())

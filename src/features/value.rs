@@ -1,5 +1,6 @@
 //! A cell after its input has read it.
 
+use crate::memory;
 use std::borrow::Cow;
 
 /// What encoders see of a cell. A time or a duration is a number of seconds.
@@ -59,8 +60,14 @@ impl OwnedValue<'_> {
             Self::Number(number) => OwnedValue::Number(number),
             Self::Level(level) => OwnedValue::Level(level),
             Self::Unseen(level) => OwnedValue::Unseen(level.into_owned().into()),
-            Self::Text(text) => OwnedValue::Text(text.into_owned().into()),
-            Self::Vector(vector) => OwnedValue::Vector(vector.into_owned().into()),
+            Self::Text(text) => {
+                memory::reserve(text.len());
+                OwnedValue::Text(text.into_owned().into())
+            }
+            Self::Vector(vector) => {
+                memory::reserve_for::<f32>(vector.len());
+                OwnedValue::Vector(vector.into_owned().into())
+            }
             Self::Sparse(entries) => {
                 OwnedValue::Sparse(Box::new((entries.0.into_owned().into(), entries.1.into_owned().into())))
             }

@@ -4,6 +4,7 @@ use hashbrown::HashMap;
 
 use super::{Chunk, Reader};
 use crate::error::Result;
+use crate::memory;
 use crate::table::number::Decimal;
 use crate::table::time::DateOrder;
 use crate::table::{ColumnIndex, Conventions, Kind, ParseOptions, Storage, Survey};
@@ -79,10 +80,12 @@ fn survey(reader: &Reader, expected: &[ExpectedColumn], given: Conventions) -> R
         let convert = |position: usize| {
             storage.convert(&chunk.batch.columns[position], chunk.batch.rows, &ParseOptions::default())
         };
-        Ok(positions.into_iter().map(|position| position.map(convert)).collect::<Vec<_>>())
+        Ok(memory::collect(positions.into_iter().map(|position| position.map(convert))))
     };
     reader.read(convert, |columns| {
         for (index, column) in columns.iter().enumerate() {
+            memory::grow_map(&mut surveys, 1);
+            memory::check();
             column.iter().try_for_each(|column| surveys.entry(index).or_default().add(&column.findings))?;
         }
         Ok(!is_settled(given.or(Conventions::shown_by(surveys.values()))))

@@ -70,7 +70,8 @@ impl<'a> Dictionaries<'a> {
             Some(self.close(index, open.lock().unwrap_or_else(PoisonError::into_inner).take()?))
         };
         // The widest dictionaries are often side by side, so each is a task of its own.
-        self.open.par_iter().enumerate().with_max_len(1).filter_map(memory::inherit(close)).collect()
+        let closed = memory::par_collect(self.open.par_iter().enumerate().with_max_len(1).map(memory::inherit(close)));
+        memory::collect(closed.into_iter().flatten())
     }
 
     fn close(&self, column: usize, (number, dictionary): (u64, Dictionary)) -> ClosedDictionary {

@@ -45,11 +45,16 @@ impl Metric {
 }
 
 /// A metric's value on some rows, with what its standard error is worked out from.
-#[derive(Clone)]
 pub struct Estimate {
     pub value: f64,
     /// About how much lower the value would be without each row.
     influences: Vec<f64>,
+}
+
+impl Clone for Estimate {
+    fn clone(&self) -> Self {
+        Self { value: self.value, influences: memory::cloned(&self.influences) }
+    }
 }
 
 impl Estimate {

@@ -11,7 +11,7 @@ use super::input::{InputRows, LoadedRows, Upload};
 use super::lifecycle::{Lifecycle, blocking};
 use super::page::Page;
 use super::spool::{Output, Spool};
-use super::stored_json::{from_large, from_stored, to_json};
+use super::stored_json::{from_large, from_stored, to_large};
 use super::table_cache::{self, MappedTable, TableCache};
 use super::{cleanup, previews};
 use crate::error::{Result, ensure};
@@ -171,6 +171,7 @@ impl Datasets {
         commit: impl FnOnce(DatasetRow, Description) -> F,
     ) -> Result<T> {
         let StagedDataset { file, mapped, name, description, origin, permit: _permit } = staged;
+        let stored = to_large(&StoredDescription { description: &description, origin: &origin });
         let blob = self.store.blobs.insert(BlobKind::Dataset, file).await?;
         let row = DatasetRow {
             id: blob.id.clone(),
@@ -180,7 +181,7 @@ impl Datasets {
             columns: description.columns.len() as i64,
             bytes: blob.bytes,
             checksum: blob.checksum,
-            description: to_json(&StoredDescription { description: &description, origin: &origin }),
+            description: stored,
         };
         let committed = commit(row, description).await;
         let committed = self.store.blobs.remove_if_refused(BlobKind::Dataset, &blob.id, committed).await?;

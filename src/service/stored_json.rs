@@ -4,10 +4,17 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Code, Error, Result};
-use crate::memory;
+use crate::memory::{self, ReservingWriter};
 
 pub(super) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("plain data serialises")
+}
+
+/// As [`to_json`], for a request that may be refused if there is no room.
+pub(super) fn to_large(value: &impl Serialize) -> String {
+    let mut json = ReservingWriter::default();
+    serde_json::to_writer(&mut json, value).expect("plain data serialises");
+    String::from_utf8(json.0).expect("JSON is text")
 }
 
 pub(super) fn from_stored<T: DeserializeOwned>(json: &str) -> Result<T> {

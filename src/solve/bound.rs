@@ -102,7 +102,7 @@ fn level(problem: &Problem, point: &Point) -> Option<(Vec<f32>, f64)> {
     let mut changes = Vec::new();
     for (&(index, _), row) in sample.iter().zip(hessians.rows()).filter(|(_, row)| row.0.iter().any(|&h| h > 0.0)) {
         rows.push(problem.examples.rows[index]);
-        multiply(row, &shift, |_, change| changes.push(change as f32));
+        multiply(row, &shift, |_, change| memory::push(&mut changes, change as f32));
     }
     let mut gradient = memory::cloned(&point.gradient);
     problem.design.add_gradient(&rows, outputs, &changes, &mut gradient, &[]);

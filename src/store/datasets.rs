@@ -5,6 +5,9 @@ use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
 use super::{IdempotencyKey, PageRequest, Store, idempotency};
 use crate::error::{Code, Error, Result, bail, ensure, quoted};
+use crate::memory;
+
+const DRIVER_COPIES: usize = 2;
 
 #[derive(Clone)]
 pub struct DatasetRow {
@@ -33,6 +36,8 @@ fn from_row(row: AnyRow) -> sqlx::Result<DatasetRow> {
 }
 
 pub(super) async fn insert(db: &mut AnyConnection, row: &DatasetRow) -> Result<()> {
+    // The driver copies its arguments. A refusal here rolls the transaction back, and a sweep finds the file.
+    memory::reserve(DRIVER_COPIES * row.description.len());
     let query = sqlx::query("INSERT INTO datasets VALUES ($1, $2, $3, $4, $5, $6, $7, $8)")
         .bind(&row.id)
         .bind(&row.name)

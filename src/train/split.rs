@@ -57,6 +57,8 @@ pub fn grouped(labels: &[u32], groups: &[u32], classes: usize, shares: &[f64], s
         "`validation.group`: the column has only one value, so nothing can be held out"
     );
     members.shuffle(&mut Pcg64Mcg::seed_from_u64(seed));
+    // A stable sort takes a buffer as large as what it sorts.
+    memory::reserve(size_of_val(&members[..]));
     members.sort_by_key(|members| std::cmp::Reverse(members.len()));
     // In a holdout, the training side is filled as if it were a last fold.
     let capacities = if let [share] = shares { vec![*share, 1.0 - share] } else { shares.to_vec() };

@@ -23,7 +23,6 @@ const CLEAR_STANDARD_ERRORS: f64 = 2.0;
 const CLEAR_SHARE: f64 = 0.003;
 
 /// A setting, with what validation found.
-#[derive(Clone)]
 pub struct Validated {
     pub setting: Hyperparameters,
     /// The weights of each fold.
@@ -43,6 +42,15 @@ pub struct Validated {
     pub metric: Metric,
     pub estimate: Estimate,
     pub log_loss: f64,
+}
+
+impl Clone for Validated {
+    fn clone(&self) -> Self {
+        memory::reserve_for::<f32>(self.weights.iter().map(Array2::len).sum());
+        let weights = self.weights.clone();
+        let (curvature, scores) = (memory::cloned(&self.curvature), memory::cloned(&self.scores));
+        Self { weights, curvature, scores, head: self.head.clone(), estimate: self.estimate.clone(), ..*self }
+    }
 }
 
 impl Validated {

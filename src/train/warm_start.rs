@@ -34,8 +34,9 @@ pub fn weights(plan: &Plan, old: &Model, features: &Features, loss: LossKind) ->
     };
 
     let raw = old.raw_weights();
-    memory::reserve_table::<(String, usize)>(old.features.width());
-    let old_features: HashMap<String, usize> = old.features.names().inspect(|_| memory::check()).zip(0..).collect();
+    let mut old_features = HashMap::<String, usize>::new();
+    memory::grow_map(&mut old_features, old.features.width());
+    old_features.extend(old.features.names().inspect(|_| memory::check()).zip(0..));
     let has_bias = plan.features.scaling.has_bias;
     memory::reserve_for::<f32>((features.width() + 1) * outputs);
     let mut weights = Array2::zeros((features.width() + usize::from(has_bias), outputs));

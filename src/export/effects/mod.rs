@@ -141,8 +141,8 @@ impl<'a> View<'a> {
     fn states(&self, part: &ProfiledEffect, one_hot: &OneHot) -> (Vec<(u64, Option<u64>)>, Option<u64>) {
         let without_feature = part.rows(one_hot.width());
         let own = one_hot.states.iter().enumerate().map(|(feature, &state)| (state, part.rows(feature)));
-        let mut states: Vec<_> = one_hot.base.map(|base| (base, without_feature)).into_iter().chain(own).collect();
-        states.sort_by_key(|&(state, _)| state);
+        let mut states = memory::collect(one_hot.base.map(|base| (base, without_feature)).into_iter().chain(own));
+        states.sort_unstable_by_key(|&(state, _)| state);
         let others = match (one_hot.pools, one_hot.base) {
             (true, _) => part.rows(one_hot.states.len()),
             (false, Some(_)) => without_feature.map(|_| 0),
@@ -168,7 +168,7 @@ impl<'a> View<'a> {
             outcome: outcome(Some(state), rows),
         };
         Shape::Levels {
-            levels: states.into_iter().map(level).collect(),
+            levels: memory::collect(states.into_iter().map(level)),
             missing: outcome(Some(missing), missing_rows),
             other: outcome(None, other_rows),
         }
@@ -176,15 +176,16 @@ impl<'a> View<'a> {
 
     fn table(&self, part: &ProfiledEffect, one_hot: &OneHot) -> Shape {
         let (states, other_rows) = self.states(part, one_hot);
-        let split: Vec<Vec<usize>> = states.iter().map(|&(state, _)| one_hot.split(state)).collect();
+        let split: Vec<Vec<usize>> = memory::collect(states.iter().map(|&(state, _)| one_hot.split(state)));
         let states_on = |axis: usize| {
+            memory::reserve_table::<[usize; 3]>(split.len());
             let mut states: IndexSet<usize> = split.iter().map(|states| states[axis]).collect();
             states.sort_unstable();
             states
         };
         let axes: Vec<IndexSet<usize>> = (0..one_hot.factors.len()).map(states_on).collect();
         let own_effects = |(factor, states): (&Factor, &IndexSet<usize>)| -> Vec<Vec<f64>> {
-            states.iter().map(|&state| self.own_effect(factor, state)).collect()
+            memory::collect(states.iter().map(|&state| self.own_effect(factor, state)))
         };
         let own_effects: Vec<_> = one_hot.factors.iter().zip(&axes).map(own_effects).collect();
         let cell = |(&(state, rows), states): (&(u64, Option<u64>), &Vec<usize>)| {
@@ -195,7 +196,7 @@ impl<'a> View<'a> {
             Cell { at, outcome: Outcome { probability, ..self.outcome(&scores, rows) } }
         };
         Shape::Table {
-            cells: states.iter().zip(&split).map(cell).collect(),
+            cells: memory::collect(states.iter().zip(&split).map(cell)),
             axes: one_hot.factors.iter().zip(&axes).map(|(factor, states)| self.axis(factor, states)).collect(),
             other: self.outcome(&part.in_state(self.model, one_hot, None), other_rows),
         }
@@ -211,7 +212,7 @@ impl<'a> View<'a> {
             }
             _ => Some(AxisValue::Level(factor.level(state, inputs))),
         };
-        Axis { column: factor.column(inputs), values: states.iter().map(value).collect() }
+        Axis { column: factor.column(inputs), values: memory::collect(states.iter().map(value)) }
     }
 
     /// What a column adds on its own in one state of an interaction's axis. A range counts as its middle.

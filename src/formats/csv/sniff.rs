@@ -4,6 +4,7 @@ use super::scan::{Scanner, is_blank};
 use crate::formats::context::Context;
 use crate::formats::header::{SampleRow, best_match, sample_size, usual_width};
 use crate::formats::options::NO_DELIMITER;
+use crate::memory;
 use crate::table::number;
 
 /// Of two candidates with the same score, the earlier wins.
@@ -26,7 +27,7 @@ pub fn sample(head: &str, delimiter: u8, context: &Context) -> Vec<SampleRow> {
     while rows.len() < sample_size(context.options) && scanner.record(&mut fields, context.limits.max_columns).is_some()
     {
         if !is_blank(&fields) {
-            rows.push(fields.iter().map(|field| field.trim().to_owned()).collect());
+            rows.push(memory::collect(fields.iter().map(|field| field.trim().to_owned())));
         }
     }
     rows
