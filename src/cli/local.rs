@@ -247,7 +247,7 @@ impl Predict {
         let write = |mut out: &mut dyn Write| {
             PredictionWriter { model: &model, json_labels: &JsonLabels::new(&model), request: &request }.write(
                 "local",
-                Rows::File(&reader),
+                model.predict(Rows::File(&reader), &request.options),
                 &mut out,
             )
         };

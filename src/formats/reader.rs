@@ -56,6 +56,18 @@ impl<'a> Reader<'a> {
         Ok(Self { context, dialect, warnings, format_reader })
     }
 
+    /// Reads records that the program has itself. `read` hands them over from the start, each time that it is called.
+    /// `stand_in` is any source, whose size the limit on expansion goes by.
+    pub fn of_records(
+        read: impl Fn(&mut dyn json::Fields) -> Result<()> + Sync + 'static,
+        stand_in: Source,
+        options: &'a ReadOptions,
+        limits: &'a Limits,
+    ) -> Result<Self> {
+        let (context, dialect) = (Context::new(stand_in, options, limits, None)?, Dialect::new(Format::Jsonl, None));
+        Ok(Self { context, dialect, warnings: Vec::new(), format_reader: Box::new(json::RecordReader(read)) })
+    }
+
     /// Runs `work` on each chunk in parallel, and hands the results to `take` in order until it returns false.
     pub fn read<T: Send>(
         &self,

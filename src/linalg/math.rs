@@ -86,3 +86,18 @@ pub fn transposed(values: &[f32], width: usize) -> Vec<f32> {
     }
     columns
 }
+
+/// Adds one list of sums to another. Either may be empty, which stands for zeros.
+pub fn accumulate(sums: &mut Vec<f64>, more: &[f64]) {
+    sums.resize(sums.len().max(more.len()), 0.0);
+    sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
+}
+
+/// The output of SplitMix64 for a counter, which passes for random. Stored profiles depend on it, so it must not change.
+#[inline(always)]
+pub fn mix(counter: u64) -> u64 {
+    let bits = counter.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}

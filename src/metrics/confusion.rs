@@ -14,6 +14,7 @@ pub struct Averages {
 }
 
 /// For each class, the weight of the rows that have it, that were given it, and both.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Confusion {
     pub actual: Vec<f64>,
     pub predicted: Vec<f64>,
@@ -80,6 +81,11 @@ impl Confusion {
 
     pub fn macro_average(&self) -> Averages {
         self.average(|_| 1.0)
+    }
+
+    /// The figures of the positive class if there is one, and otherwise their mean over the classes.
+    pub fn main(&self, positive: Option<usize>) -> Averages {
+        positive.map_or_else(|| self.macro_average(), |positive| self.of_class(positive))
     }
 
     pub fn weighted_average(&self) -> Averages {

@@ -123,7 +123,7 @@ fn f1(outcomes: &Outcomes) -> Estimate {
         (correctness(row) - confusion.of_class(class).f1)
             / (classes * (confusion.actual[class] + confusion.predicted[class]))
     };
-    let value = outcomes.positive.map_or_else(|| confusion.macro_average(), |positive| confusion.of_class(positive)).f1;
+    let value = confusion.main(outcomes.positive).f1;
     with_influences(outcomes, value, |row| through(row.actual as usize, row) + through(row.predicted as usize, row))
 }
 

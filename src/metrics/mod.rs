@@ -2,6 +2,7 @@
 
 mod confusion;
 mod curves;
+mod expected;
 mod headline;
 mod outcomes;
 mod ranking;
@@ -14,6 +15,7 @@ use utoipa::ToSchema;
 pub use self::confusion::Averages;
 use self::confusion::Confusion;
 pub use self::curves::{CalibrationBin, Curves};
+pub use self::expected::{Expected, ExpectedSums};
 pub use self::headline::{Estimate, Headline, estimate};
 pub use self::outcomes::{Outcomes, RowOutcome};
 pub use self::ranking::Ranking;
@@ -51,6 +53,28 @@ pub struct Metrics {
     pub curves: Curves,
     /// For a model that abstains. The other figures count its best guess.
     pub abstention: Option<Abstention>,
+}
+
+/// The main figures of some rows.
+#[derive(Clone, Serialize, ToSchema)]
+#[schema(as = MetricsSummary)]
+pub struct Summary {
+    pub rows: usize,
+    #[serde(flatten)]
+    pub headline: Headline,
+    pub precision: f64,
+    pub recall: f64,
+    /// The standard error of each headline figure.
+    pub spread: Headline,
+    pub abstention: Option<Abstention>,
+}
+
+impl Summary {
+    /// `outcomes` must have a row.
+    pub fn new(outcomes: &Outcomes) -> Self {
+        let Metrics { rows, headline, precision, recall, spread, abstention, .. } = Metrics::new(outcomes, &[]);
+        Self { rows, headline, precision, recall, spread, abstention }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -104,7 +128,7 @@ impl Metrics {
         let mean = |figure: fn(&RankedClass) -> f64| {
             (!ranked.is_empty()).then(|| ranked.iter().map(figure).sum::<f64>() / ranked.len() as f64)
         };
-        let main = outcomes.positive.map_or_else(|| confusion.macro_average(), |positive| confusion.of_class(positive));
+        let main = confusion.main(outcomes.positive);
         let headline = Headline {
             accuracy: Some(confusion.accuracy()),
             balanced_accuracy: Some(confusion.balanced_accuracy()),
@@ -150,7 +174,7 @@ fn standard_errors(outcomes: &Outcomes) -> Headline {
         (STANDARD_ERROR_SCORES / outcomes.ranked_classes().len()).max(STANDARD_ERROR_ROWS_PER_CLASS * outcomes.classes);
     // An odd step does not fall into line with classes that alternate.
     let step = (outcomes.rows.len() / wanted) | 1;
-    let sample = (step > 1).then(|| outcomes.sample_every(step));
+    let sample = (step > 1).then(|| outcomes.select((0..outcomes.rows.len()).step_by(step)));
     Headline::from_fn(|metric: Metric| {
         let error = |outcomes| {
             estimate(outcomes, metric).map(|estimate| estimate.standard_error()).filter(|&error| error > 0.0)

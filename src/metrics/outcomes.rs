@@ -68,15 +68,16 @@ impl Outcomes {
         parts.iter().map(|part| part.0).sum::<f64>() / parts.iter().map(|part| part.1).sum::<f64>()
     }
 
-    /// A sample of one row in every `step`.
-    pub fn sample_every(&self, step: usize) -> Self {
-        let mut sample = Self { rows: Vec::new(), ranking_scores: Vec::new(), ..*self };
-        sample.make_room(self.rows.len().div_ceil(step));
-        sample.rows.extend(self.rows.iter().step_by(step));
-        sample
-            .ranking_scores
-            .extend(self.ranking_scores.chunks_exact(self.ranked_classes().len()).step_by(step).flatten());
-        sample
+    /// Only these rows.
+    pub fn select(&self, rows: impl ExactSizeIterator<Item = usize>) -> Self {
+        let mut selected = Self { rows: Vec::new(), ranking_scores: Vec::new(), ..*self };
+        selected.make_room(rows.len());
+        let ranked = self.ranked_classes().len();
+        for row in rows {
+            selected.rows.push(self.rows[row]);
+            selected.ranking_scores.extend_from_slice(&self.ranking_scores[row * ranked..][..ranked]);
+        }
+        selected
     }
 
     /// A ranking score as users see it: a probability, or a score.

@@ -46,6 +46,7 @@ pub(super) fn score_batch(
     let columns: Vec<_> = positions.iter().map(|position| position.map(|position| &batch.columns[position])).collect();
     let mut scored = Scored::default();
     let mut values = vec![OwnedValue::Missing; scorer.parsed_slots()];
+    let mut kept = vec![serde_json::Value::Null; columns.len() - values.len()];
     let most_bytes = slice_bytes();
     for row in rows {
         let cell = |slot: usize| columns[slot].map_or(Cell::Missing, |column| column.cell(row));
@@ -55,8 +56,8 @@ pub(super) fn score_batch(
                 error: error.at(format_args!("column {}", quoted(scorer.name(slot)))),
             })?;
         }
-        scorer.add_row(&values, &mut scored, &mut warnings);
-        (values.len()..columns.len()).for_each(|slot| scored.keep(cell_value(cell(slot))));
+        (values.len()..).zip(&mut kept).for_each(|(slot, kept)| *kept = cell_value(cell(slot)));
+        scorer.add_row(&values, &mut kept, &mut scored, &mut warnings);
         if scored.bytes >= most_bytes {
             break;
         }

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use serde_json::Value as Json;
 use utoipa::ToSchema;
 
 use super::overlap::Overlap;
 use super::row::WeightColumn;
+use super::segments::{Segment, Segmenter};
 use super::{Model, PredictOptions, Rows, Scored, spell};
 use crate::error::{Code, Result, Warning, ensure, listed, quoted};
 use crate::features::Input;
@@ -26,6 +28,8 @@ pub struct EvaluateOptions {
     pub target: Option<String>,
     pub weight: Option<String>,
     pub absent_is_missing: bool,
+    /// A column whose values each get figures of their own.
+    pub by: Option<String>,
 }
 
 impl EvaluateOptions {
@@ -39,7 +43,7 @@ impl EvaluateOptions {
 
     /// The columns that a file's header is recognised by.
     pub fn names(&self, model: &Model) -> Vec<String> {
-        let own = [self.target(model)].into_iter().chain(self.weight(model)).cloned();
+        let own = [self.target(model)].into_iter().chain(self.weight(model)).chain(&self.by).cloned();
         model.input_names().into_iter().chain(own).collect()
     }
 
@@ -65,6 +69,7 @@ pub fn checked_weight(weight: f64) -> Option<f32> {
 
 pub struct Evaluation {
     outcomes: Outcomes,
+    pub segments: Option<Vec<Segment>>,
     pub warnings: Vec<Warning>,
 }
 
@@ -74,13 +79,15 @@ struct JudgedChunk {
     /// The label of each row that was left out. It is empty if the row has none.
     left_out: Vec<String>,
     fingerprints: Vec<u64>,
+    /// Each judged row's cell in the column to segment by.
+    segment_cells: Vec<Json>,
 }
 
 impl Evaluation {
     pub fn new(model: &Model, rows: Rows, options: &EvaluateOptions) -> Result<Self> {
         let predict_options = PredictOptions {
             absent_is_missing: options.absent_is_missing,
-            keep: vec![options.target(model).clone()],
+            keep: [options.target(model)].into_iter().chain(&options.by).cloned().collect(),
             explain: 0,
         };
         let outcome_bytes = size_of::<RowOutcome>() + size_of::<f32>() * model.outputs();
@@ -94,12 +101,16 @@ impl Evaluation {
         }
         let mut left_out = BTreeMap::<String, usize>::new();
         let mut overlap = Overlap::new(&model.training_sample);
+        let mut segmenter = options.by.as_ref().map(|name| Segmenter::new(model, name));
         let mut warnings = scorer.run(
             |scored| judge(model, options, scored),
             |chunk| {
                 outcomes.append(chunk.outcomes);
                 chunk.left_out.into_iter().for_each(|label| *left_out.entry(label).or_default() += 1);
                 overlap.observe(&chunk.fingerprints);
+                if let Some(segmenter) = &mut segmenter {
+                    chunk.segment_cells.into_iter().try_for_each(|cell| segmenter.push(cell))?;
+                }
                 Ok(())
             },
         )?;
@@ -120,7 +131,8 @@ impl Evaluation {
         }
         ensure!(!outcomes.rows.is_empty(), InvalidTarget, "no row has a {target} and a weight above zero");
         warnings.extend(training_rows_warning(model, &outcomes, &overlap));
-        Ok(Self { outcomes, warnings })
+        let segments = segmenter.map(|segmenter| segmenter.finish(&outcomes, &mut warnings));
+        Ok(Self { outcomes, segments, warnings })
     }
 
     pub fn metrics(&self, model: &Model) -> Metrics {
@@ -171,7 +183,10 @@ fn judge(model: &Model, options: &EvaluateOptions, scored: Scored) -> Result<Jud
     let mut truths = Vec::new();
     let mut scores = memory::with_capacity(scored.scores.len());
     let mut left_out = Vec::new();
-    for (row, (label, row_scores)) in scored.kept.iter().zip(scored.scores.chunks_exact(model.outputs())).enumerate() {
+    let mut segment_cells = Vec::new();
+    let kept = scored.kept.chunks_exact(1 + usize::from(options.by.is_some()));
+    for (row, (kept, row_scores)) in kept.zip(scored.scores.chunks_exact(model.outputs())).enumerate() {
+        let label = &kept[0];
         let weight = scored.weights.get(row).copied().flatten().unwrap_or(1.0);
         let weight = checked_weight(weight).ok_or_else(|| invalid(weight))?;
         match model.classes.find(label) {
@@ -179,6 +194,7 @@ fn judge(model: &Model, options: &EvaluateOptions, scored: Scored) -> Result<Jud
             Some(class) => {
                 truths.push((class as u32, weight));
                 scores.extend_from_slice(row_scores);
+                segment_cells.extend_from_slice(&kept[1..]);
             }
             None => {
                 let label = spell(label).trim().to_owned();
@@ -187,7 +203,7 @@ fn judge(model: &Model, options: &EvaluateOptions, scored: Scored) -> Result<Jud
         }
     }
     let outcomes = model.head.outcomes(&scores, truths.len(), |row| truths[row]);
-    Ok(JudgedChunk { outcomes, left_out, fingerprints: scored.fingerprints })
+    Ok(JudgedChunk { outcomes, left_out, fingerprints: scored.fingerprints, segment_cells })
 }
 
 /// Training rows are known by their fingerprints. Where the model has none, the whole training set is still known by

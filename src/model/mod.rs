@@ -4,18 +4,23 @@ mod batch;
 mod card;
 mod classes;
 mod conventions;
+pub mod drift;
 pub mod evaluate;
 mod explain;
 pub mod file;
 mod head;
 mod keys;
+pub mod log;
+mod mistakes;
 pub(crate) mod overlap;
 mod predict;
 mod profile;
 mod raw;
+mod recorder;
 mod records;
 mod row;
 mod score;
+mod segments;
 mod warnings;
 
 use std::sync::Mutex;
@@ -29,7 +34,11 @@ pub use self::classes::{Classes, LabelType, number_value, spell};
 pub(crate) use self::conventions::options_for_stored;
 pub use self::explain::{Contribution, Explanation};
 pub use self::head::{Calibration, Head, Rule, Verdict};
+use self::drift::{DriftProfile, EffectSlots};
 use self::keys::Keys;
+pub use self::mistakes::Mistake;
+pub use self::recorder::{Recorded, Recorder, Sampling};
+pub use self::segments::Segment;
 use self::overlap::TrainingSample;
 pub use self::predict::{Predictions, Rows, Scorer};
 pub use self::profile::EffectProfile;
@@ -55,13 +64,16 @@ pub struct Definition {
     /// One entry for each of the features' effects. Formats before the third have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Vec<EffectProfile>>,
+    /// Models from before release 0.7.0 have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drift_profile: Option<DriftProfile>,
 }
 
 impl Definition {
     /// Checks that the parts fit each other and the weights, so that using them cannot panic.
     /// No limit on what a job may ask for applies here, since a model outlives the limits of its day.
     fn check(&self, weights: ArrayView2<f32>) -> Result<()> {
-        let Self { card, classes, features, head, pixels, profile, .. } = self;
+        let Self { card, classes, features, head, pixels, profile, drift_profile, .. } = self;
         features.check()?;
         head.check(classes.len(), weights.ncols())?;
         let has_own_classes = classes.is_consistent() && card.classes == classes.labels;
@@ -88,7 +100,8 @@ impl Definition {
                 && profile.iter().zip(&effects).all(|(own, effect)| own.suits(effect, weights.ncols()))
         };
         ensure!(
-            profile.as_ref().is_none_or(suits_effects),
+            profile.as_ref().is_none_or(suits_effects)
+ && drift_profile.as_ref().is_none_or(|profile| profile.suits(features, weights.ncols())),
             InvalidFile,
             "the model's profile does not fit its features"
         );
@@ -112,7 +125,9 @@ pub struct Model {
     /// It has a column for each output, and a row for each feature. The last row holds the biases.
     weights: Array2<f32>,
     training_sample: TrainingSample,
+    mistakes: Option<Vec<Mistake>>,
     layout: Layout,
+    effect_slots: EffectSlots,
     keys: Keys,
     /// The distances between outputs' weights that have been asked for so far.
     norms: Mutex<HashMap<(usize, Option<usize>), f64>>,
@@ -131,7 +146,10 @@ impl Model {
     pub fn new(definition: Definition, weights: Array2<f32>) -> Result<Self> {
         definition.check(weights.view())?;
         let inputs = definition.features.inputs.iter().enumerate();
+        let effect_slots = |profile| EffectSlots::new(&definition.features, profile);
         Ok(Self {
+            effect_slots: definition.drift_profile.as_ref().map(effect_slots).unwrap_or_default(),
+            mistakes: None,
             keys: Keys::new(inputs.map(|(slot, input)| (input.name.as_str(), slot, input.kind == Kind::Sparse))),
             layout: Layout::new(&definition.features),
             weights: if weights.is_standard_layout() { weights } else { weights.as_standard_layout().into_owned() },
@@ -141,8 +159,14 @@ impl Model {
         })
     }
 
-    pub(crate) fn with_training_sample(self, training_sample: TrainingSample) -> Self {
-        Self { training_sample, ..self }
+    /// Adds what a stored model keeps of single training rows, and an exported one does not.
+    pub(crate) fn with_training_rows(self, training_sample: TrainingSample, mistakes: Option<Vec<Mistake>>) -> Self {
+        Self { training_sample, mistakes, ..self }
+    }
+
+    /// Validation's worst predictions, the worst first. A model that was exported, or never validated, has none.
+    pub fn mistakes(&self) -> Option<&[Mistake]> {
+        self.mistakes.as_deref()
     }
 
     /// It has a column for each output, and a row for each encoded feature. The last row holds the biases.

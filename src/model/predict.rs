@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use serde_json::Value as Json;
 
 use super::batch::{BatchError, score_batch, slice_bytes};
+use super::recorder::{Recorded, Recorder};
 use super::records::RecordScorer;
 use super::row::{PredictOptions, RowScorer, Scored};
 use super::warnings::Warnings;
@@ -54,6 +55,7 @@ impl Model {
             options,
             weight: None,
             wants_fingerprints: false,
+            recorder: None,
             parse_options: Vec::new(),
             row_bytes: size_of::<f64>() * self.outputs(),
         };
@@ -65,12 +67,25 @@ impl Model {
 struct ChunkResult<T> {
     rows: usize,
     converted: T,
+    recorded: Recorded,
     warnings: Warnings,
+}
+
+impl<T> ChunkResult<T> {
+    fn new(mut scored: Scored, warnings: Warnings, convert: &impl Fn(Scored) -> Result<T>) -> Result<Self> {
+        let (rows, recorded) = (scored.rows, std::mem::take(&mut scored.recorded));
+        Ok(Self { rows, converted: convert(scored)?, recorded, warnings })
+    }
 }
 
 type SliceResult<T> = Result<ChunkResult<T>, BatchError>;
 
-impl Scorer<'_> {
+impl<'a> Scorer<'a> {
+    pub fn with_recorder(mut self, recorder: Option<Recorder<'a>>) -> Self {
+        self.row_scorer.recorder = recorder;
+        self
+    }
+
     /// Says how many bytes the caller makes of a row's scores, so that a chunk has fewer rows if those are many.
     pub fn with_output_bytes(mut self, bytes: usize) -> Self {
         self.row_scorer.row_bytes += bytes;
@@ -119,6 +134,9 @@ impl Scorer<'_> {
             })?;
             warnings.merge(chunk.warnings);
             rows_done += chunk.rows;
+            if let Some(recorder) = &self.row_scorer.recorder {
+                recorder.finish_chunk(chunk.recorded);
+            }
             consume(chunk.converted)
         })?;
         Ok(warnings.into_list(&self.row_scorer.model.features.inputs))
@@ -130,9 +148,7 @@ impl Scorer<'_> {
         gather: &mut impl FnMut(SliceResult<T>) -> Result<()>,
     ) -> Result<()> {
         let mut score_records = |read: &dyn Fn(&mut RecordScorer) -> Result<()>| {
-            let mut pass_on = |scored: Scored, warnings| {
-                gather(Ok(ChunkResult { rows: scored.rows, converted: convert(scored)?, warnings }))
-            };
+            let mut pass_on = |scored: Scored, warnings| gather(Ok(ChunkResult::new(scored, warnings, convert)?));
             let mut records = RecordScorer::new(&self.row_scorer, &mut pass_on);
             read(&mut records).and_then(|()| records.flush())
         };
@@ -175,7 +191,7 @@ impl Scorer<'_> {
         convert: &impl Fn(Scored) -> Result<T>,
     ) -> SliceResult<T> {
         let (scored, warnings) = score_batch(&self.row_scorer, names, batch, rows)?;
-        Ok(ChunkResult { rows: scored.rows, converted: convert(scored)?, warnings })
+        Ok(ChunkResult::new(scored, warnings, convert)?)
     }
 
     fn score_batches<T: Send>(

@@ -36,6 +36,8 @@ pub(super) struct RecordScorer<'a> {
     other_key_indices: HashMap<Box<str>, usize>,
     values: Vec<OwnedValue<'static>>,
     kept: Vec<Json>,
+    /// Each slot that has the name of a kept column, with that column's index.
+    echoes: Vec<(usize, usize)>,
     is_set: Vec<bool>,
     loose_cells: Vec<LooseCell>,
     scored: Scored,
@@ -45,14 +47,18 @@ pub(super) struct RecordScorer<'a> {
 impl<'a> RecordScorer<'a> {
     pub fn new(scorer: &'a RowScorer<'a>, pass_on: &'a mut dyn FnMut(Scored, Warnings) -> Result<()>) -> Self {
         let extra_slots = scorer.model.features.inputs.len()..scorer.slots();
+        let echoes = scorer.kept_names().enumerate().flat_map(|(kept, name)| {
+            (0..scorer.slots()).filter(move |&slot| scorer.name(slot) == name).map(move |slot| (slot, kept))
+        });
         Self {
+            echoes: echoes.collect(),
             scorer,
             pass_on,
             extra_keys: Keys::new(extra_slots.map(|slot| (scorer.name(slot), slot, false))),
             other_keys: Vec::new(),
             other_key_indices: HashMap::default(),
             values: vec![OwnedValue::Missing; scorer.parsed_slots()],
-            kept: vec![Json::Null; scorer.options.keep.len()],
+            kept: vec![Json::Null; scorer.slots() - scorer.parsed_slots()],
             is_set: vec![false; scorer.slots()],
             loose_cells: Vec::new(),
             scored: Scored::default(),
@@ -80,11 +86,9 @@ impl<'a> RecordScorer<'a> {
     /// Echoes a cell in each kept column that has the name of `slot`.
     #[inline(always)]
     fn keep(&mut self, slot: usize, cell: impl Fn() -> Json) {
-        for (kept, name) in self.scorer.options.keep.iter().enumerate() {
-            if name == self.scorer.name(slot) {
-                self.is_set[self.values.len() + kept] = true;
-                self.kept[kept] = cell();
-            }
+        for &(_, kept) in self.echoes.iter().filter(|(own, _)| *own == slot) {
+            self.is_set[self.values.len() + kept] = true;
+            self.kept[kept] = cell();
         }
     }
 
@@ -168,8 +172,7 @@ impl Fields for RecordScorer<'_> {
         if self.is_set.contains(&false) {
             self.fill_absent()?;
         }
-        self.scorer.add_row(&self.values, &mut self.scored, &mut self.warnings);
-        self.kept.iter_mut().for_each(|cell| self.scored.keep(std::mem::take(cell)));
+        self.scorer.add_row(&self.values, &mut self.kept, &mut self.scored, &mut self.warnings);
         self.is_set.fill(false);
         self.loose_cells.clear();
         if self.scored.bytes >= CHUNK_BYTES {

@@ -2,6 +2,7 @@
 
 use serde_json::Value as Json;
 
+use super::recorder::{Recorded, Recorder};
 use super::warnings::Warnings;
 use super::{Explanation, Model, number_value};
 use crate::error::{Code, Result, listed, quoted, suggestion};
@@ -30,15 +31,9 @@ pub struct Scored {
     /// These two are filled only for an evaluation that needs them.
     pub(super) weights: Vec<Option<f64>>,
     pub(super) fingerprints: Vec<u64>,
+    pub(super) recorded: Recorded,
     /// What these rows hold, and will when they have been converted.
     pub bytes: usize,
-}
-
-impl Scored {
-    pub(super) fn keep(&mut self, cell: Json) {
-        self.bytes += json_bytes(&cell);
-        self.kept.push(cell);
-    }
 }
 
 fn json_bytes(value: &Json) -> usize {
@@ -57,13 +52,14 @@ pub(super) struct WeightColumn {
     pub is_optional: bool,
 }
 
-/// The columns that a row is read from are its slots: the model's inputs, then any weight, then the kept columns.
-/// All but the kept ones are parsed.
+/// The columns that a row is read from are its slots: the model's inputs, then any weight, then the kept columns, of
+/// which the last are the recorder's. All but the kept ones are parsed.
 pub(super) struct RowScorer<'a> {
     pub model: &'a Model,
     pub options: &'a PredictOptions,
     pub weight: Option<WeightColumn>,
     pub wants_fingerprints: bool,
+    pub recorder: Option<Recorder<'a>>,
     /// If this is not empty, it replaces each parsed slot's own options.
     pub parse_options: Vec<ParseOptions>,
     /// The bytes of a row's scores, and of what the caller makes of them.
@@ -76,7 +72,17 @@ impl RowScorer<'_> {
     }
 
     pub fn slots(&self) -> usize {
-        self.parsed_slots() + self.options.keep.len()
+        self.parsed_slots() + self.options.keep.len() + self.recorded_columns().len()
+    }
+
+    #[inline(always)]
+    fn recorded_columns(&self) -> &[String] {
+        self.recorder.as_ref().map_or(&[], Recorder::extra_columns)
+    }
+
+    #[inline(always)]
+    pub fn kept_names(&self) -> impl Iterator<Item = &String> {
+        self.options.keep.iter().chain(self.recorded_columns())
     }
 
     /// The input of a parsed slot.
@@ -87,7 +93,8 @@ impl RowScorer<'_> {
     }
 
     pub fn name(&self, slot: usize) -> &str {
-        slot.checked_sub(self.parsed_slots()).map_or_else(|| &self.input(slot).name, |kept| &self.options.keep[kept])
+        let kept = slot.checked_sub(self.parsed_slots()).and_then(|kept| self.kept_names().nth(kept));
+        kept.unwrap_or_else(|| &self.input(slot).name)
     }
 
     #[inline(always)]
@@ -96,9 +103,9 @@ impl RowScorer<'_> {
         input.read(cell, self.parse_options.get(slot).unwrap_or(&input.parse_options))
     }
 
-    /// `row` holds the values of the parsed slots.
+    /// `row` holds the values of the parsed slots. The cells of the `kept` ones are left null.
     #[inline]
-    pub fn add_row(&self, row: &[OwnedValue], scored: &mut Scored, warnings: &mut Warnings) {
+    pub fn add_row(&self, row: &[OwnedValue], kept: &mut [Json], scored: &mut Scored, warnings: &mut Warnings) {
         let inputs = &self.model.features.inputs;
         let value = |input: usize| row[input].value();
         let start = scored.scores.len();
@@ -125,6 +132,17 @@ impl RowScorer<'_> {
         if self.wants_fingerprints {
             scored.fingerprints.push(row_fingerprint((0..inputs.len()).map(value)));
         }
+        let (echoed, recorded) = kept.split_at_mut(self.options.keep.len());
+        for cell in echoed {
+            scored.bytes += json_bytes(cell);
+            scored.kept.push(cell.take());
+        }
+        if let Some(recorder) = &self.recorder {
+            let logged_before = scored.recorded.logged.bytes.len();
+            recorder.add_row(self.model, (row, recorded), &scored.scores[start..], &mut scored.recorded);
+            scored.bytes += scored.recorded.logged.bytes.len() - logged_before;
+            recorded.fill(Json::Null);
+        }
         scored.rows += 1;
     }
 
@@ -138,7 +156,8 @@ impl RowScorer<'_> {
         let absent_inputs = (0..inputs).filter(|&slot| !self.options.absent_is_missing && is_absent(slot));
         let absent: Vec<&str> = absent_inputs.map(|slot| self.name(slot)).collect();
         let first_required = inputs + usize::from(self.weight.as_ref().is_some_and(|weight| weight.is_optional));
-        let absent_other = (first_required..self.slots()).find(|&slot| is_absent(slot)).map(|slot| self.name(slot));
+        let required = first_required..self.parsed_slots() + self.options.keep.len();
+        let absent_other = required.into_iter().find(|&slot| is_absent(slot)).map(|slot| self.name(slot));
         Err(Code::InvalidRow.because(match (absent.first(), absent_other) {
             (Some(first), _) => format!(
                 "the model needs {}{}. Send null for a missing value, or add `absent=missing`",

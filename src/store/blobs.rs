@@ -28,6 +28,7 @@ pub struct Blobs {
     scratch: Arc<Path>,
 }
 
+#[derive(Clone)]
 pub struct Blob {
     pub id: String,
     pub checksum: i64,

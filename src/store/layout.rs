@@ -7,6 +7,7 @@ pub(super) const OWNER_FILE: &str = "owner";
 pub enum BlobKind {
     Dataset,
     Model,
+    Log,
 }
 
 /// Whether a file is in use, or has been set aside because no row names it.
@@ -17,12 +18,14 @@ pub(super) enum Area {
 }
 
 impl BlobKind {
-    pub(super) const ALL: [Self; 2] = [Self::Dataset, Self::Model];
+    pub(super) const ALL: [Self; 3] = [Self::Dataset, Self::Model, Self::Log];
 
     pub(super) fn folder(self, area: Area) -> &'static str {
         match (area, self) {
             (Area::Live, Self::Dataset) => "datasets",
             (Area::Live, Self::Model) => "models",
+            (Area::Live, Self::Log) => "logs",
+            (Area::Orphans, Self::Log) => "orphans/logs",
             (Area::Orphans, Self::Dataset) => "orphans/datasets",
             (Area::Orphans, Self::Model) => "orphans/models",
         }
@@ -33,6 +36,7 @@ impl BlobKind {
             // A file keeps this name whatever its format, which only in the first was an Arrow stream.
             Self::Dataset => ".arrows",
             Self::Model => ".model",
+            Self::Log => ".log",
         }
     }
 

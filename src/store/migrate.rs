@@ -7,10 +7,11 @@ use crate::error::{Result, ensure};
 
 /// Each runs once, in order: its first part on both databases, and its second on PostgreSQL alone.
 /// Their number is the database's format version.
-const MIGRATIONS: [(&str, Option<&str>); 3] = [
+const MIGRATIONS: [(&str, Option<&str>); 4] = [
     (include_str!("migrations/1.sql"), None),
     (include_str!("migrations/2.sql"), Some(include_str!("migrations/2-postgres.sql"))),
     (include_str!("migrations/3.sql"), None),
+    (include_str!("migrations/4.sql"), None),
 ];
 pub(super) const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 

@@ -11,6 +11,7 @@ mod idempotency;
 mod imports;
 mod jobs;
 mod layout;
+mod logs;
 mod migrate;
 mod models;
 mod notifications;
@@ -20,6 +21,7 @@ mod pending_file;
 mod postgres_url;
 mod queue;
 mod sources;
+mod traffic;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -35,7 +37,9 @@ pub use self::idempotency::IdempotencyKey;
 pub use self::imports::ImportRow;
 pub use self::jobs::{JobRow, NewJob, Status};
 pub use self::layout::BlobKind;
-pub use self::models::{AliasRow, NewVersion, ResolvedVersion, Selector, VersionRow, model_not_found};
+pub use self::logs::{LogContent, LogFile, LogRow, log_not_found};
+pub use self::traffic::TrafficKey;
+pub use self::models::{AliasRow, DeletedFiles, NewVersion, ResolvedVersion, Selector, VersionRow, model_not_found};
 pub use self::notifications::{Listener, Notification};
 pub use self::pending_file::PendingFile;
 pub use self::queue::{Backlog, Vacancy};
@@ -169,6 +173,11 @@ pub fn new_id() -> String {
 /// The present time, as the database stores times.
 pub fn now() -> String {
     ago(Duration::ZERO)
+}
+
+/// The present time, in milliseconds since 1970.
+pub fn now_millis() -> i64 {
+    chrono::Utc::now().timestamp_millis()
 }
 
 fn ago(time: Duration) -> String {

@@ -3,7 +3,7 @@
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
-use super::{Blob, IdempotencyKey, PageRequest, Store, idempotency, now};
+use super::{Blob, IdempotencyKey, PageRequest, Store, idempotency, logs, now};
 use crate::error::{Code, Error, Result, bail, ensure, listed, quoted};
 
 #[derive(Clone)]
@@ -36,6 +36,12 @@ pub struct NewVersion<'a> {
     pub name: &'a str,
     pub blob: &'a Blob,
     pub summary: String,
+}
+
+/// The ids of the files whose rows have been deleted, for the caller to remove.
+pub struct DeletedFiles {
+    pub models: Vec<String>,
+    pub logs: Vec<String>,
 }
 
 /// What follows the `@` of a reference.
@@ -79,9 +85,13 @@ pub(super) async fn insert(db: &mut AnyConnection, new: &NewVersion<'_>, job: Op
     Ok(version)
 }
 
+pub(super) async fn has_versions(db: &mut AnyConnection, name: &str) -> Result<bool> {
+    Ok(sqlx::query("SELECT version FROM versions WHERE name = $1 LIMIT 1").bind(name).fetch_optional(db).await?.is_some())
+}
+
 impl Store {
     /// Counting the change first also makes the changes to one model take turns.
-    async fn begin_revision(&self, name: &str) -> Result<sqlx::Transaction<'static, sqlx::Any>> {
+    pub(super) async fn begin_revision(&self, name: &str) -> Result<sqlx::Transaction<'static, sqlx::Any>> {
         let mut transaction = self.db.pool.begin().await?;
         sqlx::query("UPDATE models SET revision = revision + 1 WHERE name = $1")
             .bind(name)
@@ -199,8 +209,8 @@ impl Store {
         self.db.run(delete).await
     }
 
-    /// Deletes one version, or all of them with their aliases. Returns the ids of their files, for the caller to remove.
-    pub async fn delete_versions(&self, name: &str, version: Option<i64>) -> Result<Vec<String>> {
+    /// Deletes one version, or all of them with their aliases. The model's log goes with its last version.
+    pub async fn delete_versions(&self, name: &str, version: Option<i64>) -> Result<DeletedFiles> {
         let delete = || async {
             let mut transaction = self.begin_revision(name).await?;
             let delete_aliases = sqlx::query_scalar(
@@ -220,7 +230,11 @@ impl Store {
             if files.is_empty() {
                 return Err(model_not_found(&version.map_or(name.to_owned(), |version| format!("{name}@{version}"))));
             }
-            Ok(transaction.commit().await.map(|()| files)?)
+            let logs = match has_versions(&mut transaction, name).await? {
+                true => Vec::new(),
+                false => logs::delete(&mut transaction, name).await?.unwrap_or_default(),
+            };
+            Ok(transaction.commit().await.map(|()| DeletedFiles { models: files, logs })?)
         };
         self.db.run(delete).await
     }

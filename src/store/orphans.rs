@@ -1,5 +1,6 @@
 //! Sets aside the files that no row names. Most are left by a crash, but after a database has lost its latest changes
 //! they are somebody's data. So they are kept for a time, and moved back if a row names them again.
+//! Files of a log are deleted at once, since they may be ones whose retention has ended.
 
 use std::time::{Duration, SystemTime};
 
@@ -33,7 +34,10 @@ impl Store {
             }
             for (id, modified) in live {
                 if !referenced.contains(&id) && age(modified) >= min_age {
-                    self.set_aside(kind, &id).await;
+                    match kind {
+                        BlobKind::Log => self.blobs.remove(kind, &id).await,
+                        BlobKind::Dataset | BlobKind::Model => self.set_aside(kind, &id).await,
+                    }
                 }
             }
         }
@@ -77,6 +81,7 @@ impl Store {
         let query = match kind {
             BlobKind::Dataset => "SELECT id FROM datasets",
             BlobKind::Model => "SELECT file FROM versions",
+            BlobKind::Log => "SELECT id FROM log_files",
         };
         Ok(self.db.run(|| sqlx::query_scalar(query).fetch_all(&self.db.pool)).await?.into_iter().collect())
     }

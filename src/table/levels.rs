@@ -25,7 +25,7 @@ pub fn parse_boolean(word: &str) -> Option<bool> {
 }
 
 /// The key is the same for spellings that differ only in case, in spacing, in how characters are encoded, or as `30`, `+30` and `30.0` do.
-pub(super) fn level_key(spelling: &str, case_sensitive: bool) -> Cow<'_, str> {
+pub fn level_key(spelling: &str, case_sensitive: bool) -> Cow<'_, str> {
     let unsigned = spelling.strip_prefix('+').filter(|rest| rest.len() < 7).unwrap_or(spelling);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     if number::plain(whole).is_some() && fraction.bytes().all(|digit| digit == b'0') {

@@ -44,7 +44,7 @@ pub use self::evidence::Votes;
 pub use self::floats::Floats;
 pub use self::histogram::Histogram;
 pub use self::index::{ColumnIndex, MAX_LOOSE_MATCH_WARNINGS, loose_match_warning, loose_name, unique_loose_names};
-pub use self::levels::{Group, Levels, Tally, parse_boolean};
+pub use self::levels::{Group, Levels, Tally, level_key, parse_boolean};
 pub use self::moments::Moments;
 pub use self::packed::Packed;
 pub use self::parse::{MAX_STRAYS, ParseOptions};

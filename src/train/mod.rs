@@ -9,7 +9,7 @@
 //! 4. `select` splits the rows into `folds`, and compares each `candidate`, which has a `feature_set` in each fold. For a
 //!    candidate, `search` walks over the strengths. At each, `validate` has `fit` solve every fold, and `calibrate`s the
 //!    held-out scores. Texts get a `contrast`, and tables get `terms` in `rounds`: curves, scales and interactions.
-//!    `drift` then checks the winner on the latest rows.
+//!    `latest_rows` then checks the winner on the latest rows.
 //! 5. `refit` fits the winner on all rows, from the folds' weights or from a `warm_start`.
 //! 6. `decide` turns the held-out scores into a threshold, and `report` writes the model's card.
 //!
@@ -22,7 +22,7 @@ mod candidate;
 mod contrast;
 mod copies;
 mod decide;
-mod drift;
+mod latest_rows;
 mod encode;
 mod feature_set;
 mod fit;
@@ -93,9 +93,9 @@ impl Plan<'_> {
         let fitted = refit::refit(context, selection)?;
         let decided = decide::decide(context, &fitted, &mut warnings);
         let sample = training_sample::training_sample(context, &fitted)?;
-        let profile = report::profile(context, &fitted);
-        let card = report::card(context, &fitted, &decided, &time_parts, &sample, &profile, warnings);
-        let model = fitted.into_model(&plan, decided.head, card, profile)?.with_training_sample(sample);
+        let report = report::report(context, &fitted, &decided, &time_parts, &sample, warnings);
+        let model = fitted.into_model(&plan, decided.head, report.card, report.profile, report.drift_profile)?;
+        let model = model.with_training_rows(sample, report.mistakes);
         control.proceed().map(|()| model)
     }
 }

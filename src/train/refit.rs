@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::features::{Encoder, Features};
 use crate::linalg::Design;
 use crate::metrics::Outcomes;
+use crate::model::drift::DriftProfile;
 use crate::model::{Card, Definition, EffectProfile, Head, Model};
 use crate::solve::{Resume, Solution, Stop};
 use crate::spec::SolverKind;
@@ -45,7 +46,7 @@ impl Fitted {
         self.evidence.as_ref().map(|evidence| evidence.folds.outcomes(head, &evidence.best.scores))
     }
 
-    pub fn into_model(self, plan: &Plan, head: Head, card: Card, profile: Vec<EffectProfile>) -> Result<Model> {
+    pub fn into_model(self, plan: &Plan, head: Head, card: Card, profile: Vec<EffectProfile>, drift_profile: DriftProfile) -> Result<Model> {
         let Self { features, design, solution: Solution { mut weights, .. }, .. } = self;
         if !design.has_bias() {
             weights.append(Axis(0), Array2::zeros((1, weights.ncols())).view()).expect("the outputs are the same");
@@ -54,10 +55,8 @@ impl Fitted {
         let pixels = image.and_then(|image| image.pixels(features.encoders.iter(), &features.inputs));
         let weight_options = plan.target.weight_column.map(|column| plan.table.columns[column].parse_options.clone());
         let classes = plan.target.classes.clone();
-        Model::new(
-            Definition { card, classes, features, head, pixels, weight_options, profile: Some(profile) },
-            weights,
-        )
+        let (profile, drift_profile) = (Some(profile), Some(drift_profile));
+        Model::new(Definition { card, classes, features, head, pixels, weight_options, profile, drift_profile }, weights)
     }
 }
 

@@ -3,7 +3,7 @@
 use ndarray::Array2;
 
 use super::candidate::{Candidate, FeatureGroup};
-use super::drift;
+use super::latest_rows;
 use super::feature_set::FeatureSet;
 use super::fit::{Hyperparameters, TrainingContext};
 use super::folds::Folds;
@@ -61,7 +61,7 @@ pub fn select(context: TrainingContext, base: Vec<FeatureGroup>, warnings: &mut 
     let fold_fits = sets.into_iter().zip(std::mem::take(&mut best.weights)).collect();
     let setting = best.setting;
     // One period is too noisy to choose a setting by, so the choice stands and only its figures are replaced.
-    let evidence = match drift::worse_latest_rows(context, &groups, rounds.as_ref(), &best)? {
+    let evidence = match latest_rows::worse_latest_rows(context, &groups, rounds.as_ref(), &best)? {
         Some(latest) => {
             warnings.push(latest.warning(best.log_loss));
             Evidence { description: latest.description(), folds: latest.folds, best: latest.found, trials }

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 pub use self::json::JsonLabels;
 use crate::error::{Result, Warning};
-use crate::model::{Explanation, Model, PredictOptions, Rows, Verdict};
+use crate::model::{Explanation, Model, PredictOptions, Scorer, Verdict};
 
 /// No number is spelt in more bytes than this, with its separator.
 const NUMBER_BYTES: usize = 25;
@@ -68,9 +68,9 @@ pub struct PredictionWriter<'a> {
 }
 
 impl PredictionWriter<'_> {
-    /// Scores `rows` into `out`. `reference` names the model in a JSON reply.
-    pub fn write(&self, reference: &str, rows: Rows, out: &mut impl Write) -> Result<Vec<Warning>> {
-        let scorer = self.model.predict(rows, &self.request.options).with_output_bytes(self.row_bytes());
+    /// Runs `scorer` into `out`. It must have the request's options. `reference` names the model in a JSON reply.
+    pub fn write(&self, reference: &str, scorer: Scorer, out: &mut impl Write) -> Result<Vec<Warning>> {
+        let scorer = scorer.with_output_bytes(self.row_bytes());
         match self.request.format {
             OutputFormat::Json | OutputFormat::Jsonl => json::write(self, reference, scorer, out),
             OutputFormat::Csv => tabular::write_csv(self, scorer, out),

@@ -66,11 +66,10 @@ impl Text {
         let tokenizer = Tokenizer { unit, punctuation };
         let run = |first: usize| Texts { training, input, rows: first..rows.min(first + run_rows), tokenizer };
         let runs: Vec<Texts> = (0..rows).step_by(run_rows).map(run).collect();
-        let total: f64 = training.counts.iter().map(|&count| f64::from(count)).sum();
-        let cutoff = Cutoff { rare: if total < FEW_TEXTS { 0.0 } else { 1.5 }, max_terms };
+        let (total, rare) = total_and_rare_texts(training);
+        let cutoff = Cutoff { rare, max_terms };
         let encoder = |vocabulary: Vec<CommonTerm>| {
-            let idf = |term: &CommonTerm| (((1.0 + total) / (1.0 + f64::from(term.texts))).ln() + 1.0) as f32;
-            let idf = memory::par_collect(vocabulary.par_iter().map(idf));
+            let idf = memory::par_collect(vocabulary.par_iter().map(|term| idf(total, term.texts)));
             let index = build_index(vocabulary.iter().map(|term| term.hash)).into();
             Self {
                 input,
@@ -92,6 +91,21 @@ impl Text {
         let chunks: Vec<_> = chunks.map(keep).collect();
         let matrix = Sparse::new(chunks, encoder.terms.len());
         Ok((encoder, Some(matrix)))
+    }
+
+    /// The idf from which a term would not be known, had training lacked one of the texts that have it.
+    pub fn rare_idf(training: TrainingRows) -> f32 {
+        let (total, rare) = total_and_rare_texts(training);
+        idf(total, rare + 1.0)
+    }
+
+    /// Counts a text's words, and those of them that are not known or whose idf is at least `rare_idf`.
+    pub fn count_words(&self, text: &str, rare_idf: f32) -> (usize, usize) {
+        let is_common = |feature: u32| self.idf[feature as usize] < rare_idf;
+        let count = |(words, unknown): (usize, usize), word: &str| {
+            (words + 1, unknown + usize::from(!self.feature(term_hash(word.as_bytes())).is_some_and(is_common)))
+        };
+        self.tokenizer().normalise(text).split_ascii_whitespace().fold((0, 0), count)
     }
 
     /// It is built when it is first needed.
@@ -191,6 +205,16 @@ impl Text {
             Unit::Characters => format!("{column}~{}", self.terms[feature].replace(' ', "_")),
         }
     }
+}
+
+/// How many texts there are, and how many a term must have more than.
+fn total_and_rare_texts(training: TrainingRows) -> (f64, f32) {
+    let total: f64 = training.counts.iter().map(|&count| f64::from(count)).sum();
+    (total, if total < FEW_TEXTS { 0.0 } else { 1.5 })
+}
+
+fn idf(total: f64, texts: f32) -> f32 {
+    (((1.0 + total) / (1.0 + f64::from(texts))).ln() + 1.0) as f32
 }
 
 fn build_index(hashes: impl ExactSizeIterator<Item = u64>) -> HashTable<(u64, u32)> {

@@ -17,22 +17,24 @@ pub struct JsonReader(pub Format);
 
 impl FormatReader for JsonReader {
     fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
-        let limits = context.limits;
-        let mut builder = JsonChunkBuilder {
-            emit,
-            limits,
-            columns: IndexMap::default(),
-            rows: 0,
-            bytes: 0,
-            columns_in_use: 0,
-            is_wanted: true,
-        };
-        read_file(context, self.0, &mut builder)?;
-        if builder.is_wanted {
-            builder.flush()?;
-        }
-        Ok(())
+        gather(context.limits, emit, |builder| read_file(context, self.0, builder))
     }
+}
+
+/// Takes records from a function, and not from the file.
+pub struct RecordReader<F>(pub F);
+
+impl<F: Fn(&mut dyn Fields) -> Result<()> + Sync> FormatReader for RecordReader<F> {
+    fn read(&self, context: &Context, emit: &mut Emit) -> Result<()> {
+        gather(context.limits, emit, |builder| self.0(builder))
+    }
+}
+
+fn gather(limits: &Limits, emit: &mut Emit, read: impl FnOnce(&mut JsonChunkBuilder) -> Result<()>) -> Result<()> {
+    let columns = IndexMap::default();
+    let mut builder = JsonChunkBuilder { emit, limits, columns, rows: 0, bytes: 0, columns_in_use: 0, is_wanted: true };
+    read(&mut builder)?;
+    if builder.is_wanted { builder.flush() } else { Ok(()) }
 }
 
 #[derive(Default)]
@@ -94,6 +96,7 @@ impl Fields for JsonChunkBuilder<'_, '_> {
         self.bytes += match cell {
             Cell::Text(text) => text.len(),
             Cell::Vector(vector) => size_of_val(vector),
+            Cell::Sparse(indices, values) => size_of_val(indices) + size_of_val(values),
             _ => 0,
         };
         cells.pad(self.rows);

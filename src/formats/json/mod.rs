@@ -6,7 +6,7 @@ mod record;
 
 use serde::de::IgnoredAny;
 
-pub(super) use self::columns::JsonReader;
+pub(super) use self::columns::{JsonReader, RecordReader};
 pub use self::document::{read_document, read_file};
 pub use self::record::{Fields, Wanted};
 use super::options::Format;

@@ -1,7 +1,8 @@
-//! Writes a model's card, which says how it was made and how good it is.
+//! Writes a model's card, which says how it was made and how good it is, and its profiles of the training rows.
 
 mod coefficients;
 mod diagnosis;
+mod drift_profile;
 mod leaks;
 mod profile;
 mod resolved_spec;
@@ -9,7 +10,6 @@ mod warnings;
 
 use std::borrow::Cow;
 
-pub use self::profile::measure as profile;
 use super::decide::Decided;
 use super::fit::TrainingContext;
 use super::plan::TimePart;
@@ -19,25 +19,34 @@ use crate::features::{Encoder, Features, Input};
 use crate::memory;
 use crate::metrics::Metrics;
 use crate::model::overlap::TrainingSample;
-use crate::model::{Card, EffectProfile, InputInfo, ModelMetrics};
+use crate::model::drift::DriftProfile;
+use crate::model::{Card, EffectProfile, InputInfo, Mistake, ModelMetrics};
 
 /// A card lists the levels of a category that has at most this many.
 const MAX_LISTED_LEVELS: usize = 100;
 /// The training metrics come from an even sample of at most this many rows, which gives them to three digits.
 const MAX_MEASURED_ROWS: usize = 1_000_000;
 
+pub struct Report {
+    pub card: Card,
+    pub profile: Vec<EffectProfile>,
+    pub drift_profile: DriftProfile,
+    /// There are none without validation.
+    pub mistakes: Option<Vec<Mistake>>,
+}
+
 /// `warnings` are those of the earlier steps.
-pub fn card(
+pub fn report(
     context: TrainingContext,
     fitted: &Fitted,
     Decided { head, report }: &Decided,
     time_parts: &[(usize, TimePart)],
     training_sample: &TrainingSample,
-    profile: &[EffectProfile],
     mut warnings: Vec<Warning>,
-) -> Card {
+) -> Report {
     let target = &context.plan.target;
-    let importance = profile::importance(&fitted.features, profile);
+    let (profile, unweighted_means) = profile::measure(context, fitted);
+    let importance = profile::importance(&fitted.features, &profile);
     warnings.extend(warnings::of_inputs(context, fitted, time_parts));
     warnings.extend(warnings::of_monotone(context, fitted));
     warnings.extend(leaks::find(context, &fitted.input_indices));
@@ -55,10 +64,19 @@ pub fn card(
         measured = Cow::Owned(examples.select(indices));
     }
     let trained_on = head.outcomes(&scores, measured.len(), |row| (measured.labels[row], measured.weights[row]));
-    let measure = |outcomes| Metrics::new(&outcomes, &target.classes.labels);
-    let (training, validation) = rayon::join(|| measure(trained_on), || fitted.held_out_outcomes(head).map(measure));
+    let held_out = fitted.held_out_outcomes(head);
+    let measure = |outcomes| Metrics::new(outcomes, &target.classes.labels);
+    let ((training, validation), drift_profile) = rayon::join(
+        || rayon::join(|| measure(&trained_on), || held_out.as_ref().map(measure)),
+        || drift_profile::measure(context, fitted, head, &unweighted_means, &importance),
+    );
     let evidence = fitted.evidence.as_ref();
-    Card {
+    let mistakes = held_out.zip(evidence).map(|(outcomes, evidence)| {
+        // The rows of a validation dataset follow those of the training one.
+        let within_dataset = |row: u32| row.checked_sub(context.plan.table.rows() as u32).unwrap_or(row);
+        Mistake::worst(&outcomes, |index| within_dataset(evidence.folds.held_out.rows[index]))
+    });
+    let card = Card {
         classes: target.classes.labels.clone(),
         inputs: describe_inputs(&fitted.features),
         rows: examples.len(),
@@ -73,7 +91,8 @@ pub fn card(
         importance,
         coefficients,
         warnings,
-    }
+    };
+    Report { card, profile, drift_profile, mistakes }
 }
 
 fn describe_inputs(features: &Features) -> Vec<InputInfo> {

@@ -19,10 +19,14 @@ const MAX_ROWS: usize = 4000;
 /// At most this many rows are counted at once, which `f32` does exactly.
 const COUNTED_ROWS: usize = 1 << 20;
 
-pub fn measure(context: TrainingContext, fitted: &Fitted) -> Vec<EffectProfile> {
+/// Also returns each effect's `means` as they are if every row counts the same, which is how new rows are counted.
+pub fn measure(context: TrainingContext, fitted: &Fitted) -> (Vec<EffectProfile>, Vec<Vec<f64>>) {
     let effects = fitted.features.effects();
     if let [Effect { domain: Domain::Many(_), .. }] = effects[..] {
-        return vec![of_sole_effect(context, fitted)];
+        let examples = &context.plan.target.examples;
+        let profile = of_sole_effect(fitted, Some(&examples.weights));
+        let means = if examples.has_unit_weights() { profile.means.clone() } else { of_sole_effect(fitted, None).means };
+        return (vec![profile], vec![means]);
     }
     let (deviations, sums) = rayon::join(|| deviations(context, fitted, &effects), || feature_sums(context, fitted));
     let examples = &context.plan.target.examples;
@@ -37,24 +41,28 @@ pub fn measure(context: TrainingContext, fitted: &Fitted) -> Vec<EffectProfile> 
             }
             Domain::Many(_) => Default::default(),
         };
-        let mut means = Array1::zeros(fitted.solution.weights.ncols());
-        for feature in features() {
-            let mean = sums[(feature, sums.ncols() - 1)] / examples.total_weight();
-            means.zip_mut_with(&fitted.solution.weights.row(feature), |sum, &weight| *sum += mean * f64::from(weight));
-        }
-        EffectProfile { means: means.to_vec(), deviation, points, rows }
+        let means = |column: usize, total: f64| {
+            let mut means = Array1::zeros(fitted.solution.weights.ncols());
+            for feature in features() {
+                let mean = sums[(feature, column)] / total;
+                means.zip_mut_with(&fitted.solution.weights.row(feature), |sum, &weight| *sum += mean * f64::from(weight));
+            }
+            means.to_vec()
+        };
+        let weighted = means(sums.ncols() - 1, examples.total_weight());
+        let unweighted = if sums.ncols() == 1 { weighted.clone() } else { means(0, examples.len() as f64) };
+        (EffectProfile { means: weighted, deviation, points, rows }, unweighted)
     };
-    effects.par_iter().zip(deviations).map(profile).collect()
+    effects.par_iter().zip(deviations).map(profile).unzip()
 }
 
 /// A text or a vector that is all there is to a model needs no pass over the rows, since it is the score less the bias.
-fn of_sole_effect(context: TrainingContext, fitted: &Fitted) -> EffectProfile {
-    let examples = &context.plan.target.examples;
+fn of_sole_effect(fitted: &Fitted, row_weights: Option<&[f32]>) -> EffectProfile {
     let Solution { weights, scores, .. } = &fitted.solution;
     let of_output = |output: usize| {
         let own: Vec<f64> =
             memory::collect(scores[output..].iter().step_by(weights.ncols()).map(|&score| score.into()));
-        Moments::of(&own, Some(&examples.weights))
+        Moments::of(&own, row_weights)
     };
     let moments: Vec<Moments> = (0..weights.ncols()).into_par_iter().map(of_output).collect();
     let bias = |output: usize| f64::from(weights.get((fitted.design.features(), output)).copied().unwrap_or(0.0));
