@@ -1,4 +1,4 @@
-//! `linclass train` and `linclass predict`: the service's own library code, on local files.
+//! `linclass train`, `predict` and `drift`: the service's own library code, on local files.
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -49,6 +49,12 @@ impl Data {
             read.map_err(|error| if let [path] = paths { error.at(path.display()) } else { error })?;
         warn(&description.warnings);
         Ok(table)
+    }
+
+    /// Opens a file that is to be scored, whose header is recognised by the `names`.
+    fn open<'a>(&'a self, path: &Path, options: &'a ReadOptions, names: &'a [String]) -> Result<Reader<'a>> {
+        let reader = source(path).and_then(|source| Reader::open(source, options, &self.limits, Some(names)));
+        reader.map_err(|error| error.at(path.display()))
     }
 
     fn model(&self, path: &Path) -> Result<Model> {
@@ -242,8 +248,7 @@ impl Predict {
             top_k: self.top_k.map(Into::into),
             scores: self.scores,
         };
-        let open = || Reader::open(source(&self.file)?, &options, &self.data.limits, Some(&names));
-        let reader = open().map_err(|error| error.at(self.file.display()))?;
+        let reader = self.data.open(&self.file, &options, &names)?;
         let write = |mut out: &mut dyn Write| {
             PredictionWriter { model: &model, json_labels: &JsonLabels::new(&model), request: &request }.write(
                 "local",
@@ -256,5 +261,51 @@ impl Predict {
             None => write(&mut std::io::stdout().lock()),
         };
         warnings.map(|warnings| warn(&warnings))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Drift {
+    /// The model's JSON file
+    model: PathBuf,
+    /// The rows, in any supported format, or - for standard input
+    file: PathBuf,
+    /// Print the whole report, as the API gives it
+    #[arg(long)]
+    json: bool,
+    /// Take a column that the file lacks as missing
+    #[arg(long)]
+    absent_is_missing: bool,
+    #[command(flatten)]
+    data: Data,
+}
+
+impl Drift {
+    pub fn run(self) -> Result<()> {
+        let (model, options) = (self.data.model(&self.model)?, self.data.options()?);
+        let names = model.input_names();
+        let reader = self.data.open(&self.file, &options, &names)?;
+        let (drift, warnings) = model.drift(Rows::File(&reader), self.absent_is_missing)?;
+        warn(&warnings);
+        let mut out = std::io::stdout().lock();
+        if self.json {
+            serde_json::to_writer_pretty(&mut out, &drift).map_err(std::io::Error::from)?;
+            return Ok(writeln!(out)?);
+        }
+        writeln!(
+            out,
+            "{} rows {} drifted.",
+            drift.rows,
+            if drift.drifted == Some(true) { "have" } else { "have not" }
+        )?;
+        if let Some(expected) = &drift.expected {
+            writeln!(out, "Expected accuracy: {:.3}", expected.accuracy)?;
+        }
+        writeln!(out, "{:>8}{:>8}{:9}  column", "effect", "psi", "")?;
+        for column in &drift.columns {
+            let mark = if column.shift.drifted { "drifted" } else { "" };
+            writeln!(out, "{:+8.3}{:8.3}{mark:>9}  {}", column.effect, column.shift.psi, printable(&column.name))?;
+        }
+        Ok(())
     }
 }

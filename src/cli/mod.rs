@@ -26,6 +26,8 @@ enum Command {
     Train(local::Train),
     /// Score a local file with a model from `train` or from an export
     Predict(local::Predict),
+    /// Compare a local file with the rows that a model was trained on
+    Drift(local::Drift),
     /// Copy everything that a service has stored into a new data folder, while it runs
     Backup(operations::CopyArgs),
     /// Copy a backup, or a data folder that is not in use, into an empty folder or into PostgreSQL and S3
@@ -46,6 +48,7 @@ impl Cli {
             Command::Serve(serve) => serve.run(),
             Command::Train(train) => train.run(),
             Command::Predict(predict) => predict.run(),
+            Command::Drift(drift) => drift.run(),
             Command::Backup(copy) => copy.back_up(),
             Command::Restore(copy) => copy.restore(),
             Command::ExportModel(export) => export.run(),

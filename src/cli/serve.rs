@@ -98,7 +98,7 @@ impl Serve {
         asked_to_stop.await;
         tracing::info!("stopping");
         let finish = async {
-            service.lifecycle.stop().await;
+            service.stop().await;
             store.close().await;
         };
         tokio::time::timeout(SHUTDOWN_TIMEOUT, finish)

@@ -40,7 +40,7 @@ impl Scope {
             None
         } else if is_inference_path(path) || is_post_to("/predict") {
             Some(Self::Predict)
-        } else if method.is_safe() || is_post_to("/evaluate") || is_post_to("/compare") {
+        } else if method.is_safe() || ["/evaluate", "/compare", "/drift"].into_iter().any(is_post_to) {
             Some(Self::Read)
         } else {
             Some(Self::Write)

@@ -71,7 +71,7 @@ async fn serve_connection(service: &Service, stream: &mut TcpStream, router: Rou
 
 /// Answers 503 without spending a connection's buffers on it.
 async fn refuse(service: &Service, stream: &mut TcpStream) {
-    service.monitor.telemetry.record_request("other", "none", 503, Duration::ZERO);
+    service.health.telemetry.record_request("other", "none", 503, Duration::ZERO);
     // Some clients discard a reply that comes before their request, and its path decides the form of the error.
     let mut start = [0; REQUEST_START_BYTES];
     let _ = timeout(LINGER, stream.read(&mut start)).await;

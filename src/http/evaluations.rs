@@ -1,4 +1,4 @@
-//! `/models/{ref}/evaluate` and `/models/compare`
+//! `/models/{ref}/evaluate`, `/models/{ref}/mistakes` and `/models/compare`
 
 use axum::extract::Request;
 use axum::response::Response;
@@ -7,13 +7,13 @@ use utoipa::IntoParams;
 
 use super::ServiceState;
 use super::body::RequestBody;
-use super::query::{Path, Query};
+use super::query::{PageQuery, Path, Query};
 use super::schemas::{File, FileForm, JsonRows, Reference};
 use super::{reply, rows};
 use crate::error::{Code, Result};
 use crate::formats::{Absent, ReadOptions};
 use crate::model::evaluate::EvaluateOptions;
-use crate::service::{Comparison, ComparisonRequest, EvaluationReport};
+use crate::service::{Comparison, ComparisonRequest, EvaluationReport, Mistakes};
 use crate::spec::from_json;
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -23,6 +23,8 @@ pub struct EvaluateQuery {
     target: Option<String>,
     /// A column of row weights. By default the model's, if the rows have it.
     weight: Option<String>,
+    /// A column whose values each get figures of their own.
+    by: Option<String>,
     #[param(inline)]
     absent: Option<Absent>,
 }
@@ -39,7 +41,7 @@ pub async fn evaluate(
 ) -> Result<Response> {
     let rows = rows::receive(&service, request, options).await?;
     let absent_is_missing = query.absent == Some(Absent::Missing);
-    let options = EvaluateOptions { target: query.target, weight: query.weight, absent_is_missing };
+    let options = EvaluateOptions { target: query.target, weight: query.weight, absent_is_missing, by: query.by };
     Ok(reply::from_output(reply::JSON, service.evaluator.evaluate(&reference, rows, options).await?))
 }
 
@@ -48,4 +50,15 @@ pub async fn evaluate(
 pub async fn compare(service: ServiceState, body: RequestBody) -> Result<Response> {
     let request = from_json(&body.json(&service).await?, Code::InvalidSpec)?;
     Ok(reply::from_output(reply::JSON, service.evaluator.compare(request).await?))
+}
+
+/// List the rows that validation got most wrong
+#[utoipa::path(get, path = "/api/v1/models/{ref}/mistakes", tag = "monitoring", params(Reference, PageQuery),
+    responses((status = 200, description = "A page", body = Mistakes)))]
+pub async fn mistakes(
+    service: ServiceState,
+    Path(reference): Path<String>,
+    Query(page, _): Query<PageQuery>,
+) -> Result<Response> {
+    Ok(reply::from_output(reply::JSON, service.evaluator.mistakes(&reference, page.into_request()?).await?))
 }

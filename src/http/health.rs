@@ -27,7 +27,7 @@ pub async fn live() -> Json<Live> {
 /// Answers while the database and the stored files can be reached, and the service is not stopping
 #[utoipa::path(get, path = "/health/ready", tag = "health", responses((status = 200, description = "It is ready", body = Ready)))]
 pub async fn ready(service: ServiceState) -> Result<Json<Ready>> {
-    service.monitor.check_ready().await?;
+    service.health.check_ready().await?;
     Ok(Json(Ready { ready: true }))
 }
 
@@ -35,5 +35,5 @@ pub async fn ready(service: ServiceState) -> Result<Json<Ready>> {
 #[utoipa::path(get, path = "/metrics", tag = "health",
     responses((status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text")))]
 pub async fn metrics(service: ServiceState) -> Response {
-    reply::typed("application/openmetrics-text; version=1.0.0; charset=utf-8", service.monitor.metrics().await)
+    reply::typed("application/openmetrics-text; version=1.0.0; charset=utf-8", service.health.metrics().await)
 }

@@ -15,8 +15,10 @@ mod idempotency;
 mod imports;
 mod inference;
 mod jobs;
+mod logs;
 mod middleware;
 mod models;
+mod monitoring;
 mod predictions;
 mod query;
 mod reply;
@@ -76,6 +78,12 @@ fn routes() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(predictions::predict))
         .routes(routes!(evaluations::evaluate))
         .routes(routes!(evaluations::compare))
+        .routes(routes!(evaluations::mistakes))
+        .routes(routes!(monitoring::drift))
+        .routes(routes!(monitoring::monitor))
+        .routes(routes!(logs::set_log, logs::get_log, logs::delete_log))
+        .routes(routes!(logs::feedback))
+        .routes(routes!(logs::log_dataset))
         .routes(routes!(viewpoints::effects))
         .routes(routes!(viewpoints::weights))
         .routes(routes!(viewpoints::templates))
@@ -133,7 +141,7 @@ fn with_middleware(router: Router<Arc<Service>>, hint: &'static str, service: Ar
     let no_method = async |method: Method, uri: Uri| {
         Code::MethodNotAllowed.because(format!("{} does not take {method}", quoted(uri.path())))
     };
-    let middleware = Arc::new(Middleware::new(service.monitor.telemetry.clone(), access));
+    let middleware = Arc::new(Middleware::new(service.health.telemetry.clone(), access));
     let wrap = move |mut route: Route| {
         let middleware = middleware.clone();
         tower::service_fn(move |request| middleware.clone().handle(request, &mut route))

@@ -46,6 +46,8 @@ pub struct PredictQuery {
     /// Whether an absent key or column is an error (the default) or a missing value.
     #[param(inline)]
     absent: Option<Absent>,
+    /// With `false`, the rows are left out of `/monitor` and of the log, as those of a test should be.
+    monitor: Option<bool>,
 }
 
 impl PredictQuery {
@@ -78,8 +80,9 @@ pub async fn predict(
     ensure!(query.top_k != Some(0), InvalidQuery, "`top_k` must be at least 1");
     let (format, content_type) = accept::negotiate(request.headers(), &OUTPUT_FORMATS);
     let rows = rows::receive(&service, request, options).await?;
+    let is_traffic = query.monitor != Some(false);
     let PredictionOutput { model, output, warnings } =
-        service.predictor.predict(&reference, rows, query.into_request(format)).await?;
+        service.predictor.predict(&reference, rows, query.into_request(format), is_traffic).await?;
     let mut response = reply::from_output(content_type, output);
     if format != OutputFormat::Json {
         add_metadata(response.headers_mut(), model.reference(), &warnings);

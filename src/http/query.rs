@@ -14,7 +14,7 @@ use crate::service::PageRequest;
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
 /// These hold users' text, which is left as it is.
-const TEXT_PARAMETERS: [&str; 3] = ["class", "keep", "missing"];
+const TEXT_PARAMETERS: [&str; 5] = ["by", "class", "keep", "key", "missing"];
 /// These are lists, and may be given more than once.
 const LIST_PARAMETERS: [&str; 2] = ["keep", "missing"];
 

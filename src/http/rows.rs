@@ -1,4 +1,4 @@
-//! The rows in a request to predict or evaluate: its body, or the dataset that its body names.
+//! The rows in a request to a model: its body, or the dataset that its body names.
 
 use axum::extract::Request;
 use serde::Deserialize;

@@ -49,7 +49,8 @@ pub fn read(bytes: &[u8]) -> Result<Model> {
     let definition: Definition = memory::from_json(section()?).map_err(|error| damaged(&error))?;
     let fingerprints = if version >= 2 { section()? } else { &[] };
     let sample = TrainingSample(fingerprints.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect());
-    let mistakes = if version >= 4 { serde_json::from_slice(section()?).map_err(|error| damaged(&error))? } else { None };
+    let mistakes =
+        if version >= 4 { serde_json::from_slice(section()?).map_err(|error| damaged(&error))? } else { None };
     let weights = memory::collect(rest.as_chunks().0.iter().copied().map(f32::from_le_bytes));
     let rows = definition.features.width() + 1;
     let weights = Array2::from_shape_vec((rows, weights.len() / rows), weights).map_err(|error| damaged(&error))?;

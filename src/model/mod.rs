@@ -32,19 +32,19 @@ use serde::{Deserialize, Serialize};
 pub use self::card::{Card, Coefficient, DecisionReport, Importance, InputInfo, ModelMetrics, RecordedSpec, Trial};
 pub use self::classes::{Classes, LabelType, number_value, spell};
 pub(crate) use self::conventions::options_for_stored;
+use self::drift::{DriftProfile, EffectSlots};
 pub use self::explain::{Contribution, Explanation};
 pub use self::head::{Calibration, Head, Rule, Verdict};
-use self::drift::{DriftProfile, EffectSlots};
 use self::keys::Keys;
 pub use self::mistakes::Mistake;
-pub use self::recorder::{Recorded, Recorder, Sampling};
-pub use self::segments::Segment;
 use self::overlap::TrainingSample;
 pub use self::predict::{Predictions, Rows, Scorer};
 pub use self::profile::EffectProfile;
 pub use self::raw::RawWeights;
+pub use self::recorder::{Recorded, Recorder, Sampling};
 pub use self::row::{PredictOptions, Scored, cell_value};
 use self::score::Layout;
+pub use self::segments::Segment;
 use crate::error::{Result, ensure};
 use crate::features::Features;
 use crate::table::{Kind, ParseOptions};
@@ -101,7 +101,7 @@ impl Definition {
         };
         ensure!(
             profile.as_ref().is_none_or(suits_effects)
- && drift_profile.as_ref().is_none_or(|profile| profile.suits(features, weights.ncols())),
+                && drift_profile.as_ref().is_none_or(|profile| profile.suits(features, weights.ncols())),
             InvalidFile,
             "the model's profile does not fit its features"
         );

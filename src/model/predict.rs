@@ -81,8 +81,8 @@ impl<T> ChunkResult<T> {
 type SliceResult<T> = Result<ChunkResult<T>, BatchError>;
 
 impl<'a> Scorer<'a> {
-    pub fn with_recorder(mut self, recorder: Option<Recorder<'a>>) -> Self {
-        self.row_scorer.recorder = recorder;
+    pub fn with_recorder(mut self, recorder: Recorder<'a>) -> Self {
+        self.row_scorer.recorder = Some(recorder);
         self
     }
 
@@ -126,7 +126,7 @@ impl<'a> Scorer<'a> {
             Rows::Table(table) => conventions::for_table(&self.row_scorer, table),
             Rows::Json(..) | Rows::Batch(..) | Rows::Matrix(_) => Vec::new(),
         };
-        let mut rows_done = 0;
+        let (mut rows_done, mut keyless) = (0, 0);
         self.for_each_chunk(&convert, &mut |result| {
             let chunk = result.map_err(|BatchError { row, error }| match row {
                 Some(row) => error.at(format_args!("row {}", rows_done + row + 1)),
@@ -135,10 +135,14 @@ impl<'a> Scorer<'a> {
             warnings.merge(chunk.warnings);
             rows_done += chunk.rows;
             if let Some(recorder) = &self.row_scorer.recorder {
+                keyless += chunk.recorded.logged.keyless;
                 recorder.finish_chunk(chunk.recorded);
             }
             consume(chunk.converted)
         })?;
+        if let Some(log) = self.row_scorer.recorder.and_then(|recorder| recorder.log).filter(|_| keyless > 0) {
+            warnings.note(log.keyless_warning(keyless));
+        }
         Ok(warnings.into_list(&self.row_scorer.model.features.inputs))
     }
 

@@ -76,7 +76,8 @@ impl<'a> Segmenter<'a> {
     pub fn finish(mut self, outcomes: &Outcomes, warnings: &mut Vec<Warning>) -> Vec<Segment> {
         let missing = self.groups.swap_remove("");
         let mut groups = memory::collect(std::mem::take(&mut self.groups).into_values());
-        let ordered = [Kind::Number, Kind::Datetime].into_iter().find_map(|kind| Some((kind, self.read(kind, &groups)?)));
+        let ordered =
+            [Kind::Number, Kind::Datetime].into_iter().find_map(|kind| Some((kind, self.read(kind, &groups)?)));
         if let Some((kind, values)) = ordered {
             groups = in_order(kind, memory::collect(values.into_iter().zip(groups)));
         } else {
@@ -104,10 +105,11 @@ impl<'a> Segmenter<'a> {
         let mut values = memory::with_capacity(groups.len());
         for group in groups {
             let text = group.value.as_str()?;
-            let value = if kind == Kind::Number { options.number(Cell::Text(text)) } else { options.time(Cell::Text(text)) }?;
+            let value =
+                if kind == Kind::Number { options.number(Cell::Text(text)) } else { options.time(Cell::Text(text)) }?;
             // Words such as `true` and codes such as `007` can be read as numbers, but are not meant as such.
             let is_word = !text.contains(|c: char| c.is_ascii_digit()) && !value.is_nan();
-            let is_code = number::plain(text).is_some_and(|plain| plain.leading_zero);
+            let is_code = number::plain(text).is_some_and(|plain| plain.leading_zero && plain.whole_digits > 1);
             values.push(Some(value).filter(|_| self.input.is_some() || !(is_word || is_code))?);
         }
         Some(values)

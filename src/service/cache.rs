@@ -56,6 +56,10 @@ impl<T: Weigh> Cache<T> {
         self.items.get(key).inspect(|_| _ = self.hits.fetch_add(1, Relaxed))
     }
 
+    pub fn peek(&self, key: &str) -> Option<T> {
+        self.items.peek(key)
+    }
+
     /// If several callers want the same item at once, only one of them loads it.
     pub async fn get_or_load(&self, key: &str, load: impl Future<Output = Result<T>>) -> Result<T> {
         let counted = async {

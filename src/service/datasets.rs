@@ -17,7 +17,7 @@ use super::{cleanup, previews};
 use crate::error::{Result, ensure};
 use crate::formats::{Description, Parts, ingest};
 use crate::memory;
-use crate::store::{BlobKind, DatasetRow, IdempotencyKey, PageRequest, PendingFile, Store, now};
+use crate::store::{BlobKind, DataFolder, DatasetRow, IdempotencyKey, PageRequest, PendingFile, Store, now};
 use crate::table::{Histogram, Table};
 
 const MAX_NAME_BYTES: usize = 1000;
@@ -149,14 +149,26 @@ impl Datasets {
         Upload { files, name, options, absent, limits, permit }: Upload,
         observe: impl FnMut(usize) -> Result<()> + Send + 'static,
     ) -> Result<StagedDataset> {
+        let write = move |folder: &DataFolder| {
+            ingest(&Parts::open(files, &options, absent, &limits)?, || folder.new_file(), observe)
+        };
+        self.stage_with(name, permit, write).await
+    }
+
+    /// Stages the file that `write` makes, off the async threads.
+    pub(super) async fn stage_with(
+        &self,
+        name: Option<String>,
+        permit: Arc<Permit>,
+        write: impl FnOnce(&DataFolder) -> Result<(Description, PendingFile)> + Send + 'static,
+    ) -> Result<StagedDataset> {
         check_name(name.as_deref())?;
         let folder = self.store.folder.clone();
         let own_permit = permit.clone();
         let (description, bytes, file) = blocking(move || {
             // The work goes on if the client hangs up, and counts as an upload until it ends.
             let _permit = own_permit;
-            let (description, mut file) =
-                ingest(&Parts::open(files, &options, absent, &limits)?, || folder.new_file(), observe)?;
+            let (description, mut file) = write(&folder)?;
             Ok((description, file.map()?, file))
         })
         .await?;

@@ -1,4 +1,4 @@
-//! Measures one model, or several side by side, on labelled rows.
+//! Measures one model, or several side by side, on labelled rows, and compares any rows with those of training.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -12,6 +12,8 @@ use super::model_cache::{ModelCache, VersionedModel};
 use super::spool::{Output, Spool};
 use crate::error::{Result, Warning, ensure};
 use crate::metrics::Metrics;
+use crate::model::Segment;
+use crate::model::drift::Drift;
 use crate::model::evaluate::{Difference, EvaluateOptions, Evaluation};
 
 const COMPARED_MODELS: RangeInclusive<usize> = 2..=20;
@@ -22,9 +24,20 @@ const TRAINED_ON_THIS: &str = "trained_on_this";
 pub struct EvaluationReport {
     model: String,
     metrics: Metrics,
+    /// With `by`, the figures for each value of that column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    segments: Option<Vec<Segment>>,
     /// In a comparison, from the first model.
     #[serde(skip_serializing_if = "Option::is_none")]
     difference: Option<Difference>,
+    warnings: Vec<Warning>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct DriftReport {
+    model: String,
+    #[serde(flatten)]
+    drift: Drift,
     warnings: Vec<Warning>,
 }
 
@@ -46,9 +59,9 @@ pub struct Comparison {
 }
 
 pub struct Evaluator {
-    datasets: Arc<Datasets>,
-    models: Arc<ModelCache>,
-    spool: Spool,
+    pub(super) datasets: Arc<Datasets>,
+    pub(super) models: Arc<ModelCache>,
+    pub(super) spool: Spool,
 }
 
 impl Evaluator {
@@ -61,6 +74,19 @@ impl Evaluator {
         let rows = self.datasets.load_rows(rows).await?;
         let model = self.models.get(reference).await?;
         self.spool.write_json(move || evaluate(&model, &rows, &options).map(|(report, _)| report)).await
+    }
+
+    /// Writes a [`DriftReport`] as JSON.
+    pub async fn drift(&self, reference: &str, rows: InputRows, absent_is_missing: bool) -> Result<Output> {
+        let rows = self.datasets.load_rows(rows).await?;
+        let versioned = self.models.get(reference).await?;
+        let report = move || {
+            let model = versioned.model();
+            let (drift, warnings) =
+                rows.with_rows(|| model.input_names(), |rows| model.drift(rows, absent_is_missing))?;
+            Ok(DriftReport { model: versioned.reference().to_owned(), drift, warnings })
+        };
+        self.spool.write_json(report).await
     }
 
     /// Writes a [`Comparison`] as JSON.
@@ -82,7 +108,7 @@ impl Evaluator {
         let options = EvaluateOptions {
             target: request.target.or_else(|| Some(first.target.clone())),
             weight: request.weight.or_else(|| first.weight.clone().filter(is_in_table)),
-            absent_is_missing: false,
+            ..EvaluateOptions::default()
         };
         let rows = LoadedRows::Dataset { id: request.dataset, table };
         self.spool.write_json(move || compare(&models, &rows, &options)).await
@@ -102,8 +128,11 @@ fn evaluate(
     if is_training_data && !warnings.iter().any(|warning| warning.code == TRAINED_ON_THIS) {
         warnings.push(Warning::new(TRAINED_ON_THIS, "the model was fitted on this dataset, so its figures flatter it"));
     }
-    let metrics = evaluation.metrics(model);
-    Ok((EvaluationReport { model: versioned.reference().to_owned(), metrics, difference: None, warnings }, evaluation))
+    let (metrics, segments) = (evaluation.metrics(model), evaluation.segments.take());
+    Ok((
+        EvaluationReport { model: versioned.reference().to_owned(), metrics, segments, difference: None, warnings },
+        evaluation,
+    ))
 }
 
 fn compare(models: &[VersionedModel], rows: &LoadedRows, options: &EvaluateOptions) -> Result<Comparison> {

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::formats::{Absent, Format, Part, ReadOptions, Reader, Source, json};
 use crate::limits::Limits;
 use crate::model::Rows;
-use crate::table::Table;
+use crate::table::{Batch, Table};
 
 /// A file that has been received, with all that is needed to read it.
 pub struct InputFile {
@@ -16,6 +16,12 @@ pub struct InputFile {
     /// The service's limits, less any expansion that the file has had on its way in.
     pub limits: Limits,
     pub permit: Arc<Permit>,
+}
+
+impl InputFile {
+    fn open<'a>(&'a self, expected_columns: &'a [String]) -> Result<Reader<'a>> {
+        Reader::open(self.source.clone(), &self.options, &self.limits, Some(expected_columns))
+    }
 }
 
 /// The file or the files of a new dataset.
@@ -64,11 +70,23 @@ impl LoadedRows {
             return read(Rows::Json(text, limits));
         }
         match self {
-            Self::File(file) => {
-                let InputFile { source, options, limits, .. } = &**file;
-                read(Rows::File(&Reader::open(source.clone(), options, limits, Some(&expected_columns()))?))
-            }
+            Self::File(file) => read(Rows::File(&file.open(&expected_columns())?)),
             Self::Dataset { table, .. } => read(Rows::Table(table)),
+        }
+    }
+
+    /// Calls `visit(names, batch)` for each batch of rows, in order, with its cells as they were written.
+    pub fn read_batches(&self, expected_columns: &[String], mut visit: impl FnMut(&[String], &Batch)) -> Result<()> {
+        match self {
+            Self::File(file) => file.open(expected_columns)?.read(Ok, |chunk| {
+                visit(&chunk.names, &chunk.batch);
+                Ok(true)
+            }),
+            Self::Dataset { table, .. } => {
+                let names: Vec<String> = table.columns.iter().map(|column| column.name.clone()).collect();
+                table.batches.iter().for_each(|batch| visit(&names, batch));
+                Ok(())
+            }
         }
     }
 }

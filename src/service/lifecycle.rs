@@ -41,3 +41,13 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
     let account = Account::current().unwrap_or_default();
     tokio::task::spawn_blocking(move || account.run(work)).await?
 }
+
+/// Runs work of the service's own to its end, whoever waits for it. A failure to do `what` goes only to the log.
+pub(super) async fn in_background(what: &'static str, work: impl Future<Output = Result<()>> + Send + 'static) {
+    let reported = async move {
+        if let Err(error) = Account::default().run_async(work).await {
+            tracing::warn!(%error, "could not {what}");
+        }
+    };
+    let _ = tokio::spawn(reported).await;
+}

@@ -135,6 +135,12 @@ impl ModelCache {
         Box::pin(self.load(reference)).await
     }
 
+    /// Returns a model only if it is ready, and does not count that as a use.
+    pub fn peek(&self, reference: &str) -> Option<VersionedModel> {
+        let CachedReference { version, .. } = self.references.peek(reference)?;
+        Some(VersionedModel { loaded: self.models.peek(&version.row.file)?, version })
+    }
+
     pub fn insert(&self, file: String, model: Arc<LoadedModel>) {
         self.models.insert(file, model);
     }

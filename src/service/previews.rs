@@ -24,11 +24,14 @@ pub(super) fn offset(page: &PageRequest, unit: &str) -> Result<usize> {
     Ok(count as usize)
 }
 
+pub(super) fn rows_that_fit(table: &Table, limit: usize) -> usize {
+    let width = |column: &ColumnInfo| if column.kind == Kind::Vector { column.width.unwrap_or(1) } else { 1 };
+    limit.min(MAX_CELLS / table.columns.iter().map(width).sum::<usize>()).max(1)
+}
+
 /// Each row is made as it is written.
 pub(super) fn rows(table: Arc<Table>, start: usize, limit: usize) -> Page<Record> {
-    let width = |column: &ColumnInfo| if column.kind == Kind::Vector { column.width.unwrap_or(1) } else { 1 };
-    let cells_per_row: usize = table.columns.iter().map(width).sum();
-    let end = table.rows().min(start + limit.min(MAX_CELLS / cells_per_row).max(1));
+    let end = table.rows().min(start + rows_that_fit(&table, limit));
     Page {
         items: (start..end).map(|row| Record { table: table.clone(), row }).collect(),
         next: (end < table.rows()).then(|| end.to_string()),
@@ -48,8 +51,8 @@ pub(super) fn histograms(table: &Table, start: usize, limit: usize) -> Page<Hist
 }
 
 pub(super) struct Record {
-    table: Arc<Table>,
-    row: usize,
+    pub table: Arc<Table>,
+    pub row: usize,
 }
 
 impl Serialize for Record {

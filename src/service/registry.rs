@@ -10,6 +10,7 @@ use super::cleanup;
 use super::idempotency::{self, Created, IdempotentRequest};
 use super::input::InputFile;
 use super::lifecycle::{Lifecycle, blocking};
+use super::log::Logs;
 use super::model_cache::{LoadedModel, ModelCache, VersionedModel, parse_reference};
 use super::page::Page;
 use super::stored_json::{from_stored, to_json};
@@ -84,12 +85,23 @@ pub(super) enum Origin {
 pub struct Registry {
     store: Arc<Store>,
     models: Arc<ModelCache>,
+    logs: Arc<Logs>,
     lifecycle: Lifecycle,
 }
 
 impl Registry {
-    pub(super) fn new(store: &Arc<Store>, models: &Arc<ModelCache>, lifecycle: &Lifecycle) -> Arc<Self> {
-        Arc::new(Self { store: store.clone(), models: models.clone(), lifecycle: lifecycle.clone() })
+    pub(super) fn new(
+        store: &Arc<Store>,
+        models: &Arc<ModelCache>,
+        logs: &Arc<Logs>,
+        lifecycle: &Lifecycle,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: store.clone(),
+            models: models.clone(),
+            logs: logs.clone(),
+            lifecycle: lifecycle.clone(),
+        })
     }
 
     /// Finds the version that a reference names, and loads it if it is not cached.
@@ -228,9 +240,9 @@ impl Registry {
         let change = async move {
             let files = this.store.delete_versions(&name, version).await?;
             this.models.refresh_or_forget(&name).await;
-            files.iter().for_each(|file| this.models.remove(file));
-            cleanup::remove_files(&this.store, &this.lifecycle, BlobKind::Model, files).await;
-            Ok(())
+            files.models.iter().for_each(|file| this.models.remove(file));
+            cleanup::remove_files(&this.store, &this.lifecycle, BlobKind::Model, files.models).await;
+            this.logs.forget(files.logs).await
         };
         self.lifecycle.run_uncancellable(change).await
     }

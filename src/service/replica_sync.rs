@@ -8,6 +8,7 @@ use tokio::time::sleep;
 use super::datasets::Datasets;
 use super::job_runner::JobRunner;
 use super::job_tracker::JobTracker;
+use super::log::Logs;
 use super::model_cache::ModelCache;
 use crate::error::Result;
 use crate::store::{Notification, Store};
@@ -21,6 +22,7 @@ pub(super) struct ReplicaSync {
     store: Arc<Store>,
     datasets: Arc<Datasets>,
     models: Arc<ModelCache>,
+    logs: Arc<Logs>,
     tracker: Arc<JobTracker>,
     runner: Arc<JobRunner>,
 }
@@ -30,6 +32,7 @@ impl ReplicaSync {
         store: &Arc<Store>,
         datasets: &Arc<Datasets>,
         models: &Arc<ModelCache>,
+        logs: &Arc<Logs>,
         tracker: &Arc<JobTracker>,
         runner: &Arc<JobRunner>,
     ) -> Self {
@@ -37,6 +40,7 @@ impl ReplicaSync {
             store: store.clone(),
             datasets: datasets.clone(),
             models: models.clone(),
+            logs: logs.clone(),
             tracker: tracker.clone(),
             runner: runner.clone(),
         }
@@ -52,7 +56,9 @@ impl ReplicaSync {
                 while let Ok(notification) = listener.next().await {
                     match notification {
                         Notification::Job(id, status) => self.tracker.announce(id, status),
-                        Notification::Model(name) => drop(self.models.refresh(&name).await),
+                        Notification::Model(name) => {
+                            drop(tokio::join!(self.models.refresh(&name), self.logs.refresh()))
+                        }
                     }
                 }
             }
@@ -89,6 +95,7 @@ impl ReplicaSync {
 
     async fn refresh_caches(&self) -> Result<()> {
         self.models.refresh_changed().await?;
+        self.logs.refresh().await?;
         self.datasets.tables.evict_deleted().await
     }
 }

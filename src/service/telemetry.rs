@@ -1,4 +1,4 @@
-//! Prometheus metrics. No label takes a value that a user chose, so the number of series is bounded.
+//! Prometheus metrics of requests and jobs. No label takes a value that a user chose, so the number of series is bounded.
 
 use std::time::Duration;
 

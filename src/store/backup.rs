@@ -13,7 +13,19 @@ use super::{BlobKind, Blobs, Database, Store, StoreOptions};
 use crate::error::{Code, Result, ensure};
 
 /// Each table comes after those that it refers to.
-const TABLES: [&str; 11] = ["datasets", "jobs", "models", "versions", "aliases", "receipts", "dataset_parts", "imports", "traffic", "logs", "log_files"];
+const TABLES: [&str; 11] = [
+    "datasets",
+    "jobs",
+    "models",
+    "versions",
+    "aliases",
+    "receipts",
+    "dataset_parts",
+    "imports",
+    "traffic",
+    "logs",
+    "log_files",
+];
 const CONCURRENT_FILES: usize = 4;
 
 /// The rows of each table.
@@ -126,7 +138,11 @@ impl Store {
             let tables = source.snapshot().await?;
             let [datasets, _, _, versions, .., log_files] = &tables;
             let mut wanted = Vec::new();
-            let kinds = [(BlobKind::Dataset, "id", datasets), (BlobKind::Model, "file", versions), (BlobKind::Log, "id", log_files)];
+            let kinds = [
+                (BlobKind::Dataset, "id", datasets),
+                (BlobKind::Model, "file", versions),
+                (BlobKind::Log, "id", log_files),
+            ];
             for (kind, column, rows) in kinds {
                 for row in rows {
                     wanted.push((kind, row.try_get::<String, _>(column)?, row.try_get("checksum")?));

@@ -41,6 +41,8 @@ pub struct LogFile {
     pub first_time: i64,
     pub last_time: i64,
     pub rows: i64,
+    /// Its size before compression.
+    pub plain_bytes: i64,
 }
 
 pub fn log_not_found(name: &str) -> Error {
@@ -63,12 +65,14 @@ fn file_from_row(row: AnyRow) -> sqlx::Result<LogFile> {
         first_time: row.try_get("first_time")?,
         last_time: row.try_get("last_time")?,
         rows: row.try_get("row_count")?,
+        plain_bytes: row.try_get("plain_bytes")?,
     })
 }
 
 /// Locks a log, and returns the next number in its sequence.
 async fn lock(db: &mut AnyConnection, log: &str) -> Result<i64> {
-    let query = sqlx::query_scalar("UPDATE logs SET last_sequence = last_sequence + 1 WHERE id = $1 RETURNING last_sequence");
+    let query =
+        sqlx::query_scalar("UPDATE logs SET last_sequence = last_sequence + 1 WHERE id = $1 RETURNING last_sequence");
     query.bind(log).fetch_optional(db).await?.ok_or_else(|| Code::NotFound.because("the log has been deleted"))
 }
 
@@ -76,7 +80,8 @@ async fn lock(db: &mut AnyConnection, log: &str) -> Result<i64> {
 pub(super) async fn delete(db: &mut AnyConnection, name: &str) -> Result<Option<Vec<String>>> {
     let find = sqlx::query_scalar("UPDATE logs SET dropped = 0 WHERE name = $1 RETURNING id").bind(name);
     let Some::<String>(id) = find.fetch_optional(&mut *db).await? else { return Ok(None) };
-    let files = sqlx::query_scalar("DELETE FROM log_files WHERE log = $1 RETURNING id").bind(&id).fetch_all(&mut *db).await?;
+    let files =
+        sqlx::query_scalar("DELETE FROM log_files WHERE log = $1 RETURNING id").bind(&id).fetch_all(&mut *db).await?;
     sqlx::query("DELETE FROM logs WHERE id = $1").bind(&id).execute(db).await?;
     Ok(Some(files))
 }
@@ -95,7 +100,12 @@ impl Store {
             );
             let query = query.bind(new_id()).bind(name).bind(key).bind(settings).bind(now());
             let old_key: String = query.fetch_one(&mut *transaction).await?;
-            ensure!(old_key == key, Conflict, "the log's key is {}; to change it, delete the log first", quoted(&old_key));
+            ensure!(
+                old_key == key,
+                Conflict,
+                "the log's key is {}; to change it, delete the log first",
+                quoted(&old_key)
+            );
             Ok(transaction.commit().await?)
         };
         self.db.run(set).await
@@ -126,7 +136,13 @@ impl Store {
     }
 
     /// Adds a file after all others, or in the place of those that it `replaces`, which must all be there still.
-    pub async fn insert_log_file(&self, log: &str, content: LogContent, file: &LogFile, replaces: &[String]) -> Result<()> {
+    pub async fn insert_log_file(
+        &self,
+        log: &str,
+        content: LogContent,
+        file: &LogFile,
+        replaces: &[String],
+    ) -> Result<()> {
         let insert = || async {
             let mut transaction = self.db.pool.begin().await?;
             let mut sequence = lock(&mut transaction, log).await?;
@@ -135,10 +151,11 @@ impl Store {
                 let deleted = delete.fetch_optional(&mut *transaction).await?;
                 sequence = deleted.ok_or_else(|| Code::Conflict.because("another replica has replaced these files"))?;
             }
-            let LogFile { blob, first_time, last_time, rows } = file;
-            let query = sqlx::query("INSERT INTO log_files VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)");
-            let query = query.bind(&blob.id).bind(log).bind(content.name()).bind(sequence).bind(first_time).bind(last_time);
-            query.bind(rows).bind(blob.bytes).bind(blob.checksum).execute(&mut *transaction).await?;
+            let LogFile { blob, first_time, last_time, rows, plain_bytes } = file;
+            let query = sqlx::query("INSERT INTO log_files VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)");
+            let query =
+                query.bind(&blob.id).bind(log).bind(content.name()).bind(sequence).bind(first_time).bind(last_time);
+            query.bind(rows).bind(blob.bytes).bind(blob.checksum).bind(plain_bytes).execute(&mut *transaction).await?;
             transaction.commit().await.map_err(Error::from)
         };
         self.db.run(insert).await

@@ -38,13 +38,13 @@ pub use self::imports::ImportRow;
 pub use self::jobs::{JobRow, NewJob, Status};
 pub use self::layout::BlobKind;
 pub use self::logs::{LogContent, LogFile, LogRow, log_not_found};
-pub use self::traffic::TrafficKey;
 pub use self::models::{AliasRow, DeletedFiles, NewVersion, ResolvedVersion, Selector, VersionRow, model_not_found};
 pub use self::notifications::{Listener, Notification};
 pub use self::pending_file::PendingFile;
 pub use self::queue::{Backlog, Vacancy};
 use self::sources::Sources;
 pub use self::sources::{SourceFile, SourceFolder};
+pub use self::traffic::TrafficKey;
 use crate::error::Result;
 
 /// A store that takes longer than this to answer a ping counts as being down.

@@ -86,7 +86,11 @@ pub(super) async fn insert(db: &mut AnyConnection, new: &NewVersion<'_>, job: Op
 }
 
 pub(super) async fn has_versions(db: &mut AnyConnection, name: &str) -> Result<bool> {
-    Ok(sqlx::query("SELECT version FROM versions WHERE name = $1 LIMIT 1").bind(name).fetch_optional(db).await?.is_some())
+    Ok(sqlx::query("SELECT version FROM versions WHERE name = $1 LIMIT 1")
+        .bind(name)
+        .fetch_optional(db)
+        .await?
+        .is_some())
 }
 
 impl Store {

@@ -19,12 +19,12 @@ impl Store {
     /// version is passed over. The periods must be in order, so that two replicas cannot wait for each other's locks.
     pub async fn add_traffic<T>(
         &self,
-        periods: &[(TrafficKey, T)],
+        periods: &[(&TrafficKey, &T)],
         add: impl Fn(&T, &str) -> Result<String>,
     ) -> Result<()> {
         let update = || async {
             let mut transaction = self.db.pool.begin().await?;
-            for (TrafficKey { name, version, length, start }, value) in periods {
+            for (TrafficKey { name, version, length, start }, value) in periods.iter().copied() {
                 let query = |sql| sqlx::query(sql).bind(name).bind(version).bind(length).bind(start);
                 // The update changes nothing, but locks the row and returns it.
                 let lock = query(
@@ -33,7 +33,9 @@ impl Store {
                 );
                 let Some(row) = lock.fetch_optional(&mut *transaction).await? else { continue };
                 let tally = add(value, &sqlx::Row::try_get::<String, _>(&row, "tally")?)?;
-                let write = query("UPDATE traffic SET tally = $5 WHERE name = $1 AND version = $2 AND length = $3 AND start = $4");
+                let write = query(
+                    "UPDATE traffic SET tally = $5 WHERE name = $1 AND version = $2 AND length = $3 AND start = $4",
+                );
                 write.bind(tally).execute(&mut *transaction).await?;
             }
             transaction.commit().await.map_err(Error::from)

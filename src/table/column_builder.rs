@@ -6,7 +6,8 @@ use super::cell::Cell;
 use super::column::{Column, Numbers, Spellings, check_finite};
 use super::floats::Floats;
 use super::strings::Strings;
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
+use crate::linalg::Csr;
 use crate::memory;
 
 #[derive(Default)]
@@ -61,6 +62,8 @@ pub struct ColumnBuilder {
     /// The vectors of the `vector_rows`, end to end.
     vectors: Vec<f32>,
     vector_rows: Vec<u32>,
+    /// It ends with the last sparse cell.
+    sparse: Option<Csr<'static>>,
 }
 
 impl ColumnBuilder {
@@ -87,10 +90,18 @@ impl ColumnBuilder {
                 self.vectors.extend_from_slice(vector);
                 self.vector_rows.push(self.rows as u32);
             }
-            Cell::Sparse(..) => bail!(InvalidFile, "sparse rows can only come in a LIBSVM file"),
+            Cell::Sparse(indices, values) => {
+                let sparse = self.sparse.get_or_insert_default();
+                pad_sparse(sparse, self.rows);
+                memory::reserve_for::<(u32, f32)>(indices.len());
+                sparse.indices.to_mut().extend_from_slice(indices);
+                sparse.values.to_mut().extend_from_slice(values);
+                sparse.end_row();
+            }
         }
         self.rows += 1;
-        let is_uniform = self.scalars.values.is_empty() || self.width == 0;
+        let forms = [!self.scalars.values.is_empty(), self.width > 0, self.sparse.is_some()];
+        let is_uniform = forms.into_iter().filter(|&is_seen| is_seen).count() <= 1;
         ensure!(is_uniform, InvalidFile, "some cells are lists of numbers and some are not");
         Ok(())
     }
@@ -121,6 +132,10 @@ impl ColumnBuilder {
             self.pad_scalars();
             return Ok(self.scalars.finish(false));
         }
+        if let Some(mut sparse) = self.sparse {
+            pad_sparse(&mut sparse, rows);
+            return Ok(Column::sparse(sparse));
+        }
         let Self { width, vectors, vector_rows, .. } = self;
         match vector_rows.len() {
             0 => Ok(Column::Missing),
@@ -141,4 +156,9 @@ impl ColumnBuilder {
             }
         }
     }
+}
+
+/// A missing sparse cell has no entries.
+fn pad_sparse(sparse: &mut Csr, rows: usize) {
+    (sparse.offsets.len() - 1..rows).for_each(|_| sparse.end_row());
 }

@@ -46,7 +46,14 @@ impl Fitted {
         self.evidence.as_ref().map(|evidence| evidence.folds.outcomes(head, &evidence.best.scores))
     }
 
-    pub fn into_model(self, plan: &Plan, head: Head, card: Card, profile: Vec<EffectProfile>, drift_profile: DriftProfile) -> Result<Model> {
+    pub fn into_model(
+        self,
+        plan: &Plan,
+        head: Head,
+        card: Card,
+        profile: Vec<EffectProfile>,
+        drift_profile: DriftProfile,
+    ) -> Result<Model> {
         let Self { features, design, solution: Solution { mut weights, .. }, .. } = self;
         if !design.has_bias() {
             weights.append(Axis(0), Array2::zeros((1, weights.ncols())).view()).expect("the outputs are the same");
@@ -56,7 +63,10 @@ impl Fitted {
         let weight_options = plan.target.weight_column.map(|column| plan.table.columns[column].parse_options.clone());
         let classes = plan.target.classes.clone();
         let (profile, drift_profile) = (Some(profile), Some(drift_profile));
-        Model::new(Definition { card, classes, features, head, pixels, weight_options, profile, drift_profile }, weights)
+        Model::new(
+            Definition { card, classes, features, head, pixels, weight_options, profile, drift_profile },
+            weights,
+        )
     }
 }
 

@@ -3,10 +3,10 @@
 use ndarray::Array2;
 
 use super::candidate::{Candidate, FeatureGroup};
-use super::latest_rows;
 use super::feature_set::FeatureSet;
 use super::fit::{Hyperparameters, TrainingContext};
 use super::folds::Folds;
+use super::latest_rows;
 use super::plan::{Extra, Term};
 use super::rounds::{self, Grown};
 use super::search::{Search, SearchResult, default_strength, listed_strengths};

@@ -165,13 +165,15 @@ fn predict(
     out: &mut impl Write,
 ) -> Result<Option<usize>> {
     let request = InferenceRequest::parse(json, binary)?;
-    let NamedColumns { names, batch } = request.columns(model.model())?;
+    let NamedColumns { names, batch } = request.columns(model.model(), &predictor.logged_columns(model))?;
     ensure!(
         batch.rows * model.model().classes.len() <= MAX_REPLY_VALUES,
         LimitExceeded,
         "the reply would be too large to hold in memory; use /predict"
     );
-    InferenceReply::new(model, request, &predictor.predict_batch(model, &names, &batch)?)?.write(out)
+    predictor.predict_batch(model, (&names, &batch), |predictions| {
+        InferenceReply::new(model, request, predictions)?.write(out)
+    })
 }
 
 /// Declares a route twice: for a model's default version, and for a version or alias.

@@ -11,7 +11,7 @@ use crate::error::{Code, Result, bail, ensure, listed, quoted};
 use crate::features::Input;
 use crate::memory;
 use crate::model::Model;
-use crate::table::{Batch, Column};
+use crate::table::{Batch, Column, Kind, ParseOptions};
 
 #[derive(Deserialize, ToSchema)]
 #[schema(as = Inference)]
@@ -42,9 +42,15 @@ impl InferenceRequest {
         Ok(Self { binary, ..request })
     }
 
-    pub fn columns(&self, model: &Model) -> Result<NamedColumns> {
+    /// The `logged` columns are taken too, though the model does not need them.
+    pub fn columns(&self, model: &Model, logged: &[String]) -> Result<NamedColumns> {
         let inputs = &model.features.inputs[..];
-        let by_name: HashMap<&str, &Input> = inputs.iter().map(|input| (input.name.as_str(), input)).collect();
+        let logged: Vec<Input> =
+            logged.iter().map(|name| Input::new(name, Kind::Text, ParseOptions::default())).collect();
+        let by_name: HashMap<&str, &Input> =
+            logged.iter().chain(inputs).map(|input| (input.name.as_str(), input)).collect();
+        let is_logged = |tensor: &&Tensor| logged.iter().any(|input| input.name == tensor.info.name);
+        let is_lone = self.inputs.len() == 1 + self.inputs.iter().filter(is_logged).count();
         let mut columns = NamedColumns::default();
         let mut binary = &self.binary[..];
         for tensor in &self.inputs {
@@ -53,7 +59,7 @@ impl InferenceRequest {
             // A lone tensor with a name of its own is the whole matrix. Others that name no input are ignored.
             let fed = match by_name.get(tensor.info.name.as_str()) {
                 Some(&input) => std::slice::from_ref(input),
-                None if self.inputs.len() == 1 => inputs,
+                None if is_lone => inputs,
                 None => continue,
             };
             columns.add(matrix, tensor.info.shape.len() == 1, fed).map_err(in_tensor)?;

@@ -51,8 +51,7 @@ impl ColumnProfile {
     /// `values` are those of a sample of the training rows.
     pub fn new(features: &Features, input: usize, values: &[Value], rarity: &Rarity) -> Self {
         let kind = features.inputs[input].kind;
-        let knows_words =
-            |encoder: &Encoder| matches!(encoder, Encoder::Text(text) if text.input == input && text.unit == Unit::Words);
+        let knows_words = |encoder: &Encoder| matches!(encoder, Encoder::Text(text) if text.input == input && text.unit == Unit::Words);
         let words = (kind == Kind::Text).then(|| features.encoders.iter().position(knows_words)).flatten();
         let levels = listed_levels(features.inputs[input].levels.len(), values);
         let mut profile = Self { input, levels, words, unseen: None, distributions: Vec::new() };

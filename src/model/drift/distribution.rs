@@ -91,8 +91,10 @@ impl Distribution {
 
     /// Whether it can be used, since it may come from a file.
     pub(super) fn is_sound(&self) -> bool {
-        let has_own_bins = if self.measure.is_ordered() { self.bins() == self.edges.len() + 2 } else { self.bins() > 1 };
-        has_own_bins && self.references().all(|counts| counts.len() == self.bins() && counts.iter().any(|&rows| rows > 0))
+        let has_own_bins =
+            if self.measure.is_ordered() { self.bins() == self.edges.len() + 2 } else { self.bins() > 1 };
+        has_own_bins
+            && self.references().all(|counts| counts.len() == self.bins() && counts.iter().any(|&rows| rows > 0))
     }
 }
 

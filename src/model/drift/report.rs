@@ -11,16 +11,15 @@ use super::distribution::{Distribution, Measure};
 use super::profile::DriftProfile;
 use super::statistics::{compare, shares_and_rows};
 use super::tally::Tally;
+use crate::error::{Result, Warning, ensure};
 use crate::memory;
 use crate::metrics::Expected;
-use crate::error::{Result, Warning, ensure};
 use crate::model::{Model, PredictOptions, Recorded, Recorder, Rows, Sampling};
 
 /// With no shift, at most this share of reports say that anything has drifted.
 const FALSE_ALARM_RATE: f64 = 0.05;
 
-pub const NO_PROFILE: &str =
-    "this model was made by a release before 0.7.0, and has no profile of its training rows; train it again to see drift";
+pub const NO_PROFILE: &str = "this model was made by a release before 0.7.0, and has no profile of its training rows; train it again to see drift";
 
 #[derive(Default, Serialize, ToSchema)]
 pub struct Drift {
@@ -100,7 +99,7 @@ impl Model {
         let sink = |chunk: Recorded| tally.lock().unwrap_or_else(PoisonError::into_inner).merge(&chunk.tally);
         let options = PredictOptions { absent_is_missing, ..PredictOptions::default() };
         let recorder = Recorder { sampling: Sampling::All, log: None, sink: &sink };
-        let warnings = self.predict(rows, &options).with_recorder(Some(recorder)).run(|_| Ok(()), Ok)?;
+        let warnings = self.predict(rows, &options).with_recorder(recorder).run(|_| Ok(()), Ok)?;
         let tally = tally.into_inner().unwrap_or_else(PoisonError::into_inner);
         ensure!(tally.rows > 0, InvalidRow, "there are no rows to compare");
         Ok((Drift::new(self, &tally), warnings))
@@ -115,7 +114,8 @@ impl Drift {
         let summary = Self { rows: tally.rows, drifted, expected, ..Self::default() };
         let Some(profile) = model.drift_profile.as_ref().filter(|_| !tally.counts.is_empty()) else { return summary };
 
-        let moved = memory::collect(tally.effects.iter().zip(&profile.means).map(|(sum, old)| sum / tally.weight - old));
+        let moved =
+            memory::collect(tally.effects.iter().zip(&profile.means).map(|(sum, old)| sum / tally.weight - old));
         let mut comparer = Comparer::new(profile, tally);
         let [scores, labels] = profile.answers.each_ref().map(|distribution| {
             let (shift, _) = comparer.next(distribution, |class| model.classes.keys.names().get(class).cloned());
@@ -172,7 +172,11 @@ struct Comparer<'a> {
 
 impl<'a> Comparer<'a> {
     fn new(profile: &DriftProfile, tally: &'a Tally) -> Self {
-        Self { tally, counts: &tally.counts, false_alarm_rate: FALSE_ALARM_RATE / profile.distributions().count() as f64 }
+        Self {
+            tally,
+            counts: &tally.counts,
+            false_alarm_rate: FALSE_ALARM_RATE / profile.distributions().count() as f64,
+        }
     }
 
     /// Also returns the shares of missing values. `name` names a bin of a measure that is not ordered.

@@ -79,7 +79,9 @@ impl Block {
                 &OwnedValue::Level(level) if input.levels.len() <= MAX_CODED_LEVELS => {
                     self.bytes.push(FIRST_LEVEL + level as u8)
                 }
-                &OwnedValue::Level(level) => self.list(Some(TEXT), input.levels.names()[level as usize].as_bytes(), room),
+                &OwnedValue::Level(level) => {
+                    self.list(Some(TEXT), input.levels.names()[level as usize].as_bytes(), room)
+                }
                 OwnedValue::Unseen(text) | OwnedValue::Text(text) => self.list(Some(TEXT), text.as_bytes(), room),
                 OwnedValue::Vector(values) => self.list(Some(VECTOR), bytemuck::cast_slice(values), room),
                 OwnedValue::Sparse(entries) => {

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use super::block::{Block, key_of};
 use super::file::hash_key;
 use crate::error::{Code, Result, Warning, ensure, listed, quoted, suggestion};
-use crate::formats::Reader;
 use crate::memory;
 use crate::model::{Classes, cell_value, spell};
-use crate::table::{Batch, ColumnIndex, Table, is_placeholder};
+use crate::table::{Batch, ColumnIndex, is_placeholder};
 
 /// Rows are gathered into blocks of about this size.
 const BLOCK_BYTES: usize = 1 << 20;
@@ -43,19 +42,7 @@ impl<'a> Feedback<'a> {
         }
     }
 
-    pub fn read_file(&mut self, reader: &Reader) -> Result<()> {
-        reader.read(Ok, |chunk| {
-            self.add(&chunk.names, &chunk.batch);
-            Ok(true)
-        })
-    }
-
-    pub fn read_table(&mut self, table: &Table) {
-        let names: Vec<String> = table.columns.iter().map(|column| column.name.clone()).collect();
-        table.batches.iter().for_each(|batch| self.add(&names, batch));
-    }
-
-    fn add(&mut self, names: &[String], batch: &Batch) {
+    pub fn add(&mut self, names: &[String], batch: &Batch) {
         // JSON may bring a column in any row, so it counts as missing until then.
         let positions = ColumnIndex::new(names.iter().map(String::as_str)).match_all(&self.columns);
         self.is_found = [0, 1].map(|column| self.is_found[column] || positions[column].is_some());

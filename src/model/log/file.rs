@@ -20,19 +20,26 @@ const COMPRESSION_LEVEL: i32 = -3;
 
 pub struct Writer<W: Write> {
     stream: io::BufWriter<zstd::Encoder<'static, W>>,
+    /// What has been written, before compression.
+    pub plain_bytes: usize,
 }
 
 impl<W: Write> Writer<W> {
     pub fn new(mut out: W) -> Result<Self> {
         out.write_all(MAGIC)?;
         out.write_all(&VERSION.to_le_bytes())?;
-        Ok(Self { stream: io::BufWriter::new(zstd::Encoder::new(out, COMPRESSION_LEVEL)?) })
+        Ok(Self { stream: io::BufWriter::new(zstd::Encoder::new(out, COMPRESSION_LEVEL)?), plain_bytes: 0 })
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.plain_bytes += bytes.len();
+        Ok(self.stream.write_all(bytes)?)
     }
 
     fn record(&mut self, tag: u8, time: i64, bytes: &[u8]) -> Result<()> {
         let length = u32::try_from(bytes.len()).map_err(io::Error::other)?;
         let parts = [&[tag][..], &time.to_le_bytes(), &length.to_le_bytes(), bytes];
-        Ok(parts.into_iter().try_for_each(|part| self.stream.write_all(part))?)
+        parts.into_iter().try_for_each(|part| self.write(part))
     }
 
     pub fn layout(&mut self, layout: &LogLayout) -> Result<()> {
@@ -46,7 +53,7 @@ impl<W: Write> Writer<W> {
 
     /// Adds all that another file holds.
     pub fn append(&mut self, file: &[u8]) -> Result<()> {
-        Ok(self.stream.write_all(&decompress(file)?)?)
+        self.write(&decompress(file)?)
     }
 
     pub fn finish(self) -> Result<W> {

@@ -53,6 +53,10 @@ impl Labels {
         Ok(labels)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.by_key.is_empty()
+    }
+
     pub(super) fn len(&self) -> usize {
         self.by_key.len()
     }

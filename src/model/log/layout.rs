@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Warning, quoted};
 use crate::features::Input;
 use crate::model::{Classes, Head, Model};
 use crate::table::Kind;
@@ -44,5 +45,13 @@ impl LogLayout {
             classes: model.classes.clone(),
             head: model.head.clone(),
         }
+    }
+
+    pub(crate) fn keyless_warning(&self, rows: usize) -> Warning {
+        let key = quoted(&self.extra_columns[0]);
+        Warning::new(
+            "no_log_key",
+            format!("{rows} rows have no {key}; they are logged, but no label can be joined to them"),
+        )
     }
 }

@@ -82,7 +82,13 @@ impl LoggedRecords {
         let probability = probabilities[layout.head.positive.unwrap_or(verdict.class)];
         set("logged_at", Cell::Text(&time::spell(row.time as f64 / 1e3)))?;
         set("logged_version", Cell::Number(layout.version as f64, ""))?;
-        set("logged_label", if verdict.abstains { Cell::Missing } else { Cell::Text(layout.classes.key(verdict.class)) })?;
-        set("logged_probability", if layout.head.has_probabilities() { Cell::Number(probability, "") } else { Cell::Missing })
+        set(
+            "logged_label",
+            if verdict.abstains { Cell::Missing } else { Cell::Text(layout.classes.key(verdict.class)) },
+        )?;
+        set(
+            "logged_probability",
+            if layout.head.has_probabilities() { Cell::Number(probability, "") } else { Cell::Missing },
+        )
     }
 }

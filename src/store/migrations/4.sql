@@ -31,6 +31,7 @@ CREATE TABLE log_files (
     last_time BIGINT NOT NULL,
     row_count BIGINT NOT NULL,
     bytes BIGINT NOT NULL,
-    checksum BIGINT NOT NULL
+    checksum BIGINT NOT NULL,
+    plain_bytes BIGINT NOT NULL
 );
 CREATE INDEX log_files_in_order ON log_files (log, content, sequence);

@@ -15,6 +15,9 @@ use crate::train::refit::Fitted;
 const SAMPLED_VALUES: f64 = 4e5;
 const MIN_ROWS: usize = 500;
 const MAX_ROWS: usize = 10_000;
+/// Each period's counts hold a sum for each column and output, so a model with many classes has fewer columns profiled.
+const MAX_EFFECTS: usize = 20_000;
+const MIN_COLUMNS: usize = 20;
 
 /// `effect_means` has each effect's unweighted mean part of each output's score.
 pub fn measure(
@@ -51,7 +54,8 @@ fn sample_scores(scores: &[f32], outputs: usize) -> Vec<&[f32]> {
 fn profiled_inputs(fitted: &Fitted, importance: &[Importance]) -> Vec<usize> {
     let inputs: HashMap<&String, usize> = fitted.features.inputs.iter().map(|input| &input.name).zip(0..).collect();
     let ranked = importance.iter().filter_map(|share| inputs.get(&share.column).copied());
-    let mut profiled: Vec<usize> = ranked.take(MAX_PROFILED_COLUMNS).collect();
+    let count = (MAX_EFFECTS / fitted.solution.weights.ncols()).clamp(MIN_COLUMNS, MAX_PROFILED_COLUMNS);
+    let mut profiled: Vec<usize> = ranked.take(count).collect();
     profiled.sort_unstable();
     profiled
 }

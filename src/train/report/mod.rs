@@ -18,8 +18,8 @@ use crate::error::Warning;
 use crate::features::{Encoder, Features, Input};
 use crate::memory;
 use crate::metrics::Metrics;
-use crate::model::overlap::TrainingSample;
 use crate::model::drift::DriftProfile;
+use crate::model::overlap::TrainingSample;
 use crate::model::{Card, EffectProfile, InputInfo, Mistake, ModelMetrics};
 
 /// A card lists the levels of a category that has at most this many.

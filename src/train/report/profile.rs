@@ -25,7 +25,8 @@ pub fn measure(context: TrainingContext, fitted: &Fitted) -> (Vec<EffectProfile>
     if let [Effect { domain: Domain::Many(_), .. }] = effects[..] {
         let examples = &context.plan.target.examples;
         let profile = of_sole_effect(fitted, Some(&examples.weights));
-        let means = if examples.has_unit_weights() { profile.means.clone() } else { of_sole_effect(fitted, None).means };
+        let means =
+            if examples.has_unit_weights() { profile.means.clone() } else { of_sole_effect(fitted, None).means };
         return (vec![profile], vec![means]);
     }
     let (deviations, sums) = rayon::join(|| deviations(context, fitted, &effects), || feature_sums(context, fitted));
@@ -45,7 +46,9 @@ pub fn measure(context: TrainingContext, fitted: &Fitted) -> (Vec<EffectProfile>
             let mut means = Array1::zeros(fitted.solution.weights.ncols());
             for feature in features() {
                 let mean = sums[(feature, column)] / total;
-                means.zip_mut_with(&fitted.solution.weights.row(feature), |sum, &weight| *sum += mean * f64::from(weight));
+                means.zip_mut_with(&fitted.solution.weights.row(feature), |sum, &weight| {
+                    *sum += mean * f64::from(weight)
+                });
             }
             means.to_vec()
         };
