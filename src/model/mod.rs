@@ -64,7 +64,7 @@ pub struct Definition {
     /// One entry for each of the features' effects. Formats before the third have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Vec<EffectProfile>>,
-    /// Models from before release 0.7.0 have none.
+    /// Models from before release 0.6.0 have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drift_profile: Option<DriftProfile>,
 }

@@ -45,7 +45,7 @@ impl Evaluator {
         ensure!(
             versioned.model().mistakes().is_some(),
             Unsupported,
-            "this model has no record of its mistakes: it was imported, trained without validation, or made by a release before 0.7.0"
+            "this model has no record of its mistakes: it was imported, trained without validation, or made by a release before 0.6.0"
         );
         let spec = &versioned.model().card.spec;
         let dataset = spec.validation.as_ref().and_then(|validation| validation.id.clone()).or(spec.dataset.clone());

@@ -28,7 +28,7 @@ fn each_route_needs_its_scope() {
         let needed = match () {
             () if path.contains("/health/") => 0,
             () if path.starts_with("/v2") || path.ends_with("/predict") => 1,
-            () if method == "GET" || path.ends_with("/evaluate") || path.ends_with("/compare") => 2,
+            () if method == "GET" || ["/evaluate", "/compare", "/drift"].iter().any(|end| path.ends_with(end)) => 2,
             () => 3,
         };
         for (scope, key) in [(0, ""), (0, "Bearer wrong"), (1, "Bearer p"), (2, "Bearer r"), (3, "Bearer w")] {

@@ -50,13 +50,13 @@ impl Backend {
         vec![replica("api"), replica("worker")]
     }
 
-    /// The stored datasets and models, and any working files.
+    /// The stored datasets, models and logs, and any working files.
     pub fn files(&self) -> Vec<PathBuf> {
         let local = |names: &[&str]| -> Vec<PathBuf> {
             let folders = names.iter().flat_map(|name| self.folder.path().join(name).read_dir().unwrap());
             folders.map(|entry| entry.unwrap().path()).collect()
         };
-        let Some(name) = &self.shared else { return local(&["datasets", "models", "scratch"]) };
+        let Some(name) = &self.shared else { return local(&["datasets", "models", "logs", "scratch"]) };
         #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let bucket = object_store::aws::AmazonS3Builder::from_env().with_bucket_name(env::var("TEST_BUCKET").unwrap());

@@ -11,7 +11,7 @@ use crate::server::{Server, assert_close, each, linclass, numbers, text};
 use crate::tables::{CHURN, two_classes};
 
 /// Changes the database of a server that is not running.
-fn tamper(server: &Server, statement: &'static str) {
+pub fn tamper(server: &Server, statement: &'static str) {
     let file = sqlx::sqlite::SqliteConnectOptions::new().filename(server.backend.folder.path().join("linclass.db"));
     block_on(async {
         let database = sqlx::SqlitePool::connect_with(file).await.unwrap();
@@ -241,7 +241,7 @@ fn a_panic_fails_only_its_job() {
     }
 }
 
-fn run(arguments: &[&str], folder: &Path, service: &Backend) -> Result<(), String> {
+pub fn run(arguments: &[&str], folder: &Path, service: &Backend) -> Result<(), String> {
     let output = linclass().args(arguments).arg(folder).envs(service.processes().remove(0)).output().unwrap();
     if output.status.success() { Ok(()) } else { Err(String::from_utf8(output.stderr).unwrap()) }
 }

@@ -12,7 +12,7 @@ use crate::writers::{columnar, gzipped, npy, sparse_npz, text_cell, workbook, zi
 
 type Case = (&'static str, fn(&Client));
 
-pub const ALL: [Case; 10] = [
+pub const ALL: [Case; 11] = [
     ("tall", tall),
     ("wide", wide),
     ("levels", levels),
@@ -23,6 +23,7 @@ pub const ALL: [Case; 10] = [
     ("long rows", long_rows),
     ("formats", formats),
     ("tensors", tensors),
+    ("log", log),
 ];
 
 fn named(dataset: &str) -> String {
@@ -54,6 +55,8 @@ fn tall(client: &Client) {
     client.train(&dataset, json!({"exclude": ["id", "weight"]}));
     client.post("models/m/predict", file);
     client.post("models/m/evaluate", named(&dataset));
+    client.post("models/m/evaluate?by=id", named(&dataset));
+    client.post("models/m/drift", named(&dataset));
     client.get("models/m/boundary");
     client.get(&format!("datasets/{dataset}/histograms"));
     client.train(&dataset, brief(json!({"loss": "hinge", "weight": "weight", "validation": {"group": "id"}})));
@@ -106,7 +109,10 @@ fn classes(client: &Client) {
     for accept in ["application/json", "text/csv", "application/vnd.apache.arrow.stream"] {
         client.send("POST", "models/m/predict?scores=true", &[("accept", accept)], file.clone(), 2000);
     }
-    client.post("models/m/evaluate", file);
+    client.post("models/m/evaluate?by=shop", file.clone());
+    client.post("models/m/drift", file);
+    client.get("models/m/monitor");
+    client.get("models/m/mistakes?limit=1000");
     read_model(client);
 }
 
@@ -224,4 +230,18 @@ fn tensors(client: &Client) {
     let head = with("parameters", json!({"binary_data_size": ROWS}));
     let length = [("inference-header-content-length", &*head.len().to_string())];
     client.send("POST", "/v2/models/m/infer", &length, [head.as_bytes(), &vec![1; ROWS]].concat(), 2000);
+}
+
+fn log(client: &Client) {
+    let file = csv("id,a,plan,y", 1_000_000, 11, |random, row| {
+        format!("order {row},{},{},{}", random.normal(), random.pick(&["basic", "plus"]), random.label(0.0))
+    });
+    client.train(&client.upload(file.clone()), brief(json!({"exclude": ["id"]})));
+    client.send("PUT", "models/m/log", &[], r#"{"key": "id"}"#, 2000);
+    client.post("models/m/predict", file.clone());
+    client.post("models/m/feedback", file);
+    client.get("models/m/log");
+    client.get("models/m/monitor");
+    client.post("models/m/log/dataset?answers=true", "");
+    client.send("DELETE", "models/m/log", &[], "", 2000);
 }

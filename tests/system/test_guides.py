@@ -13,7 +13,7 @@ STEP = re.compile(r"^```sh\n(.*?)^```\n```\w+\n(.*?)^```$", re.DOTALL | re.MULTI
 FRACTION = re.compile(r"\d+\.\d+(?:e-\d+)?")
 
 
-@pytest.mark.parametrize("guide", ["churn", "tickets", "embeddings"])
+@pytest.mark.parametrize("guide", ["churn", "tickets", "embeddings", "retraining"])
 def test_guide(guide, start, tmp_path):
     text, service = (ROOT / f"docs/guides/{guide}.md").read_text(), start()
     steps = STEP.findall(text)

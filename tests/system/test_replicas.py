@@ -18,7 +18,7 @@ from servers import eventually
 def test_replicas_that_start_together_migrate_once(cluster):
     replicas = [cluster.start() for _ in range(5)]
     assert all(replica.ask("GET", "/health/ready") for replica in replicas)
-    assert cluster.sql("SELECT version FROM format ORDER BY 1") == [(1,), (2,), (3,)]
+    assert cluster.sql("SELECT version FROM format ORDER BY 1") == [(1,), (2,), (3,), (4,)]
     assert cluster.sql("SELECT COUNT(*) FROM folder") == [(1,)]
 
 

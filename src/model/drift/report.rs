@@ -19,7 +19,7 @@ use crate::model::{Model, PredictOptions, Recorded, Recorder, Rows, Sampling};
 /// With no shift, at most this share of reports say that anything has drifted.
 const FALSE_ALARM_RATE: f64 = 0.05;
 
-pub const NO_PROFILE: &str = "this model was made by a release before 0.7.0, and has no profile of its training rows; train it again to see drift";
+pub const NO_PROFILE: &str = "this model was made by a release before 0.6.0, and has no profile of its training rows; train it again to see drift";
 
 #[derive(Default, Serialize, ToSchema)]
 pub struct Drift {
