@@ -236,12 +236,8 @@ impl Predict {
     pub fn run(self) -> Result<()> {
         let (model, options) = (self.data.model(&self.model)?, self.data.options()?);
         let names = [model.input_names(), self.keep.clone()].concat();
-        let predict_options = PredictOptions {
-            absent_is_missing: self.absent_is_missing,
-            keep: self.keep,
-            explain: self.explain,
-            ..PredictOptions::default()
-        };
+        let predict_options =
+            PredictOptions { absent_is_missing: self.absent_is_missing, keep: self.keep, explain: self.explain };
         let request = PredictRequest {
             options: predict_options,
             format: self.format,

@@ -16,6 +16,7 @@ mod buffers;
 mod meter;
 mod system;
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use self::account::{Account, MemoryPool, Shortage, inherit, is_refusal, measure};
@@ -30,11 +31,16 @@ pub use self::system::{limit, ulimit};
 const RESERVABLE_EIGHTHS: u64 = 7;
 /// Work keeps what could go to disk in memory only while it holds no more than what it may have divided by this.
 const SPARE_DIVISOR: u64 = 3;
+/// Freed memory is quick to reuse, so the allocator may keep up to the limit divided by this while there is room.
+const KEPT_DIVISOR: u64 = 4;
 
 static CEILING: AtomicU64 = AtomicU64::new(u64::MAX);
+static RELEASE: OnceLock<fn()> = OnceLock::new();
 
 /// From now on, refuses what would take the process near its [`limit`]. The allocator must be [`Metered`].
-pub fn enforce() {
+/// `release` makes it give back to the system what has been freed.
+pub fn enforce(release: fn()) {
+    RELEASE.get_or_init(|| release);
     CEILING.store(RESERVABLE_EIGHTHS * share(8), Relaxed);
 }
 
@@ -91,7 +97,13 @@ pub fn reserved() -> u64 {
 
 /// What the process takes and has set aside. The system also knows of stacks, and of gaps in the heap.
 fn taken() -> u64 {
-    allocated().max(system::in_use().unwrap_or(0)) + meter::promised()
+    let measure = || allocated().max(system::in_use().unwrap_or(0)) + meter::promised();
+    let taken = measure();
+    let tolerated = CEILING.load(Relaxed).min(allocated() + meter::promised() + share(KEPT_DIVISOR));
+    RELEASE.get().filter(|_| taken > tolerated).map_or(taken, |release| {
+        release();
+        measure()
+    })
 }
 
 /// The bytes that could still be reserved.

@@ -182,7 +182,10 @@ pub fn cell_value(cell: Cell) -> Json {
                 .filter(|number| spelling.is_empty() || !number.is_f64())
                 .unwrap_or_else(|| spelling.into())
         }
-        Cell::Number(_, text) | Cell::Text(text) => text.into(),
+        Cell::Number(_, text) | Cell::Text(text) => {
+            memory::reserve(text.len());
+            text.into()
+        }
         Cell::Vector(values) => floats(values),
         Cell::Sparse(indices, values) => {
             let indices = Json::Array(memory::collect(indices.iter().map(|&index| index.into())));

@@ -48,7 +48,8 @@ impl Evaluator {
             "this model has no record of its mistakes: it was imported, trained without validation, or made by a release before 0.6.0"
         );
         let spec = &versioned.model().card.spec;
-        let dataset = spec.validation.as_ref().and_then(|validation| validation.id.clone()).or(spec.dataset.clone());
+        let dataset = spec.others.get("validation").and_then(|validation| validation["id"].as_str());
+        let dataset = dataset.or(spec.dataset.as_deref()).map(str::to_owned);
         let table = match self.datasets.table(dataset.as_deref().unwrap_or_default()).await {
             Err(error) if error.code == Code::NotFound => None,
             table => Some(table?),

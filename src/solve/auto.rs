@@ -95,7 +95,7 @@ fn minimise_smooth(problem: Problem, point: &mut Point, needs_start: bool, trace
 /// The cost at `weights` and its gap, for solvers that have no measure of their own. It runs no iterations.
 pub fn assess(problem: Problem, weights: &[f32], trace: &Trace) -> Result<(f64, Gap)> {
     let mut no_iterations = Trace::new(trace.control, trace.tolerance(), 0, false);
-    let (_, termination) = minimise(problem, &mut Point::at(memory::cloned(&weights)), true, &mut no_iterations)?;
+    let (_, termination) = minimise(problem, &mut Point::at(memory::cloned(weights)), true, &mut no_iterations)?;
     Ok((termination.cost, termination.gap))
 }
 

@@ -34,7 +34,7 @@ pub struct Gd {
 impl Gd {
     pub(super) fn minimise(self, problem: Problem, weights: &mut [f32], trace: &mut Trace) -> Result<Termination> {
         let mut objective = Objective::new(problem, trace.control);
-        let mut point = Point::at(memory::cloned(&weights));
+        let mut point = Point::at(memory::cloned(weights));
         objective.evaluate(&mut point)?;
         let divergence = DivergenceCheck::new(&objective, point.cost());
         let is_kinked = problem.loss.kinked().is_some();

@@ -65,7 +65,7 @@ pub fn minimise(
     let mut solver = Multipliers {
         problem,
         kinked,
-        point: Point::at(memory::cloned(&weights)),
+        point: Point::at(memory::cloned(weights)),
         descent: Descent::new(&problem),
         best_weights: weights,
         best_cost: f64::INFINITY,

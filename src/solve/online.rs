@@ -75,7 +75,7 @@ impl Online<'_> {
         let (seen_before, mut dealt) = ((all.len() - count) as f64 / count as f64, 0.0);
         if let Some(Resume { curvature, unseen }) = self.resume {
             let unseen_weight: f64 = unseen.iter().map(|&index| f64::from(all.weights[index as usize])).sum();
-            (pass.diagonal, pass.seen_weight) = (memory::cloned(&curvature), all.total_weight() - unseen_weight);
+            (pass.diagonal, pass.seen_weight) = (memory::cloned(curvature), all.total_weight() - unseen_weight);
         } else {
             dealt = first_share(all);
             pass.start(&all.select(batch_indices(count, 0.0..dealt)), point)?;

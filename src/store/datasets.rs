@@ -23,6 +23,8 @@ pub struct DatasetRow {
 }
 
 fn from_row(row: AnyRow) -> sqlx::Result<DatasetRow> {
+    // The driver has made its own copies of the description.
+    memory::check();
     Ok(DatasetRow {
         id: row.try_get("id")?,
         name: row.try_get("name")?,

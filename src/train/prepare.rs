@@ -167,7 +167,7 @@ fn frequencies(examples: &Examples) -> Cow<'_, [f32]> {
         return weights.into();
     }
     let quantile = (UNIT_WEIGHT_QUANTILE * weights.len() as f64) as usize;
-    let unit = *memory::cloned(&weights).select_nth_unstable_by(quantile, f32::total_cmp).1;
+    let unit = *memory::cloned(weights).select_nth_unstable_by(quantile, f32::total_cmp).1;
     memory::collect(weights.iter().map(|weight| (weight / unit).max(1.0))).into()
 }
 

@@ -96,20 +96,22 @@ impl MemoryPool for JobPool {
         };
         ensure!(bytes <= budget.bytes, NotEnoughMemory, "{}", too_much(budget.bytes, "`--job-memory-bytes` allows"));
         let most = claim.bytes.fetch_max(bytes, Relaxed).max(bytes);
-        while most > budget.small_job_bytes {
+        if most <= budget.small_job_bytes {
+            return Ok(());
+        }
+        loop {
             let (of_others, has_elder) = budget.others(claim);
             let shortage = Shortage::now();
             if let Some(most) = shortage.and_then(|shortage| shortage.most_alone(bytes)) {
                 bail!(NotEnoughMemory, "{}", too_much(most, "the process has room for"));
             }
             if shortage.is_none() && most + of_others <= budget.bytes {
-                break;
+                return Ok(());
             }
             ensure!(!has_elder, Overloaded, "an older job has the memory that this one needs");
             ensure!(!claim.job.abandoned.is_cancelled(), Cancelled, "the job was abandoned");
             std::thread::sleep(POLL_INTERVAL);
         }
-        Ok(())
     }
 
     fn allowed(&self) -> u64 {

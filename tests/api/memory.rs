@@ -177,6 +177,17 @@ fn large_replies_are_written_as_they_are_made() {
 }
 
 #[test]
+fn large_requests_leave_nothing_behind() {
+    let mut server = Server::start();
+    server.train(many_classes(1000, 2), fixed(json!({"model": "m", "types": {"y": "category"}, "max_iterations": 2})));
+    restart_within(&mut server, 256, 2);
+    let labelled = many_classes(500, 2) + &"s1,c1\n".repeat(9000);
+    for _ in 0..25 {
+        assert_eq!(server.post("models/m/evaluate", &labelled).expect(200)["metrics"]["rows"], 10_000);
+    }
+}
+
+#[test]
 fn the_weights_of_a_far_position_are_listed_without_the_zeros_before_it() {
     under_each_cap(&mut Server::start(), |server| {
         let model = server.train("0 1:1\n1 67108000:1\n".repeat(10), fixed(json!({"target": "label"})));

@@ -141,6 +141,7 @@ impl Text {
             for row_end in &mut chunk.offsets.to_mut()[1..] {
                 let entries = std::mem::replace(&mut read, *row_end as usize)..*row_end as usize;
                 counts.clear();
+                memory::grow(&mut counts, entries.len());
                 counts.extend(entries.filter_map(|at| Some((features[indices[at] as usize]?, f64::from(values[at])))));
                 self.weigh(&mut counts, |feature, value| {
                     (indices[written], values[written]) = (feature as u32, value as f32);

@@ -46,7 +46,7 @@ impl Labels {
                 memory::check();
                 let name = labels.names.get_index_of(label).unwrap_or_else(|| labels.names.insert_full(label.into()).0);
                 let number = labels.by_key.len() as u32;
-                labels.by_key.entry_ref(key).or_insert((number, 0)).1 = name as u32;
+                labels.by_key.entry(key.into()).or_insert((number, 0)).1 = name as u32;
             }
         };
         log.files.iter().try_for_each(|file| for_each_label(file, &mut add))?;

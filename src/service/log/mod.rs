@@ -97,7 +97,6 @@ pub struct LogStatus {
 /// One model's log.
 pub(super) struct Log {
     id: String,
-    name: String,
     settings: LogSettings,
     layouts: Mutex<HashMap<i64, Arc<LogLayout>>>,
 }
@@ -105,7 +104,7 @@ pub(super) struct Log {
 impl Log {
     fn new(row: &LogRow) -> Result<Arc<Self>> {
         let settings = from_stored(&row.settings)?;
-        Ok(Arc::new(Self { id: row.id.clone(), name: row.name.clone(), settings, layouts: Mutex::default() }))
+        Ok(Arc::new(Self { id: row.id.clone(), settings, layouts: Mutex::default() }))
     }
 
     pub fn layout(&self, model: &VersionedModel) -> Arc<LogLayout> {

@@ -75,7 +75,7 @@ impl Sgd<'_> {
     }
 
     pub(super) fn minimise(&self, problem: Problem, weights: &mut Vec<f32>, trace: &mut Trace) -> Result<Termination> {
-        let start = memory::cloned(&weights);
+        let start = memory::cloned(weights);
         let mut rate_scale = 1.0;
         loop {
             match self.attempt(problem, weights, rate_scale, trace) {
@@ -185,7 +185,7 @@ impl<'a> SgdState<'a> {
                 loss.curvature_bound() * (top_eigenvalue(design, examples, &centers, &scales) + noise) + ridge;
             (if norm.is_some() { BATCH_NORM_RATE } else { 1.0 }) / curvature.max(TINY)
         });
-        let parameters = norm.as_ref().map_or_else(|| memory::cloned(&start), |norm| norm.parameters_for(start));
+        let parameters = norm.as_ref().map_or_else(|| memory::cloned(start), |norm| norm.parameters_for(start));
         let [velocity, gradient, l1_total, l1_applied] = [(); 4].map(|()| memory::filled(0.0, parameters.len()));
         let random = Pcg64Mcg::seed_from_u64(settings.seed);
         Ok(Self { settings, problem, random, rate, norm, parameters, velocity, gradient, l1_total, l1_applied })
