@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::backend::{Backend, block_on};
 use crate::jobs::endless;
-use crate::server::{Server, assert_close, each, linclass, numbers, text};
+use crate::server::{Server, assert_close, each, linclass, number, numbers, text};
 use crate::tables::{CHURN, two_classes};
 
 /// Changes the database of a server that is not running.
@@ -288,22 +288,25 @@ fn a_backup_is_whole_though_datasets_are_deleted_meanwhile() {
     kept.iter().for_each(|dataset| drop(copy.get(&format!("datasets/{}/rows", text(&dataset["id"]))).expect(200)));
 }
 
+fn copy_of_stored(format: u32) -> (PathBuf, Backend) {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/api/stored/{format}"));
+    let backend = Backend::embedded();
+    for folder in ["", "datasets", "models", "logs"].into_iter().filter(|folder| stored.join(folder).exists()) {
+        let copy = backend.folder.path().join(folder);
+        std::fs::create_dir_all(&copy).unwrap();
+        for file in stored.join(folder).read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file()) {
+            std::fs::copy(file.path(), copy.join(file.file_name())).unwrap();
+        }
+    }
+    (stored, backend)
+}
+
 /// Each numbered folder in tests/api/stored is a data folder in a released format, with what that release predicted for its own
 /// rows. Every later release must open them, so they are never written again.
 #[test]
 fn a_folder_in_each_released_format_opens_and_can_be_moved() {
     for (format, is_moved) in (1..=6).flat_map(|format| [(format, false), (format, true)]) {
-        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/api/stored/{format}"));
-        let mut backend = Backend::embedded();
-        for folder in ["", "datasets", "models"] {
-            let copy = backend.folder.path().join(folder);
-            std::fs::create_dir_all(&copy).unwrap();
-            for file in
-                stored.join(folder).read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file())
-            {
-                std::fs::copy(file.path(), copy.join(file.file_name())).unwrap();
-            }
-        }
+        let (stored, mut backend) = copy_of_stored(format);
         if is_moved {
             let old = std::mem::replace(&mut backend, Backend::new());
             run(&["restore"], old.folder.path(), &backend).unwrap();
@@ -324,6 +327,24 @@ fn a_folder_in_each_released_format_opens_and_can_be_moved() {
             );
         }
         assert_eq!(expected.len(), 2);
+    }
+}
+
+/// `traffic.json` has what that release reported, and the rows that it was sent.
+#[test]
+fn stored_counts_logs_and_mistakes_keep_their_meaning() {
+    let (stored, backend) = copy_of_stored(6);
+    let expected: Value = serde_json::from_slice(&std::fs::read(stored.join("traffic.json")).unwrap()).unwrap();
+    let server = Server::on(backend, &["--monitor-days=36500"]);
+    let report = server.get("models/orders/monitor?since=2027-01-01&until=2028-01-01").expect(200);
+    let found = [&report["rows"], &report["effect"], &report["expected"]["accuracy"], &report["actual"]["log_loss"]];
+    assert_close(&found.map(number), &["rows", "effect", "expected", "actual"].map(|name| number(&expected[name])), 1e-6);
+    assert_eq!(each(&json!(server.all("models/orders/mistakes")), "row"), expected["mistakes"]);
+
+    let dataset = server.post("models/orders/log/dataset", "").expect(201)["id"].clone();
+    let rows = json!(server.all(&format!("datasets/{}/rows", text(&dataset))));
+    for column in ["id", "a", "plan", "note", "look", "channel", "y"] {
+        assert_eq!(each(&rows, column), each(&expected["live"], column));
     }
 }
 
