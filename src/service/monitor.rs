@@ -139,13 +139,10 @@ impl Monitor {
         let labelled = match request.actual {
             Some(false) => BTreeMap::new(),
             _ => self.logs.actual(model.name(), window.times.clone()).await.or_else(|error| {
-                if error.code != Code::LimitExceeded {
+                if ![Code::LimitExceeded, Code::DamagedData].contains(&error.code) {
                     return Err(error);
                 }
-                warnings.push(Warning::new(
-                    "no_actual",
-                    format!("the log is too large to join for so long a time: {error}"),
-                ));
+                warnings.push(Warning::new("no_actual", format!("the log could not be joined to its labels: {error}")));
                 Ok(BTreeMap::new())
             })?,
         };

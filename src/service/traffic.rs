@@ -12,7 +12,7 @@ use super::lifecycle::in_background;
 use super::model_cache::VersionedModel;
 use super::periods::Period;
 use super::stored_json::{from_large, to_large};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::drift::Tally;
 use crate::store::{Store, TrafficKey, now_millis};
 
@@ -148,8 +148,13 @@ impl Traffic {
     }
 }
 
-fn add(new: &Tally, stored: &str) -> Result<String> {
-    let mut sum: Tally = if stored.is_empty() { Tally::default() } else { from_large(stored)? };
+fn add(new: &Tally, stored: &str) -> String {
+    // One damaged period must not keep all others from being stored.
+    let warn = |error: &Error| tracing::warn!(%error, "started a period's counts afresh");
+    let mut sum = Some(stored)
+        .filter(|json| !json.is_empty())
+        .and_then(|json| from_large::<Tally>(json).inspect_err(warn).ok())
+        .unwrap_or_default();
     sum.merge(new);
-    Ok(to_large(&sum))
+    to_large(&sum)
 }

@@ -120,12 +120,23 @@ impl Database {
         F: Future<Output = Result<T, E>>,
         Error: From<E>,
     {
-        let Engine::Sqlite(folder) = &self.engine else { return with_query_timeout(work()).await };
+        let spend_reserve = || matches!(&self.engine, Engine::Sqlite(folder) if folder.spend_reserve());
         loop {
-            match work().await.map_err(Error::from) {
-                Err(error) if error.code == Code::StorageFull && folder.spend_reserve() => {}
+            match self.run_without_reserve(work()).await {
+                Err(error) if error.code == Code::StorageFull && spend_reserve() => {}
                 outcome => return outcome,
             }
+        }
+    }
+
+    /// As [`Self::run`], for writes that come so often that they would use up the reserve.
+    pub async fn run_without_reserve<T, E>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T>
+    where
+        Error: From<E>,
+    {
+        match self.engine {
+            Engine::Sqlite(_) => work.await.map_err(Error::from),
+            Engine::Postgres(_) => with_query_timeout(work).await,
         }
     }
 }

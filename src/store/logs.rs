@@ -131,8 +131,8 @@ impl Store {
     }
 
     pub async fn count_dropped_rows(&self, log: &str, rows: i64) -> Result<()> {
-        let query = || sqlx::query("UPDATE logs SET dropped = dropped + $2 WHERE id = $1").bind(log).bind(rows);
-        self.db.run(|| query().execute(&self.db.pool)).await.map(drop)
+        let query = sqlx::query("UPDATE logs SET dropped = dropped + $2 WHERE id = $1").bind(log).bind(rows);
+        self.db.run_without_reserve(query.execute(&self.db.pool)).await.map(drop)
     }
 
     /// Adds a file after all others, or in the place of those that it `replaces`, which must all be there still.
@@ -143,7 +143,7 @@ impl Store {
         file: &LogFile,
         replaces: &[String],
     ) -> Result<()> {
-        let insert = || async {
+        let insert = async {
             let mut transaction = self.db.pool.begin().await?;
             let mut sequence = lock(&mut transaction, log).await?;
             for id in replaces {
@@ -158,7 +158,7 @@ impl Store {
             query.bind(rows).bind(blob.bytes).bind(blob.checksum).bind(plain_bytes).execute(&mut *transaction).await?;
             transaction.commit().await.map_err(Error::from)
         };
-        self.db.run(insert).await
+        self.db.run_without_reserve(insert).await
     }
 
     /// Lists the files that may have rows from within `times`, in the order in which they were stored.

@@ -1,6 +1,5 @@
 //! Sets aside the files that no row names. Most are left by a crash, but after a database has lost its latest changes
 //! they are somebody's data. So they are kept for a time, and moved back if a row names them again.
-//! Files of a log are deleted at once, since they may be ones whose retention has ended.
 
 use std::time::{Duration, SystemTime};
 
@@ -10,9 +9,15 @@ use super::layout::Area;
 use super::{BlobKind, Store};
 use crate::error::Result;
 
-/// This is long enough for a loss to be noticed, and for a newer backup of the database to be found.
-const RETENTION_DAYS: u64 = 30;
-const RETENTION: Duration = Duration::from_hours(24 * RETENTION_DAYS);
+/// How long a file is kept once it has been set aside.
+fn retention_hours(kind: BlobKind) -> u64 {
+    match kind {
+        // This is long enough for a loss to be noticed, and for a newer backup of the database to be found.
+        BlobKind::Dataset | BlobKind::Model => 30 * 24,
+        // These may hold rows that were meant to be deleted.
+        BlobKind::Log => 24,
+    }
+}
 
 fn age(modified: SystemTime) -> Duration {
     modified.elapsed().unwrap_or_default()
@@ -28,16 +33,13 @@ impl Store {
             let orphans = self.blobs.list(kind, Area::Orphans).await?;
             let referenced = self.referenced_files(kind).await?;
             for (id, modified) in orphans {
-                if !referenced.contains(&id) && age(modified) >= RETENTION {
+                if !referenced.contains(&id) && age(modified) >= Duration::from_hours(retention_hours(kind)) {
                     self.delete_orphan(kind, &id).await;
                 }
             }
             for (id, modified) in live {
                 if !referenced.contains(&id) && age(modified) >= min_age {
-                    match kind {
-                        BlobKind::Log => self.blobs.remove(kind, &id).await,
-                        BlobKind::Dataset | BlobKind::Model => self.set_aside(kind, &id).await,
-                    }
+                    self.set_aside(kind, &id).await;
                 }
             }
         }
@@ -63,7 +65,9 @@ impl Store {
     async fn set_aside(&self, kind: BlobKind, id: &str) {
         let file = kind.key(Area::Orphans, id);
         match self.blobs.rename(&kind.key(Area::Live, id), &file).await {
-            Ok(()) => tracing::warn!(file, "set aside a file that no row names; it is kept for {RETENTION_DAYS} days"),
+            Ok(()) => {
+                tracing::warn!(file, days_kept = retention_hours(kind) / 24, "set aside a file that no row names")
+            }
             Err(error) => tracing::warn!(file, %error, "could not set aside a file that no row names"),
         }
     }
@@ -71,7 +75,7 @@ impl Store {
     async fn delete_orphan(&self, kind: BlobKind, id: &str) {
         let file = kind.key(Area::Orphans, id);
         match self.blobs.delete(&file).await {
-            Ok(()) => tracing::info!(file, "deleted a file that was set aside {RETENTION_DAYS} days ago"),
+            Ok(()) => tracing::info!(file, "deleted a file that had been set aside"),
             Err(error) => tracing::warn!(file, %error, "could not delete a file that had been set aside"),
         }
     }

@@ -17,12 +17,8 @@ pub struct TrafficKey {
 impl Store {
     /// Replaces each period's tally by `add(its value, the tally)`, all or none. A new period's tally is empty, and a deleted
     /// version is passed over. The periods must be in order, so that two replicas cannot wait for each other's locks.
-    pub async fn add_traffic<T>(
-        &self,
-        periods: &[(&TrafficKey, &T)],
-        add: impl Fn(&T, &str) -> Result<String>,
-    ) -> Result<()> {
-        let update = || async {
+    pub async fn add_traffic<T>(&self, periods: &[(&TrafficKey, &T)], add: impl Fn(&T, &str) -> String) -> Result<()> {
+        let update = async {
             let mut transaction = self.db.pool.begin().await?;
             for (TrafficKey { name, version, length, start }, value) in periods.iter().copied() {
                 let query = |sql| sqlx::query(sql).bind(name).bind(version).bind(length).bind(start);
@@ -32,7 +28,7 @@ impl Store {
                      ON CONFLICT (name, version, length, start) DO UPDATE SET start = traffic.start RETURNING tally",
                 );
                 let Some(row) = lock.fetch_optional(&mut *transaction).await? else { continue };
-                let tally = add(value, &sqlx::Row::try_get::<String, _>(&row, "tally")?)?;
+                let tally = add(value, &sqlx::Row::try_get::<String, _>(&row, "tally")?);
                 let write = query(
                     "UPDATE traffic SET tally = $5 WHERE name = $1 AND version = $2 AND length = $3 AND start = $4",
                 );
@@ -40,7 +36,7 @@ impl Store {
             }
             transaction.commit().await.map_err(Error::from)
         };
-        self.db.run(update).await
+        self.db.run_without_reserve(update).await
     }
 
     /// Lists a version's first few periods of one `length` that start within `times`, with their tallies.

@@ -133,7 +133,7 @@ fn logged_rows_of_every_type_score_as_they_did_and_combine_with_those_of_trainin
     let spec = json!({"model": "m", "exclude": ["id", "channel"], "types": {"shop": "category"}, "time_features": {"seen": ["weekday"]}});
     let model = server.train(table(1500, 1), spec.clone());
     assert_eq!(list(&model.card["inputs"]).len(), 7);
-    set_log(&server, json!({"key": "id", "keep": ["channel"]})).expect(200);
+    set_log(&server, json!({"key": "id", "keep": ["channel", "city", "channel"]})).expect(200);
     let (file, served) = (table(400, 2), model.chances(table(400, 2)));
     assert_eq!(feedback(&server, &file), json!([400, 400, 0]));
     let dataset = server.post("models/m/log/dataset?name=live", "").expect(201);

@@ -338,7 +338,11 @@ fn stored_counts_logs_and_mistakes_keep_their_meaning() {
     let server = Server::on(backend, &["--monitor-days=36500"]);
     let report = server.get("models/orders/monitor?since=2027-01-01&until=2028-01-01").expect(200);
     let found = [&report["rows"], &report["effect"], &report["expected"]["accuracy"], &report["actual"]["log_loss"]];
-    assert_close(&found.map(number), &["rows", "effect", "expected", "actual"].map(|name| number(&expected[name])), 1e-6);
+    assert_close(
+        &found.map(number),
+        &["rows", "effect", "expected", "actual"].map(|name| number(&expected[name])),
+        1e-6,
+    );
     assert_eq!(each(&json!(server.all("models/orders/mistakes")), "row"), expected["mistakes"]);
 
     let dataset = server.post("models/orders/log/dataset", "").expect(201)["id"].clone();

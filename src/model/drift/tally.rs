@@ -11,6 +11,8 @@ use crate::memory;
 use crate::metrics::ExpectedSums;
 use crate::model::Model;
 
+const MAX_SCORE: f64 = 1e100;
+
 /// Sums over some rows, which hold no row and no text. Two tallies of one model add up. This is a stored form.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Tally {
@@ -55,6 +57,10 @@ impl Tally {
         scores: &[f64],
         weight: f64,
     ) {
+        // A sum that is not finite could not be stored.
+        if !scores.iter().all(|score| score.abs() < MAX_SCORE) {
+            return;
+        }
         self.weight += weight;
         self.squared_weights += weight * weight;
         let mut probabilities = vec![0.0; model.classes.len()];

@@ -1,5 +1,6 @@
 //! What it takes to read the rows that one version of a model has logged. It is stored with them, so they outlive the version.
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Warning, quoted};
@@ -36,10 +37,11 @@ impl LogLayout {
             LoggedInput { name: input.name.clone(), kind: input.kind, levels: levels.unwrap_or_default().to_vec() }
         };
         let inputs = &model.features.inputs;
-        let others = keep.iter().filter(|name| *name != key && inputs.iter().all(|input| &input.name != *name));
+        let others = keep.iter().map(String::as_str).filter(|&name| inputs.iter().all(|input| input.name != name));
+        let extra_columns: IndexSet<&str> = [key].into_iter().chain(others).collect();
         Self {
             version,
-            extra_columns: [key.to_owned()].into_iter().chain(others.cloned()).collect(),
+            extra_columns: extra_columns.into_iter().map(str::to_owned).collect(),
             inputs: inputs.iter().map(describe).collect(),
             outputs: model.outputs(),
             classes: model.classes.clone(),

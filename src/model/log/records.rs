@@ -7,6 +7,8 @@ use crate::formats::json::{Fields, Wanted};
 use crate::memory;
 use crate::table::{Cell, time};
 
+const ANSWER_COLUMNS: [&str; 4] = ["logged_at", "logged_version", "logged_label", "logged_probability"];
+
 pub struct DatasetOptions {
     /// The name of the labels' column.
     pub target: String,
@@ -68,10 +70,11 @@ impl LoggedRecords {
         };
         let (layout, target) = (row.layout, &*self.options.target);
         let key = &layout.extra_columns[0];
-        if layout.inputs.iter().all(|input| &input.name != key) && key != target {
+        let is_replaced = |name: &str| name == target || (self.options.answers && ANSWER_COLUMNS.contains(&name));
+        if layout.inputs.iter().all(|input| &input.name != key) && !is_replaced(key) {
             set(key, if row.key.is_empty() { Cell::Missing } else { Cell::Text(row.key) })?;
         }
-        row.for_each_cell(|name, cell| if name == target { Ok(()) } else { set(name, cell) })?;
+        row.for_each_cell(|name, cell| if is_replaced(name) { Ok(()) } else { set(name, cell) })?;
         let respell = |label| layout.classes.keys.find(label).map_or(label, |class| layout.classes.key(class as usize));
         set(target, label.map(respell).map_or(Cell::Missing, Cell::Text))?;
         if !self.options.answers {
@@ -80,15 +83,13 @@ impl LoggedRecords {
         let mut probabilities = vec![0.0; layout.classes.len()];
         let verdict = layout.head.decide(row.scores(), &mut probabilities);
         let probability = probabilities[layout.head.positive.unwrap_or(verdict.class)];
-        set("logged_at", Cell::Text(&time::spell(row.time as f64 / 1e3)))?;
-        set("logged_version", Cell::Number(layout.version as f64, ""))?;
-        set(
-            "logged_label",
+        let time = time::spell(row.time as f64 / 1e3);
+        let cells = [
+            Cell::Text(&time),
+            Cell::Number(layout.version as f64, ""),
             if verdict.abstains { Cell::Missing } else { Cell::Text(layout.classes.key(verdict.class)) },
-        )?;
-        set(
-            "logged_probability",
             if layout.head.has_probabilities() { Cell::Number(probability, "") } else { Cell::Missing },
-        )
+        ];
+        ANSWER_COLUMNS.into_iter().zip(cells).try_for_each(|(name, cell)| set(name, cell))
     }
 }

@@ -1,5 +1,6 @@
 //! Writes and reads a log's files.
 
+use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use crate::error::{Code, Result};
 use crate::model::log::{LogFiles, file};
 use crate::service::cache::Weigh;
 use crate::service::lifecycle::blocking;
+use crate::spill;
 use crate::store::{BlobKind, LogContent, LogFile, PendingFile, Store};
 
 /// A file holds about this much before it is compressed, since it is read whole.
@@ -103,8 +105,19 @@ impl Logs {
         self.store.blobs.read(BlobKind::Log, &file.blob.id, file.blob.checksum).await
     }
 
+    /// Small files from a bucket would fill the memory together, so they are gathered in a temporary file.
     pub(super) async fn fetch(&self, files: Vec<LogFile>) -> Result<Vec<Bytes>> {
-        stream::iter(files).map(|file| self.fetch_one(file)).buffered(CONCURRENT_READS).try_collect().await
+        let lengths: Vec<usize> = files.iter().map(|file| file.blob.bytes as usize).collect();
+        let mut contents = stream::iter(files).map(|file| self.fetch_one(file)).buffered(CONCURRENT_READS);
+        if !self.store.blobs.is_remote() || lengths.len() <= CONCURRENT_READS {
+            return contents.try_collect().await;
+        }
+        let mut gathered = tempfile::tempfile_in(&self.store.folder.scratch)?;
+        while let Some(bytes) = contents.try_next().await? {
+            gathered = blocking(move || Ok(gathered.write_all(&bytes).map(|()| gathered)?)).await?;
+        }
+        let mut mapped = spill::map(&gathered)?;
+        Ok(lengths.into_iter().map(|length| mapped.split_to(length)).collect())
     }
 
     /// The rows from within `times` that have not expired.

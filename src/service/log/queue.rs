@@ -40,9 +40,10 @@ pub struct LoggedRows {
 impl LoggedRows {
     pub fn push(&mut self, block: Block, queue: &Queue) {
         self.bytes += block.bytes.len();
+        let has_room = || queue.has_room_for(self.bytes / ON_DISK_DIVISOR);
         if self.bytes <= MAX_IN_MEMORY_BYTES {
             self.blocks.extend(Some(block).filter(|block| block.rows > 0));
-        } else if self.lost > 0 || self.write(&block, queue).is_err() {
+        } else if self.lost > 0 || !has_room() || self.write(&block, queue).is_err() {
             self.lost += block.rows;
         }
     }
@@ -105,10 +106,14 @@ impl Queue {
         })
     }
 
+    fn has_room_for(&self, weight: usize) -> bool {
+        self.weight.load(Relaxed) + (weight as u64) < self.buffer_bytes
+    }
+
     /// Takes a request's rows, or drops and counts them if the buffer is full.
     pub(in crate::service) fn push(&self, log: &Arc<Log>, layout: &Arc<LogLayout>, logged: LoggedRows) {
         let LoggedRows { blocks, file, written, mut lost, .. } = logged;
-        let has_room = self.weight.load(Relaxed) < self.buffer_bytes;
+        let has_room = self.has_room_for(0);
         let mut mapped = file.and_then(|file| spill::map(&file).ok());
         let in_memory = blocks.into_iter().map(|block| (block.rows, block.bytes.capacity(), Some(block.bytes.into())));
         let on_disk = written
@@ -162,7 +167,12 @@ impl Queue {
         let (this, mut backlog) = (self.clone(), self.backlog.clone().lock_owned().await);
         let store_all = async move {
             let batches = std::mem::take(&mut this.waiting.lock().unwrap_or_else(PoisonError::into_inner).batches);
+            let has_failed = !backlog.is_empty();
             backlog.extend(batches.into_values().flatten().map(Arc::new));
+            if has_failed {
+                // Each try without a database would leave a file behind.
+                this.store.ping_database().await?;
+            }
             let counted = this.store_dropped_counts().await;
             while let Some(batch) = backlog.front() {
                 match this.store_batch(batch.clone()).await {
