@@ -4,7 +4,7 @@ info:
   description: Trains and serves linear classifiers.
   license:
     name: MIT OR Apache-2.0
-  version: 0.5.0
+  version: 0.6.0
 paths:
   /api/v1/datasets:
     get:
@@ -974,6 +974,285 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /api/v1/models/{name}/feedback:
+    post:
+      tags:
+      - monitoring
+      summary: Give the true labels of logged rows
+      description: Each row has the log's key and the model's target. A later label for a key replaces an earlier one.
+      operationId: feedback
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: key
+        in: query
+        description: The column of keys. By default the log's key.
+        required: false
+        schema:
+          type: string
+      - name: target
+        in: query
+        description: The column of labels. By default the model's target.
+        required: false
+        schema:
+          type: string
+      - name: count
+        in: query
+        description: With `false`, the labels are only stored, and the log is not searched for their keys.
+        required: false
+        schema:
+          type: boolean
+      - name: format
+        in: query
+        required: false
+        schema:
+          type: string
+          enum:
+          - csv
+          - tsv
+          - json
+          - jsonl
+          - parquet
+          - arrow
+          - libsvm
+          - npz
+          - xlsx
+          - arff
+          - fasttext
+      - name: delimiter
+        in: query
+        description: One character, or `comma`, `semicolon`, `tab`, `bar`, `space` or `none`.
+        required: false
+        schema:
+          type: string
+      - name: header
+        in: query
+        description: Whether the first row holds the names.
+        required: false
+        schema:
+          type: boolean
+      - name: skip_rows
+        in: query
+        description: How many non-blank rows to skip above the table.
+        required: false
+        schema:
+          type: integer
+          minimum: 0
+      - name: decimal
+        in: query
+        required: false
+        schema:
+          type: string
+          enum:
+          - .
+          - ','
+      - name: date_order
+        in: query
+        required: false
+        schema:
+          type: string
+          description: The order of day, month and year in a date such as 03/04/25.
+          enum:
+          - dmy
+          - mdy
+          - ymd
+      - name: missing
+        in: query
+        description: Cells that mean missing, separated by commas.
+        required: false
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: A WHATWG label, such as `utf-8`, `windows-1252` or `utf-16le`.
+        required: false
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: A sheet's name, or its number counted from 1.
+        required: false
+        schema:
+          type: string
+      - name: case_sensitive
+        in: query
+        description: Keeps levels apart that differ only in case.
+        required: false
+        schema:
+          type: boolean
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/JsonRows'
+          application/octet-stream:
+            schema:
+              $ref: '#/components/schemas/File'
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/FileForm'
+        required: true
+      responses:
+        '200':
+          description: The labels are stored
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/FeedbackReceipt'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /api/v1/models/{name}/log:
+    get:
+      tags:
+      - monitoring
+      summary: Read a log's settings, and how much it holds
+      operationId: get_log
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: count
+        in: query
+        description: With `false`, the log is not searched for the keys of its labels.
+        required: false
+        schema:
+          type: boolean
+      responses:
+        '200':
+          description: The log
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/LogStatus'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    put:
+      tags:
+      - monitoring
+      summary: Log the rows that a model scores, and its answers
+      description: It covers every version. Sending this again changes `days` and `keep`.
+      operationId: set_log
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/LogSettings'
+        required: true
+      responses:
+        '200':
+          description: The log
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/LogStatus'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - monitoring
+      summary: Turn a log off, and delete its rows and labels
+      operationId: delete_log
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '204':
+          description: It is gone
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /api/v1/models/{name}/log/dataset:
+    post:
+      tags:
+      - monitoring
+      summary: Make a dataset of the logged rows that have a label
+      operationId: log_dataset
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: name
+        in: query
+        description: The new dataset's name.
+        required: false
+        schema:
+          type: string
+      - name: since
+        in: query
+        description: Only the rows that were scored from this time on, or before that one. Each is a time, or an age such as `7d`.
+        required: false
+        schema:
+          type: string
+      - name: until
+        in: query
+        required: false
+        schema:
+          type: string
+      - name: all
+        in: query
+        description: Takes every row, with or without a label, and not only the latest of each key that has one.
+        required: false
+        schema:
+          type: boolean
+      - name: answers
+        in: query
+        description: Adds the columns `logged_at`, `logged_version`, `logged_label` and `logged_probability`. Do not train on them.
+        required: false
+        schema:
+          type: boolean
+      - name: Idempotency-Key
+        in: header
+        description: For 24 hours, the same request with the same key makes nothing new, and is answered with what the first one made.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
+          pattern: ^[ -~]+$
+      responses:
+        '201':
+          description: The dataset
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /api/v1/models/{name}/versions:
     get:
       tags:
@@ -1103,6 +1382,132 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /api/v1/models/{ref}/drift:
+    post:
+      tags:
+      - monitoring
+      summary: Compare rows with those that a model was trained on
+      description: The body is what `/predict` takes. The rows need no labels.
+      operationId: drift
+      parameters:
+      - name: ref
+        in: path
+        description: '`churn@3`, `churn@latest` or `churn@ALIAS`. A bare `churn` is its `production` alias if there is one, else its newest version.'
+        required: true
+        schema:
+          type: string
+      - name: absent
+        in: query
+        required: false
+        schema:
+          type: string
+          description: What it means if some rows or parts lack a column that others have.
+          enum:
+          - error
+          - missing
+      - name: format
+        in: query
+        required: false
+        schema:
+          type: string
+          enum:
+          - csv
+          - tsv
+          - json
+          - jsonl
+          - parquet
+          - arrow
+          - libsvm
+          - npz
+          - xlsx
+          - arff
+          - fasttext
+      - name: delimiter
+        in: query
+        description: One character, or `comma`, `semicolon`, `tab`, `bar`, `space` or `none`.
+        required: false
+        schema:
+          type: string
+      - name: header
+        in: query
+        description: Whether the first row holds the names.
+        required: false
+        schema:
+          type: boolean
+      - name: skip_rows
+        in: query
+        description: How many non-blank rows to skip above the table.
+        required: false
+        schema:
+          type: integer
+          minimum: 0
+      - name: decimal
+        in: query
+        required: false
+        schema:
+          type: string
+          enum:
+          - .
+          - ','
+      - name: date_order
+        in: query
+        required: false
+        schema:
+          type: string
+          description: The order of day, month and year in a date such as 03/04/25.
+          enum:
+          - dmy
+          - mdy
+          - ymd
+      - name: missing
+        in: query
+        description: Cells that mean missing, separated by commas.
+        required: false
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: A WHATWG label, such as `utf-8`, `windows-1252` or `utf-16le`.
+        required: false
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: A sheet's name, or its number counted from 1.
+        required: false
+        schema:
+          type: string
+      - name: case_sensitive
+        in: query
+        description: Keeps levels apart that differ only in case.
+        required: false
+        schema:
+          type: boolean
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/JsonRows'
+          application/octet-stream:
+            schema:
+              $ref: '#/components/schemas/File'
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/FileForm'
+        required: true
+      responses:
+        '200':
+          description: What has moved
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/DriftReport'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /api/v1/models/{ref}/effects:
     get:
       tags:
@@ -1170,6 +1575,12 @@ paths:
       - name: weight
         in: query
         description: A column of row weights. By default the model's, if the rows have it.
+        required: false
+        schema:
+          type: string
+      - name: by
+        in: query
+        description: A column whose values each get figures of their own.
         required: false
         schema:
           type: string
@@ -1347,6 +1758,99 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /api/v1/models/{ref}/mistakes:
+    get:
+      tags:
+      - monitoring
+      summary: List the rows that validation got most wrong
+      operationId: mistakes
+      parameters:
+      - name: ref
+        in: path
+        description: '`churn@3`, `churn@latest` or `churn@ALIAS`. A bare `churn` is its `production` alias if there is one, else its newest version.'
+        required: true
+        schema:
+          type: string
+      - name: limit
+        in: query
+        description: By default 100.
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+      - name: after
+        in: query
+        description: The `next` of the page before.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Mistakes'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /api/v1/models/{ref}/monitor:
+    get:
+      tags:
+      - monitoring
+      summary: See the drift and the accuracy of the rows that a model has served
+      operationId: monitor
+      parameters:
+      - name: ref
+        in: path
+        description: '`churn@3`, `churn@latest` or `churn@ALIAS`. A bare `churn` is its `production` alias if there is one, else its newest version.'
+        required: true
+        schema:
+          type: string
+      - name: since
+        in: query
+        description: A time, or an age such as `12h` or `7d`. By default a day before `until`.
+        required: false
+        schema:
+          type: string
+      - name: until
+        in: query
+        description: By default now. Both are widened to whole periods, in UTC.
+        required: false
+        schema:
+          type: string
+      - name: period
+        in: query
+        description: By default hours, for up to three days.
+        required: false
+        schema:
+          type: string
+          enum:
+          - hour
+          - day
+      - name: actual
+        in: query
+        description: With `false`, the log is not read, and there are no actual figures.
+        required: false
+        schema:
+          type: boolean
+      responses:
+        '200':
+          description: The figures, in all, by period and by version
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/MonitorReport'
+        default:
+          description: What went wrong, and what to change
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /api/v1/models/{ref}/predict:
     post:
       tags:
@@ -1399,6 +1903,12 @@ paths:
           enum:
           - error
           - missing
+      - name: monitor
+        in: query
+        description: With `false`, the rows are left out of `/monitor` and of the log, as those of a test should be.
+        required: false
+        schema:
+          type: boolean
       - name: format
         in: query
         required: false
@@ -1579,6 +2089,12 @@ paths:
       - name: bias_trick
         in: query
         description: Appends the bias to each row, as the weight of a constant 1.
+        required: false
+        schema:
+          type: boolean
+      - name: skip_unused
+        in: query
+        description: Leaves out the positions of a sparse column that the model keeps no weight for, which are all zero.
         required: false
         schema:
           type: boolean
@@ -2245,6 +2761,35 @@ components:
           description: Set when a typed format held these cells as lists of strings, which were joined with commas.
         reading:
           $ref: '#/components/schemas/Reading'
+    ColumnDrift:
+      allOf:
+      - $ref: '#/components/schemas/Shift'
+        description: This is of the column's measure that has shifted most.
+      - type: object
+        required:
+        - name
+        - effect
+        - missing
+        properties:
+          name:
+            type: string
+          effect:
+            type: number
+            format: double
+            description: How far this column has moved the mean score. An interaction's part is shared equally among its columns.
+          class:
+            oneOf:
+            - $ref: '#/components/schemas/Value'
+              description: With a score for each class, the class whose score it moved most.
+            - type: 'null'
+          missing:
+            $ref: '#/components/schemas/Shares'
+            description: The share of rows with no value.
+          unseen:
+            oneOf:
+            - $ref: '#/components/schemas/Shares'
+              description: The share of rows with an unseen level, or of a text's words that are unseen.
+            - type: 'null'
     ColumnType:
       type: string
       enum:
@@ -2614,6 +3159,99 @@ components:
           $ref: '#/components/schemas/Headline'
         high:
           $ref: '#/components/schemas/Headline'
+    Drift:
+      type: object
+      required:
+      - rows
+      - columns
+      properties:
+        rows:
+          type: integer
+          format: int64
+          minimum: 0
+        drifted:
+          type:
+          - boolean
+          - 'null'
+          description: Whether any column, the scores or the labels have drifted. Null if the model has no profile.
+        effect:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: How far the mean score has moved since training. With two classes it is the sum of the columns' effects.
+        class:
+          oneOf:
+          - $ref: '#/components/schemas/Value'
+            description: With a score for each class, the class whose score moved most.
+          - type: 'null'
+        expected:
+          oneOf:
+          - $ref: '#/components/schemas/Expected'
+            description: Null if the model has no probabilities, or there are no rows.
+          - type: 'null'
+        columns:
+          type: array
+          items:
+            $ref: '#/components/schemas/ColumnDrift'
+          description: The column with the largest effect comes first.
+        scores:
+          oneOf:
+          - $ref: '#/components/schemas/Shift'
+            description: These two are compared with validation's.
+          - type: 'null'
+        labels:
+          oneOf:
+          - $ref: '#/components/schemas/Shift'
+          - type: 'null'
+    DriftBin:
+      allOf:
+      - $ref: '#/components/schemas/Shares'
+      - type: object
+        properties:
+          name:
+            type:
+            - string
+            - 'null'
+            description: A level or a class, or one of `(other)`, `(unseen)`, `(present)` and `(missing)`. A range has none.
+          low:
+            type:
+            - number
+            - 'null'
+            format: double
+            description: A range runs from `low` up to, but not including, `high`. The outermost ones lack an end.
+          high:
+            type:
+            - number
+            - 'null'
+            format: double
+    DriftMeasure:
+      type: string
+      description: What is counted in bins.
+      enum:
+      - value
+      - level
+      - presence
+      - words
+      - unseen_words
+      - norm
+      - projection
+      - score
+      - label
+    DriftReport:
+      allOf:
+      - $ref: '#/components/schemas/Drift'
+      - type: object
+        required:
+        - model
+        - warnings
+        properties:
+          model:
+            type: string
+          warnings:
+            type: array
+            items:
+              $ref: '#/components/schemas/Warning'
     Effect:
       allOf:
       - $ref: '#/components/schemas/EffectShape'
@@ -2852,6 +3490,13 @@ components:
           type: string
         metrics:
           $ref: '#/components/schemas/Metrics'
+        segments:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/Segment'
+          description: With `by`, the figures for each value of that column.
         difference:
           oneOf:
           - $ref: '#/components/schemas/Difference'
@@ -2861,6 +3506,45 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Warning'
+    Expected:
+      type: object
+      description: What the model's own probabilities predict. They cannot show a change in what the inputs mean.
+      required:
+      - accuracy
+      - balanced_accuracy
+      - log_loss
+      - brier
+      - f1
+      - precision
+      - recall
+      - coverage
+      properties:
+        accuracy:
+          type: number
+          format: double
+        balanced_accuracy:
+          type: number
+          format: double
+        log_loss:
+          type: number
+          format: double
+        brier:
+          type: number
+          format: double
+        f1:
+          type: number
+          format: double
+          description: These three are of the positive class when there are two, and otherwise means over the classes.
+        precision:
+          type: number
+          format: double
+        recall:
+          type: number
+          format: double
+        coverage:
+          type: number
+          format: double
+          description: The share of rows that got a label. The other figures count the best guess where the model abstained.
     Explanation:
       type: object
       description: '`base`, the contributions and `remainder` add up to `score`.'
@@ -2887,6 +3571,22 @@ components:
           type: number
           format: double
           description: The sum of those that are not listed.
+    FeedbackReceipt:
+      allOf:
+      - $ref: '#/components/schemas/Matches'
+      - type: object
+        required:
+        - rows
+        - warnings
+        properties:
+          rows:
+            type: integer
+            description: The labels that were stored.
+            minimum: 0
+          warnings:
+            type: array
+            items:
+              $ref: '#/components/schemas/Warning'
     File:
       type: string
       format: binary
@@ -3274,12 +3974,12 @@ components:
         memory_bytes:
           type: integer
           format: int64
-          description: The memory that it is estimated to need, besides its mapped dataset.
+          description: The most memory that it has needed so far, besides its mapped dataset and its encoded features.
           minimum: 0
         spillable_bytes:
           type: integer
           format: int64
-          description: 'The most that its encoded features are estimated to take besides: in memory if there is room, and otherwise on disk.'
+          description: 'The most that its encoded features have taken so far: in memory if there is room, and otherwise on disk.'
           minimum: 0
         created_at:
           type: string
@@ -3347,6 +4047,57 @@ components:
       properties:
         live:
           type: boolean
+    LogSettings:
+      type: object
+      required:
+      - key
+      properties:
+        key:
+          type: string
+          description: The column that identifies a row. Send it with each row to score, and later with its label.
+        days:
+          type: number
+          format: double
+          description: How long rows and labels are kept. By default 30.
+        keep:
+          type: array
+          items:
+            type: string
+          description: Other columns to log, besides the key and the model's inputs.
+      additionalProperties: false
+    LogStatus:
+      allOf:
+      - $ref: '#/components/schemas/LogSettings'
+      - $ref: '#/components/schemas/Matches'
+        description: These count the keys that have a label.
+      - type: object
+        required:
+        - model
+        - created_at
+        - rows
+        - dropped
+        - bytes
+        properties:
+          model:
+            type: string
+          created_at:
+            type: string
+          rows:
+            type: integer
+            format: int64
+            description: The rows that are stored, and when the oldest of them was scored.
+          oldest:
+            type:
+            - string
+            - 'null'
+          dropped:
+            type: integer
+            format: int64
+            description: The rows that were scored while the store was too slow to take them.
+          bytes:
+            type: integer
+            format: int64
+            description: What rows and labels take in the store.
     LossKind:
       type: string
       enum:
@@ -3361,6 +4112,22 @@ components:
       - type: array
         items:
           $ref: '#/components/schemas/LossKind'
+    Matches:
+      type: object
+      description: Both are null if they were not counted.
+      properties:
+        matched:
+          type:
+          - integer
+          - 'null'
+          description: The labels whose key a logged row has.
+          minimum: 0
+        unmatched:
+          type:
+          - integer
+          - 'null'
+          description: The others. They are kept, and match any row that is logged later.
+          minimum: 0
     Method:
       type: string
       enum:
@@ -3444,6 +4211,87 @@ components:
             - $ref: '#/components/schemas/Abstention'
               description: For a model that abstains. The other figures count its best guess.
             - type: 'null'
+    MetricsSummary:
+      allOf:
+      - $ref: '#/components/schemas/Headline'
+      - type: object
+        required:
+        - rows
+        - precision
+        - recall
+        - spread
+        properties:
+          rows:
+            type: integer
+            minimum: 0
+          precision:
+            type: number
+            format: double
+          recall:
+            type: number
+            format: double
+          spread:
+            $ref: '#/components/schemas/Headline'
+            description: The standard error of each headline figure.
+          abstention:
+            oneOf:
+            - $ref: '#/components/schemas/Abstention'
+            - type: 'null'
+      description: The main figures of some rows.
+    MistakenRow:
+      type: object
+      required:
+      - row
+      - label
+      - predicted
+      properties:
+        row:
+          type: integer
+          format: int32
+          description: The row's number in the dataset, from 1.
+          minimum: 0
+        label: {}
+        predicted:
+          description: What a model that had not seen the row predicted.
+        probability:
+          type:
+          - number
+          - 'null'
+          format: float
+          description: The probabilities that it gave to `label` and to `predicted`. Null if the model has none.
+        confidence:
+          type:
+          - number
+          - 'null'
+          format: float
+        values:
+          type:
+          - object
+          - 'null'
+          description: The row itself. Null once the dataset has been deleted.
+    Mistakes:
+      type: object
+      required:
+      - model
+      - items
+      properties:
+        model:
+          type: string
+        dataset:
+          type:
+          - string
+          - 'null'
+          description: The dataset that validation took its rows from.
+        items:
+          type: array
+          items:
+            $ref: '#/components/schemas/MistakenRow'
+          description: The worst come first. A model keeps the worst thousand.
+        next:
+          type:
+          - string
+          - 'null'
+          description: What to send as `after` for the next page. Null on the last.
     Model:
       allOf:
       - $ref: '#/components/schemas/Card'
@@ -3552,6 +4400,46 @@ components:
               format: int64
             propertyNames:
               type: string
+    MonitorReport:
+      allOf:
+      - $ref: '#/components/schemas/Drift'
+      - type: object
+        required:
+        - model
+        - since
+        - until
+        - period
+        - periods
+        - versions
+        - warnings
+        properties:
+          model:
+            type: string
+          since:
+            type: string
+          until:
+            type: string
+          period:
+            $ref: '#/components/schemas/Period'
+          actual:
+            oneOf:
+            - $ref: '#/components/schemas/MetricsSummary'
+              description: The figures of the logged rows that have a label. Null until there is feedback.
+            - type: 'null'
+          periods:
+            type: array
+            items:
+              $ref: '#/components/schemas/PeriodFigures'
+            description: Those in which this version served any row.
+          versions:
+            type: array
+            items:
+              $ref: '#/components/schemas/VersionFigures'
+            description: The newest ten versions that served any row in this time.
+          warnings:
+            type: array
+            items:
+              $ref: '#/components/schemas/Warning'
     Monotone:
       type: string
       description: The one way in which the positive class's probability may move as a number grows.
@@ -3752,12 +4640,12 @@ components:
               memory_bytes:
                 type: integer
                 format: int64
-                description: The memory that it is estimated to need, besides its mapped dataset.
+                description: The most memory that it has needed so far, besides its mapped dataset and its encoded features.
                 minimum: 0
               spillable_bytes:
                 type: integer
                 format: int64
-                description: 'The most that its encoded features are estimated to take besides: in memory if there is room, and otherwise on disk.'
+                description: 'The most that its encoded features have taken so far: in memory if there is room, and otherwise on disk.'
                 minimum: 0
               created_at:
                 type: string
@@ -3829,6 +4717,20 @@ components:
           - string
           - 'null'
           description: What to send as `after` for the next page. Null on the last.
+    Period:
+      type: string
+      enum:
+      - hour
+      - day
+    PeriodFigures:
+      allOf:
+      - $ref: '#/components/schemas/TrafficFigures'
+      - type: object
+        required:
+        - start
+        properties:
+          start:
+            type: string
     PrecisionRecall:
       type: object
       required:
@@ -4027,6 +4929,26 @@ components:
           items:
             type: number
             format: double
+    Segment:
+      type: object
+      required:
+      - value
+      - rows
+      - metrics
+      properties:
+        value:
+          $ref: '#/components/schemas/Value'
+          description: The column's value, or the lowest in a range. Null for the rows that have none.
+        to:
+          oneOf:
+          - $ref: '#/components/schemas/Value'
+            description: The highest value in a range.
+          - type: 'null'
+        rows:
+          type: integer
+          minimum: 0
+        metrics:
+          $ref: '#/components/schemas/MetricsSummary'
     ServerMetadata:
       type: object
       required:
@@ -4042,6 +4964,41 @@ components:
           type: array
           items:
             type: string
+    Shares:
+      type: object
+      description: A share of training's rows, and of the new ones.
+      required:
+      - training
+      - current
+      properties:
+        training:
+          type: number
+          format: double
+        current:
+          type: number
+          format: double
+    Shift:
+      type: object
+      required:
+      - drifted
+      - psi
+      - measure
+      - bins
+      properties:
+        drifted:
+          type: boolean
+          description: Whether the shift is beyond chance, and its `psi` at least 0.1.
+        psi:
+          type: number
+          format: double
+          description: The population stability index over the `bins`. On few rows it is high by chance alone.
+        measure:
+          $ref: '#/components/schemas/DriftMeasure'
+        bins:
+          type: array
+          items:
+            $ref: '#/components/schemas/DriftBin'
+          description: Those that any row is in.
     Solver:
       type: string
       enum:
@@ -4479,6 +5436,38 @@ components:
         accuracy:
           type: number
           format: double
+    TrafficFigures:
+      type: object
+      description: A report in brief.
+      required:
+      - rows
+      - drifted_columns
+      properties:
+        rows:
+          type: integer
+          format: int64
+          minimum: 0
+        drifted:
+          type:
+          - boolean
+          - 'null'
+        drifted_columns:
+          type: array
+          items:
+            type: string
+        effect:
+          type:
+          - number
+          - 'null'
+          format: double
+        expected:
+          oneOf:
+          - $ref: '#/components/schemas/Expected'
+          - type: 'null'
+        actual:
+          oneOf:
+          - $ref: '#/components/schemas/MetricsSummary'
+          - type: 'null'
     Trait:
       type: object
       required:
@@ -4584,6 +5573,17 @@ components:
       - time
       - dataset
       - none
+    Value: {}
+    VersionFigures:
+      allOf:
+      - $ref: '#/components/schemas/TrafficFigures'
+      - type: object
+        required:
+        - version
+        properties:
+          version:
+            type: integer
+            format: int64
     WantedOutput:
       type: object
       required:

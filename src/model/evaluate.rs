@@ -173,18 +173,18 @@ pub struct Difference {
     pub high: Headline,
 }
 
-fn judge(model: &Model, options: &EvaluateOptions, scored: Scored) -> Result<JudgedChunk> {
+fn judge(model: &Model, options: &EvaluateOptions, mut scored: Scored) -> Result<JudgedChunk> {
     let invalid = |weight: f64| {
         let column = quoted(options.weight(model).map_or("", String::as_str));
         let weight = quoted(&number::spell(weight));
         Code::InvalidColumn
             .because(format!("column {column}: the weight {weight} is not 0 or a number from 1e-15 to 1e15"))
     };
-    let mut truths = Vec::new();
+    let mut truths = memory::with_capacity(scored.rows);
     let mut scores = memory::with_capacity(scored.scores.len());
     let mut left_out = Vec::new();
-    let mut segment_cells = Vec::new();
-    let kept = scored.kept.chunks_exact(1 + usize::from(options.by.is_some()));
+    let mut segment_cells = memory::with_capacity(scored.kept.len() - scored.rows);
+    let kept = scored.kept.chunks_exact_mut(1 + usize::from(options.by.is_some()));
     for (row, (kept, row_scores)) in kept.zip(scored.scores.chunks_exact(model.outputs())).enumerate() {
         let label = &kept[0];
         let weight = scored.weights.get(row).copied().flatten().unwrap_or(1.0);
@@ -194,7 +194,7 @@ fn judge(model: &Model, options: &EvaluateOptions, scored: Scored) -> Result<Jud
             Some(class) => {
                 truths.push((class as u32, weight));
                 scores.extend_from_slice(row_scores);
-                segment_cells.extend_from_slice(&kept[1..]);
+                segment_cells.extend(kept[1..].iter_mut().map(Json::take));
             }
             None => {
                 let label = spell(label).trim().to_owned();

@@ -3,6 +3,7 @@
 use hashbrown::HashMap;
 
 use crate::formats::json::Wanted;
+use crate::memory;
 use crate::table::{loose_name, unique_loose_names};
 
 #[derive(Default)]
@@ -17,6 +18,7 @@ impl Keys {
     pub fn new<'a>(slots: impl Iterator<Item = (&'a str, usize, bool)> + Clone) -> Self {
         let mut exact = HashMap::new();
         for (name, slot, is_sparse) in slots.clone() {
+            memory::grow_map(&mut exact, 1);
             exact.entry(name.into()).or_insert(if is_sparse { Wanted::Sparse(slot) } else { Wanted::Cell(slot) });
         }
         // `a.b.c` may come as `{"a": {"b": {"c": …}}}`, so its parents are wanted too.

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use hashbrown::HashMap;
 
 use crate::error::{Code, Result, Warning, quoted, suggestion};
+use crate::memory;
 
 pub struct ColumnIndex<'a> {
     names: Vec<&'a str>,
@@ -69,6 +70,7 @@ pub const MAX_LOOSE_MATCH_WARNINGS: usize = 20;
 pub fn unique_loose_names<'a>(names: impl Iterator<Item = (&'a str, usize)>) -> HashMap<String, Option<usize>> {
     let mut positions = HashMap::new();
     for (name, position) in names {
+        memory::grow_map(&mut positions, 1);
         positions.entry(loose_name(name)).and_modify(|shared| *shared = None).or_insert(Some(position));
     }
     positions

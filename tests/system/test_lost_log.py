@@ -16,5 +16,5 @@ def test_the_files_of_lost_rows_are_set_aside_and_logged(start, tmp_path):
     third = start()
     assert [dataset["id"] for dataset in third.ask("GET", "datasets")["items"]] == [kept]
     [warning] = [line for line in third.log.read_text().splitlines() if "WARN" in line]
-    assert "30 days" in warning and f"orphans/datasets/{lost}.arrows" in warning
+    assert "days_kept=30" in warning and f"orphans/datasets/{lost}.arrows" in warning
     assert (data / f"orphans/datasets/{lost}.arrows").exists()
