@@ -1,4 +1,4 @@
-//! `linclass train`, `predict` and `drift`: the service's own library code, on local files.
+//! `linclass train` and `linclass predict`: the service's own library code, on local files.
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -28,7 +28,7 @@ pub struct Data {
 }
 
 impl Data {
-    fn options(&self) -> Result<ReadOptions> {
+    pub(super) fn options(&self) -> Result<ReadOptions> {
         let pairs = self
             .read
             .iter()
@@ -52,12 +52,12 @@ impl Data {
     }
 
     /// Opens a file that is to be scored, whose header is recognised by the `names`.
-    fn open<'a>(&'a self, path: &Path, options: &'a ReadOptions, names: &'a [String]) -> Result<Reader<'a>> {
+    pub(super) fn open<'a>(&'a self, path: &Path, options: &'a ReadOptions, names: &'a [String]) -> Result<Reader<'a>> {
         let reader = source(path).and_then(|source| Reader::open(source, options, &self.limits, Some(names)));
         reader.map_err(|error| error.at(path.display()))
     }
 
-    fn model(&self, path: &Path) -> Result<Model> {
+    pub(super) fn model(&self, path: &Path) -> Result<Model> {
         portable::read_file(path, &self.limits)
     }
 }
@@ -67,11 +67,11 @@ fn source(path: &Path) -> Result<Source> {
 }
 
 /// Users' text must not steer the terminal.
-fn printable(text: &str) -> String {
+pub(super) fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-fn warn(warnings: &[Warning]) {
+pub(super) fn warn(warnings: &[Warning]) {
     warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(&warning.detail)));
 }
 
@@ -257,51 +257,5 @@ impl Predict {
             None => write(&mut std::io::stdout().lock()),
         };
         warnings.map(|warnings| warn(&warnings))
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Drift {
-    /// The model's JSON file
-    model: PathBuf,
-    /// The rows, in any supported format, or - for standard input
-    file: PathBuf,
-    /// Print the whole report, as the API gives it
-    #[arg(long)]
-    json: bool,
-    /// Take a column that the file lacks as missing
-    #[arg(long)]
-    absent_is_missing: bool,
-    #[command(flatten)]
-    data: Data,
-}
-
-impl Drift {
-    pub fn run(self) -> Result<()> {
-        let (model, options) = (self.data.model(&self.model)?, self.data.options()?);
-        let names = model.input_names();
-        let reader = self.data.open(&self.file, &options, &names)?;
-        let (drift, warnings) = model.drift(Rows::File(&reader), self.absent_is_missing)?;
-        warn(&warnings);
-        let mut out = std::io::stdout().lock();
-        if self.json {
-            serde_json::to_writer_pretty(&mut out, &drift).map_err(std::io::Error::from)?;
-            return Ok(writeln!(out)?);
-        }
-        writeln!(
-            out,
-            "{} rows {} drifted.",
-            drift.rows,
-            if drift.drifted == Some(true) { "have" } else { "have not" }
-        )?;
-        if let Some(expected) = &drift.expected {
-            writeln!(out, "Expected accuracy: {:.3}", expected.accuracy)?;
-        }
-        writeln!(out, "{:>8}{:>8}{:9}  column", "effect", "psi", "")?;
-        for column in &drift.columns {
-            let mark = if column.shift.drifted { "drifted" } else { "" };
-            writeln!(out, "{:+8.3}{:8.3}{mark:>9}  {}", column.effect, column.shift.psi, printable(&column.name))?;
-        }
-        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod drift;
 mod local;
 mod logging;
 mod operations;
@@ -27,7 +28,7 @@ enum Command {
     /// Score a local file with a model from `train` or from an export
     Predict(local::Predict),
     /// Compare a local file with the rows that a model was trained on
-    Drift(local::Drift),
+    Drift(drift::Drift),
     /// Copy everything that a service has stored into a new data folder, while it runs
     Backup(operations::CopyArgs),
     /// Copy a backup, or a data folder that is not in use, into an empty folder or into PostgreSQL and S3

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 use utoipa::ToSchema;
 
+use super::log::partly_logged_warning;
 use super::overlap::Overlap;
 use super::row::WeightColumn;
 use super::segments::{Segment, Segmenter};
@@ -85,9 +86,11 @@ struct JudgedChunk {
 
 impl Evaluation {
     pub fn new(model: &Model, rows: Rows, options: &EvaluateOptions) -> Result<Self> {
+        let input_named = |name: &String| Some(&model.features.inputs[model.keys.get_loosely(name)?].name);
+        let by = options.by.as_ref().map(|name| input_named(name).unwrap_or(name));
         let predict_options = PredictOptions {
             absent_is_missing: options.absent_is_missing,
-            keep: [options.target(model)].into_iter().chain(&options.by).cloned().collect(),
+            keep: [options.target(model)].into_iter().chain(by).cloned().collect(),
             explain: 0,
         };
         let outcome_bytes = size_of::<RowOutcome>() + size_of::<f32>() * model.outputs();
@@ -101,7 +104,7 @@ impl Evaluation {
         }
         let mut left_out = BTreeMap::<String, usize>::new();
         let mut overlap = Overlap::new(&model.training_sample);
-        let mut segmenter = options.by.as_ref().map(|name| Segmenter::new(model, name));
+        let mut segmenter = by.map(|name| Segmenter::new(model, name));
         let mut warnings = scorer.run(
             |scored| judge(model, options, scored),
             |chunk| {
@@ -131,6 +134,11 @@ impl Evaluation {
         }
         ensure!(!outcomes.rows.is_empty(), InvalidTarget, "no row has a {target} and a weight above zero");
         warnings.extend(training_rows_warning(model, &outcomes, &overlap));
+        if let Rows::Table(table) = rows {
+            warnings.extend(partly_logged_warning(
+                table.columns.iter().filter(|column| model.keys.get(&column.name).is_some()),
+            ));
+        }
         let segments = segmenter.map(|segmenter| segmenter.finish(&outcomes, &mut warnings));
         Ok(Self { outcomes, segments, warnings })
     }

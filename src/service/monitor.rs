@@ -151,7 +151,11 @@ impl Monitor {
             let mut actual = None;
             for (version, rows) in labelled.into_iter().rev() {
                 let is_own = version == model.version();
-                let (whole, by_period) = rows.summarise(is_own.then_some(|time| window.period.start_of(time)));
+                warnings.extend(rows.warning(version));
+                let Some((whole, by_period)) = rows.summarise(is_own.then_some(|time| window.period.start_of(time)))
+                else {
+                    continue;
+                };
                 by_period.into_iter().for_each(|(start, own)| periods.entry(start).or_default().actual = Some(own));
                 actual = actual.or(is_own.then(|| whole.clone()));
                 versions.entry(version).or_default().actual = Some(whole);

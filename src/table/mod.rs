@@ -48,7 +48,7 @@ pub use self::levels::{Group, Levels, Tally, level_key, parse_boolean};
 pub use self::moments::Moments;
 pub use self::packed::Packed;
 pub use self::parse::{MAX_STRAYS, ParseOptions};
-pub use self::profile::{ColumnInfo, Conventions, choose_storage, describe};
+pub use self::profile::{ColumnInfo, Conventions, Logged, choose_storage, describe};
 pub use self::strings::Strings;
 pub use self::survey::{Converted, Findings, Storage, Survey, saved_vectors};
 use crate::error::Result;

@@ -44,8 +44,25 @@ pub struct ColumnInfo {
     /// Set when a typed format held these cells as lists of strings, which were joined with commas.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub list: bool,
+    /// Set in a dataset that is made from a log of predictions, alone or in a combination.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logged: Option<Logged>,
     #[serde(rename = "reading")]
     pub parse_options: ParseOptions,
+}
+
+/// What a log of predictions had of a column. A job leaves out a `key`, an `answer` or one that it `never` had, unless
+/// `features` names it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Logged {
+    Always,
+    /// Only some versions of the model, or some settings of the log, kept it.
+    Partly,
+    Never,
+    Key,
+    /// It tells of the prediction, and was no input to it.
+    Answer,
 }
 
 impl ColumnInfo {
@@ -196,6 +213,7 @@ pub fn describe(
         top: Vec::new(),
         width: None,
         list: false,
+        logged: None,
         quoted: strings_are_typed && !seen.has_typed_numbers && matches!(kind, Kind::Number | Kind::Boolean),
         parse_options,
     };

@@ -187,6 +187,10 @@ fn the_profile_travels_with_an_export_and_older_models_say_that_they_have_none()
     let table = String::from_utf8(run(&[])).unwrap();
     assert!(table.starts_with("50 rows have drifted") && table.contains("drifted  price"), "{table}");
 
+    let check =
+        linclass().current_dir(&folder).args(["drift", "model.json", "rows.jsonl", "--check"]).output().unwrap();
+    assert!(!check.status.success() && check.stdout == table.as_bytes());
+
     server.post("models/import?name=old", include_str!("stored/exported-3/model.json")).expect(201);
     let (old, rows) = (server.model("old"), include_str!("stored/exported-3/rows.csv"));
     assert_eq!(old.post("drift", rows).problem(422, &["no profile"]), "unsupported");

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::backend::Backend;
-use crate::server::{Model, Reply, Server, assert_close, each, eventually, list, number, text, warning};
+use crate::server::{Model, Reply, Server, assert_close, each, eventually, list, merged, number, text, warning};
 use crate::storage::{run, tamper};
 use crate::tables::{csv, rewritten, two_classes};
 
@@ -107,7 +107,8 @@ fn the_latest_label_and_the_latest_row_of_a_key_count() {
     server.restart(&[]);
     let rows = json!(logged_rows(&server, ""));
     assert_eq!((each(&rows, "a"), each(&rows, "y")), (json!([2, 3, 4, 5]), json!(["no", "yes", "yes", "maybe"])));
-    assert_eq!(server.get("models/m/monitor").expect(200)["actual"]["rows"], 3);
+    let report = server.get("models/m/monitor").expect(200);
+    assert!(report["actual"]["rows"] == 3 && warning(&report, "unknown_labels").unwrap().contains("`maybe`"));
     let all = json!(logged_rows(&server, "all=true&answers=true"));
     assert_eq!((each(&all, "a"), each(&all, "logged_version")), (json!([1, 2, 3, 4, 5, 6]), json!(vec![1; 6])));
     let again = server.model("m").predict(json!([{"a": 1, "b": 1}]));
@@ -143,13 +144,77 @@ fn logged_rows_of_every_type_score_as_they_did_and_combine_with_those_of_trainin
 
     let parts = json!({"parts": [model.card["spec"]["dataset"], dataset["id"]], "key": "id"});
     let combined = server.post("datasets/combine", parts.to_string()).expect(201);
-    let spec = crate::server::merged(spec, json!({"dataset": combined["id"], "target": "y"}));
+    let spec = merged(spec, json!({"dataset": combined["id"], "target": "y"}));
     assert_eq!(server.post("jobs?wait=60", spec.to_string()).expect(200)["model"], "m@2");
     let retrained = server.model("m@2").card;
     assert_eq!(
         (&retrained["rows"], each(&retrained["inputs"], "type")),
         (&json!(1900), each(&model.card["inputs"], "type"))
     );
+}
+
+#[test]
+fn a_retrained_model_takes_the_requests_that_the_old_one_did() {
+    let server = Server::start();
+    let old = csv(";country;weight;lap;price;y", 600, 1, |random, row| {
+        let (size, seconds) = (random.normal(), random.below(60));
+        let price = format!("{:.2}", 5.0 + size).replace('.', ",");
+        format!("{row};US;2;45:{seconds:02};{price};{}", random.label(size + seconds as f64 / 30.0 - 1.0))
+    });
+    let first = server.train(old, json!({"model": "m", "weight": "weight"}));
+    set_log(&server, json!({"key": "ticket"})).expect(200);
+    let rows = |rows: usize| {
+        csv("ticket;lap;price;y", rows, 2, |random, row| {
+            format!("{};45:{:02};4,{row};{}", row * row, row % 60, random.label(0.0))
+        })
+    };
+    first.predict_file(rows(300));
+    feedback(&server, rows(300));
+    let live = server.post("models/m/log/dataset?answers=true", "").expect(201)["id"].clone();
+    let both = server
+        .post("datasets/combine", json!({"parts": [first.card["spec"]["dataset"], live]}).to_string())
+        .expect(201);
+    let spec = json!({"dataset": both["id"], "target": "y", "model": "m"});
+    server
+        .post("jobs", merged(spec.clone(), json!({"weight": "weight"})).to_string())
+        .problem(422, &["logged rows", "`keep`"]);
+    assert_eq!(server.post("jobs?wait=60", spec.to_string()).expect(200)["model"], "m@2");
+
+    let second = server.model("m@2");
+    assert!(warning(&second.card, "not_logged_left_out").unwrap().contains("`country`"));
+    let inputs = |model: &Model| {
+        let export = model.get("export").expect(200);
+        ["name", "reading"].map(|field| each(&export["model"]["features"]["inputs"], field))
+    };
+    assert_eq!(inputs(&second), inputs(&first));
+    assert_eq!(inputs(&first)[1], json!([{"decimal": "comma", "duration": "minutes_seconds"}, {"decimal": "comma"}]));
+}
+
+#[test]
+fn rows_that_lack_a_later_versions_input_are_warned_of() {
+    let server = Server::start();
+    let first = server.train(two_classes(500, 1, 0.0), json!({"model": "m", "features": ["a"]}));
+    let second = logging(&server);
+    for (model, seed) in [(first, 1), (second, 2)] {
+        model.predict_file(live(100, seed));
+        feedback(&server, live(100, seed));
+    }
+    let dataset = server.post("models/m/log/dataset", "").expect(201);
+    assert!(warning(&dataset, "partly_logged").unwrap().contains("`b`"));
+    let compared = server
+        .post("models/compare", json!({"models": ["m@1", "m@2"], "dataset": dataset["id"]}).to_string())
+        .expect(200);
+    assert_eq!([0, 1].map(|model| warning(&compared["models"][model], "partly_logged").is_some()), [false, true]);
+}
+
+#[test]
+fn keys_that_are_spelt_in_another_way_are_shown() {
+    let server = Server::start();
+    let uuid = "0f8fad5b-d9cb-469f-a165-70867728950e";
+    logging(&server).predict_file(format!("id,a,b\n{uuid},1,1\naB,1,1\n"));
+    assert_eq!(feedback(&server, format!("id,y\n{},no\n", uuid.to_uppercase())), json!([1, 1, 0]));
+    let receipt = server.post("models/m/feedback", "id,y\nAb,no\n").expect(200);
+    assert!(warning(&receipt, "few_matched").unwrap().ends_with("`Ab`, and a logged one is `aB`"));
 }
 
 #[test]

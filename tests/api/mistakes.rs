@@ -96,7 +96,7 @@ fn many_numbers_become_ranges_and_many_words_are_cut_short() {
     let model = server.train(two_classes(500, 1, 0.0), json!({}));
     let file =
         rewritten(&two_classes(1000, 2, 0.0), "a,b,y,shop", |row, cells| format!("{},s{}", cells.join(","), row % 250));
-    let ranges = model.post("evaluate?by=a", &file).expect(200)["segments"].clone();
+    let ranges = model.post("evaluate?by=A", &file).expect(200)["segments"].clone();
     let ends: Vec<f64> =
         list(&ranges).iter().flat_map(|range| [number(&range["value"]), number(&range["to"])]).collect();
     assert!(ends.len() == 20 && ends.is_sorted() && numbers(&each(&ranges, "rows")).iter().sum::<f64>() == 1000.0);

@@ -25,12 +25,20 @@ const FIRST_LEVEL: u8 = (256 - MAX_CODED_LEVELS) as u8;
 /// No cell but a text or a list takes more bytes than this.
 const SCALAR_BYTES: usize = 9;
 
-/// A key is the same in every format: `42`, `"42"` and `42.0` are one, but `007` and `7` are not. A missing one is empty.
+/// A key is the same in every format: `42`, `"42"` and `42.0` are one, but `007` and `7` are not. Case counts, except in
+/// a UUID. A missing key is empty.
 pub fn key_of(cell: &Json) -> Cow<'_, str> {
     match cell {
-        Json::String(text) => level_key(text.trim(), true),
+        Json::String(text) => level_key(text.trim(), !is_uuid(text.trim())),
         other => spell(other).into(),
     }
+}
+
+fn is_uuid(text: &str) -> bool {
+    let is_in_place = |(index, byte): (usize, u8)| {
+        if [8, 13, 18, 23].contains(&index) { byte == b'-' } else { byte.is_ascii_hexdigit() }
+    };
+    text.len() == 36 && text.bytes().enumerate().all(is_in_place)
 }
 
 #[derive(Default)]
@@ -152,7 +160,7 @@ impl Prediction<'_> {
     pub fn for_each_cell(&self, mut visit: impl FnMut(&str, Cell) -> Result<()>) -> Result<()> {
         let mut cells = Cursor(self.cells);
         let extras = self.layout.extra_columns.iter().skip(1).map(|name| (name, Kind::Text, &[][..]));
-        let inputs = self.layout.inputs.iter().map(|LoggedInput { name, kind, levels }| (name, *kind, &levels[..]));
+        let inputs = self.layout.inputs.iter().map(|LoggedInput { name, kind, levels, .. }| (name, *kind, &levels[..]));
         for (name, kind, levels) in extras.chain(inputs) {
             let mut visit = |cell: Cell| visit(name, cell);
             let mut visit_number = |number: f64| match kind {

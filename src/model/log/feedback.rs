@@ -21,6 +21,7 @@ pub struct Feedback<'a> {
     pub blocks: Vec<Block>,
     /// One for each row that has both.
     pub key_hashes: Vec<u64>,
+    pub first_key: Option<String>,
     /// For each of the two columns, whether the rows have it, and else the names that they have instead.
     is_found: [bool; 2],
     names: Vec<String>,
@@ -35,6 +36,7 @@ impl<'a> Feedback<'a> {
             classes,
             blocks: Vec::new(),
             key_hashes: Vec::new(),
+            first_key: None,
             is_found: [false; 2],
             names: Vec::new(),
             skipped: 0,
@@ -66,6 +68,7 @@ impl<'a> Feedback<'a> {
             }
             self.blocks.last_mut().expect("there is a block").push_label(&key, text.trim());
             memory::push(&mut self.key_hashes, hash_key(&key));
+            self.first_key.get_or_insert_with(|| key.into_owned());
         }
     }
 

@@ -130,3 +130,15 @@ pub fn key_hashes(file: &[u8]) -> Result<Vec<u64>> {
     hashes.shrink_to_fit();
     Ok(hashes)
 }
+
+/// The key of the last row that has one, in a file of predictions.
+pub fn last_key(file: &[u8]) -> Result<String> {
+    let mut last = String::new();
+    for_each_prediction(file, |row| {
+        if !row.key.is_empty() {
+            row.key.clone_into(&mut last);
+        }
+        Ok(())
+    })?;
+    Ok(last)
+}

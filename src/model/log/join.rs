@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 
 use super::block::Prediction;
 use super::file::{for_each_label, for_each_prediction, hash_key};
-use crate::error::Result;
+use crate::error::{Result, Warning, quoted};
 use crate::memory;
 use crate::metrics::Summary;
 use crate::model::Head;
@@ -79,6 +79,8 @@ pub struct Actual {
     /// Each row's time and true class.
     rows: Vec<(i64, u32)>,
     row_of_key: HashMap<usize, usize>,
+    /// The answers whose label the version does not know, and the first such label.
+    unknown: Option<(usize, String)>,
 }
 
 impl Actual {
@@ -87,10 +89,11 @@ impl Actual {
         let mut versions = BTreeMap::new();
         predictions.for_each_prediction(|row| {
             let layout = row.layout;
-            let truth = labels.find(row.key).and_then(|(key, label)| Some((key, layout.classes.keys.find(label)?)));
-            if let Some((key, class)) = truth {
-                let new = || Self::new(layout.head.clone(), layout.outputs);
-                versions.entry(layout.version).or_insert_with(new).add(key, class, &row);
+            let Some((key, label)) = labels.find(row.key) else { return Ok(()) };
+            let own = versions.entry(layout.version).or_insert_with(|| Self::new(layout.head.clone(), layout.outputs));
+            match layout.classes.keys.find(label) {
+                Some(class) => own.add(key, class, &row),
+                None => own.unknown.get_or_insert_with(|| (0, label.to_owned())).0 += 1,
             }
             Ok(())
         })?;
@@ -98,7 +101,7 @@ impl Actual {
     }
 
     fn new(head: Head, outputs: usize) -> Self {
-        Self { head, outputs, scores: Vec::new(), rows: Vec::new(), row_of_key: HashMap::new() }
+        Self { head, outputs, scores: Vec::new(), rows: Vec::new(), row_of_key: HashMap::new(), unknown: None }
     }
 
     fn add(&mut self, key: usize, class: u32, row: &Prediction) {
@@ -114,14 +117,24 @@ impl Actual {
         }
     }
 
-    /// The figures of all rows, and of those in each group. `group` gives a time's group.
-    pub fn summarise(&self, group: Option<impl Fn(i64) -> i64>) -> (Summary, BTreeMap<i64, Summary>) {
+    pub fn warning(&self, version: i64) -> Option<Warning> {
+        let (rows, label) = self.unknown.as_ref()?;
+        let detail = format!(
+            "{rows} rows have labels that version {version} never saw, such as {}; its actual figures leave them out",
+            quoted(label)
+        );
+        Some(Warning::new("unknown_labels", detail))
+    }
+
+    /// The figures of all rows, if there are any, and of those in each group. `group` gives a time's group.
+    pub fn summarise(&self, group: Option<impl Fn(i64) -> i64>) -> Option<(Summary, BTreeMap<i64, Summary>)> {
+        self.rows.first()?;
         let outcomes = self.head.outcomes(&self.scores, self.rows.len(), |row| (self.rows[row].1, 1.0));
         let mut groups = BTreeMap::<i64, Vec<usize>>::new();
         if let Some(group) = group {
             (0..self.rows.len()).for_each(|row| memory::push(groups.entry(group(self.rows[row].0)).or_default(), row));
         }
         let summarise = |(group, rows): (i64, Vec<usize>)| (group, Summary::new(&outcomes.select(rows.into_iter())));
-        (Summary::new(&outcomes), groups.into_iter().map(summarise).collect())
+        Some((Summary::new(&outcomes), groups.into_iter().map(summarise).collect()))
     }
 }

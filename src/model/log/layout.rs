@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Warning, quoted};
 use crate::features::Input;
 use crate::model::{Classes, Head, Model};
-use crate::table::Kind;
+use crate::table::{Kind, ParseOptions};
 
 /// A category with at most this many levels is logged as one byte, and any other as text.
 pub(super) const MAX_CODED_LEVELS: usize = 240;
@@ -22,10 +22,12 @@ pub struct LogLayout {
     pub(super) head: Head,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct LoggedInput {
     pub name: String,
     pub kind: Kind,
+    #[serde(rename = "reading")]
+    pub parse_options: ParseOptions,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub levels: Vec<String>,
 }
@@ -34,7 +36,12 @@ impl LogLayout {
     pub fn new(model: &Model, version: i64, key: &str, keep: &[String]) -> Self {
         let describe = |input: &Input| {
             let levels = Some(input.levels.names()).filter(|names| names.len() <= MAX_CODED_LEVELS);
-            LoggedInput { name: input.name.clone(), kind: input.kind, levels: levels.unwrap_or_default().to_vec() }
+            LoggedInput {
+                name: input.name.clone(),
+                kind: input.kind,
+                parse_options: input.parse_options.clone(),
+                levels: levels.unwrap_or_default().to_vec(),
+            }
         };
         let inputs = &model.features.inputs;
         let others = keep.iter().map(String::as_str).filter(|&name| inputs.iter().all(|input| input.name != name));

@@ -11,4 +11,5 @@ pub use self::block::{Block, key_of};
 pub use self::feedback::Feedback;
 pub use self::join::{Actual, Labels, LogFiles};
 pub use self::layout::LogLayout;
+pub(super) use self::records::partly_logged_warning;
 pub use self::records::{DatasetOptions, LoggedRecords};

@@ -23,7 +23,7 @@ pub struct LogDatasetRequest {
     until: Option<String>,
     /// Takes every row, with or without a label, and not only the latest of each key that has one.
     all: Option<bool>,
-    /// Adds the columns `logged_at`, `logged_version`, `logged_label` and `logged_probability`. Do not train on them.
+    /// Adds the columns `logged_at`, `logged_version`, `logged_label` and `logged_probability`.
     answers: Option<bool>,
 }
 
@@ -55,14 +55,17 @@ impl Logs {
         // These rows passed the limit on expansion as they were scored.
         let limits = Limits { max_expansion: u64::MAX, ..self.datasets.admission.limits };
         let write = move |folder: &DataFolder| {
+            let target = options.target.clone();
             let records = LoggedRecords::new(predictions, labels, options)?;
+            let columns = records.columns.clone();
             let (stand_in, read_options) = (Source::memory(&b" "[..], folder.scratch.clone()), ReadOptions::default());
             let reader = Reader::of_records(move |fields| records.read(fields), stand_in, &read_options, &limits)?;
-            ingest(&Parts::of_one(reader), || folder.new_file(), |_| Ok(()))
+            let (mut description, file) = ingest(&Parts::of_one(reader), || folder.new_file(), |_| Ok(()))?;
+            // This is advice for those who upload JSON.
+            description.warnings.retain(|warning| warning.code != "one_row");
+            description.warnings.extend(columns.annotate(&mut description.columns, &target));
+            Ok((description, file))
         };
-        let mut staged = self.datasets.stage_with(wanted.name, permit, write).await?;
-        // This is advice for those who upload JSON.
-        staged.description.warnings.retain(|warning| warning.code != "one_row");
-        Ok(staged)
+        self.datasets.stage_with(wanted.name, permit, write).await
     }
 }

@@ -9,9 +9,9 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::files::{FILE_BYTES, NewFile, store_file};
 use super::{Log, Logs};
-use crate::error::{Result, Warning};
+use crate::error::{Result, Warning, quoted};
 use crate::memory;
-use crate::model::log::{Actual, Block, Feedback, Labels};
+use crate::model::log::{Actual, Block, Feedback, Labels, file};
 use crate::service::input::InputRows;
 use crate::service::lifecycle::blocking;
 use crate::store::{LogContent, LogFile, now_millis};
@@ -53,11 +53,11 @@ impl Logs {
         let rows = self.datasets.load_rows(rows).await?;
         let key = options.key.unwrap_or_else(|| log.settings.key.clone());
         let target = options.target.unwrap_or_else(|| model.model().card.spec.target.clone());
-        let (blocks, key_hashes, mut warnings) = blocking(move || {
+        let (blocks, key_hashes, first_key, mut warnings) = blocking(move || {
             let mut feedback = Feedback::new(&key, &target, &model.model().classes);
             rows.read_batches(&[key.clone(), target.clone()], |names, batch| feedback.add(names, batch))?;
             let warnings = feedback.check()?;
-            Ok((feedback.blocks, feedback.key_hashes, warnings))
+            Ok((feedback.blocks, feedback.key_hashes, feedback.first_key, warnings))
         })
         .await?;
         let (store, own_log) = (self.store.clone(), log.clone());
@@ -85,7 +85,25 @@ impl Logs {
                 )),
             }
         }
+        if let Some(sent) = first_key.filter(|_| matches.unmatched > matches.matched) {
+            warnings.extend(self.mismatch_warning(&log, &sent).await);
+        }
         Ok(FeedbackReceipt { rows, matches, warnings })
+    }
+
+    /// Shows a key that was sent beside one that was logged, since they may be spelt in different ways.
+    async fn mismatch_warning(&self, log: &Log, sent: &str) -> Option<Warning> {
+        let newest = self.store.log_files(&log.id, LogContent::Predictions, log.retained()).await.ok()?.pop()?;
+        let bytes = self.fetch_one(newest).await.ok()?;
+        let logged = blocking(move || file::last_key(&bytes)).await.ok()?;
+        let logged = if logged.is_empty() {
+            "the latest logged rows have none".into()
+        } else {
+            format!("a logged one is {}", quoted(&logged))
+        };
+        let detail =
+            format!("most of these labels match no logged row yet. Their first key is {}, and {logged}", quoted(sent));
+        Some(Warning::new("few_matched", detail))
     }
 
     /// Looks through the latest rows first, and stops once every key has been found.

@@ -101,7 +101,7 @@ impl Logs {
         }
     }
 
-    async fn fetch_one(&self, file: LogFile) -> Result<Bytes> {
+    pub(super) async fn fetch_one(&self, file: LogFile) -> Result<Bytes> {
         self.store.blobs.read(BlobKind::Log, &file.blob.id, file.blob.checksum).await
     }
 

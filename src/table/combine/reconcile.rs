@@ -7,7 +7,8 @@ use indexmap::IndexSet;
 use super::manifest::ManifestPart;
 use crate::error::{Result, Warning, quoted};
 use crate::table::{
-    Batch, Column, ColumnInfo, CountedWords, Findings, Kind, MAX_STRAYS, ParseOptions, Storage, Survey, Table, describe,
+    Batch, Column, ColumnInfo, CountedWords, Findings, Kind, Logged, MAX_STRAYS, ParseOptions, Storage, Survey, Table,
+    describe,
 };
 
 /// How a column that is described like this is stored.
@@ -88,7 +89,20 @@ pub fn describe_column(
     info.quoted =
         matches!(info.kind, Kind::Number | Kind::Boolean) && !infos.is_empty() && infos.iter().all(|info| info.quoted);
     info.list = infos.iter().any(|info| info.list);
+    info.logged = logged(parts, column);
     Ok((info, warnings))
+}
+
+/// What the parts that come from a log say of a column, if there are any.
+fn logged(parts: &[(ManifestPart, Arc<Table>)], column: usize) -> Option<Logged> {
+    let of_logs = parts.iter().filter(|(_, table)| table.columns[0].logged.is_some());
+    let each = of_logs
+        .map(|(part, table)| part.columns[column].and_then(|own| table.columns[own].logged).unwrap_or(Logged::Never));
+    each.reduce(|one, other| match (one, other) {
+        _ if one == other => one,
+        (role @ (Logged::Key | Logged::Answer), _) | (_, role @ (Logged::Key | Logged::Answer)) => role,
+        _ => Logged::Partly,
+    })
 }
 
 /// A cell that means missing in one part does so in all.

@@ -8,7 +8,7 @@ use hashbrown::{HashMap, HashSet};
 use crate::error::{Result, Warning, ensure, listed, quoted};
 use crate::features::Aspect;
 use crate::spec::Spec;
-use crate::table::{Cell, ColumnIndex, ColumnInfo, Kind, Table};
+use crate::table::{Cell, ColumnIndex, ColumnInfo, Kind, Logged, Table};
 
 /// A category is an id if this share of its cells are different.
 const ID_SHARE: f64 = 0.95;
@@ -72,10 +72,13 @@ pub(super) fn choose(
     let mut columns = Vec::new();
     let mut ids = Vec::new();
     let mut constants = Vec::new();
+    let mut not_served = Vec::new();
     for &column in &eligible {
         let info = &table.columns[column];
         let is_required = spec.features.is_some() || crosses.iter().flatten().any(|part| part.0 == column);
-        if !is_required && !types.contains_key(&column) && is_id(table, column, eligible.len() > 1) {
+        if !is_required && matches!(info.logged, Some(Logged::Never | Logged::Answer)) {
+            not_served.push(&info.name);
+        } else if !is_required && !types.contains_key(&column) && is_id(table, column, eligible.len() > 1) {
             ids.push(&info.name);
         } else if !is_required && kind_of(column) == info.kind && is_constant(info, table.rows(), spec.has_bias()) {
             constants.push(&info.name);
@@ -96,6 +99,13 @@ pub(super) fn choose(
         warnings.push(Warning::new("id_left_out", detail));
     }
     warnings.extend(constants_warning(&constants));
+    if !not_served.is_empty() {
+        let detail = format!(
+            "left out because the logged requests did not bring them: {}; name one in `features` to use it",
+            listed(&not_served)
+        );
+        warnings.push(Warning::new("not_logged_left_out", detail));
+    }
     Ok(ChosenColumns { columns, crosses, eligible })
 }
 
@@ -205,7 +215,7 @@ fn is_id(table: &Table, column: usize, has_others: bool) -> bool {
         || info.name.ends_with("ID")
         || words(&info.name).iter().any(|word| ID_WORDS.contains(&word.as_str()));
     match info.kind {
-        _ if is_pandas_index && has_others => true,
+        _ if (is_pandas_index || info.logged == Some(Logged::Key)) && has_others => true,
         Kind::Category => is_mostly_distinct(table, column, if is_named_so { 3 } else { 10 }),
         // A count from 1 is only an id if it is not the one thing that there is to learn from.
         Kind::Number if info.missing == 0 && table.rows() >= 4 && has_others => {

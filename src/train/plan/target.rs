@@ -15,7 +15,8 @@ use crate::model::{Classes, number_value};
 use crate::solve::Examples;
 use crate::spec::{ClassWeight, Spec};
 use crate::table::{
-    ColumnIndex, ColumnInfo, Group, Kind, Levels, ParseOptions, Table, Tally, is_placeholder, number, parse_boolean,
+    ColumnIndex, ColumnInfo, Group, Kind, Levels, Logged, ParseOptions, Table, Tally, is_placeholder, number,
+    parse_boolean,
 };
 
 /// The label of a row that has no usable one.
@@ -198,6 +199,11 @@ fn typed_labels(info: &ColumnInfo, keys: &[String], values: Option<Vec<f64>>) ->
 fn read_weights(table: &Table, column: usize, options: &ParseOptions) -> Result<Vec<f32>> {
     let read = |(row, cell)| match options.number(cell).and_then(checked_weight) {
         Some(weight) => Ok(weight),
+        None if table.columns[column].logged == Some(Logged::Never) => bail!(
+            InvalidColumn,
+            "`weight`: the logged rows have no {}; train without `weight`, or add the column to the log's `keep` and send it with each row",
+            quoted(&table.columns[column].name)
+        ),
         None => bail!(
             InvalidColumn,
             "`weight`: row {} of column {} holds {}, not 0 or a number from 1e-15 to 1e15",
