@@ -1227,7 +1227,7 @@ paths:
           type: boolean
       - name: answers
         in: query
-        description: Adds the columns `logged_at`, `logged_version`, `logged_label` and `logged_probability`. Do not train on them.
+        description: Adds the columns `logged_at`, `logged_version`, `logged_label` and `logged_probability`.
         required: false
         schema:
           type: boolean
@@ -2759,6 +2759,11 @@ components:
         list:
           type: boolean
           description: Set when a typed format held these cells as lists of strings, which were joined with commas.
+        logged:
+          oneOf:
+          - $ref: '#/components/schemas/Logged'
+            description: Set in a dataset that is made from a log of predictions, alone or in a combination.
+          - type: 'null'
         reading:
           $ref: '#/components/schemas/Reading'
     ColumnDrift:
@@ -4098,6 +4103,17 @@ components:
             type: integer
             format: int64
             description: What rows and labels take in the store.
+    Logged:
+      type: string
+      description: |-
+        What a log of predictions had of a column. A job leaves out a `key`, an `answer` or one that it `never` had, unless
+        `features` names it.
+      enum:
+      - always
+      - partly
+      - never
+      - key
+      - answer
     LossKind:
       type: string
       enum:

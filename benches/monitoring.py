@@ -15,8 +15,8 @@ from features import orders, reviews
 from service import Service, linclass, timed
 
 SETUPS = {"neither": ["--monitor-days=0"], "counts": [], "log": []}
-ROUNDS = 7
-SECONDS = 3
+ROUNDS = 11
+SECONDS = 2
 
 
 def with_keys(table: pd.DataFrame) -> pd.DataFrame:

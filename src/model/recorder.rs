@@ -12,13 +12,15 @@ use crate::linalg::math::mix;
 
 /// A model with no profile is measured only by its answers, so it can afford this many rows.
 const AFFORDABLE_ANSWERS: usize = 10_000;
+/// Beyond what is affordable, the share of rows that are measured falls this many times as fast as the rows rise.
+const THINNING: u64 = 4;
 
 /// Which rows are measured for the tally.
 #[derive(Clone, Copy)]
 pub enum Sampling<'a> {
     None,
     All,
-    /// All, until this count of recent rows passes what the model can afford. From there the share falls in proportion.
+    /// All, until this count of recent rows passes what the model can afford. From there the share falls.
     Recent(&'a AtomicU64),
 }
 
@@ -70,8 +72,10 @@ impl Recorder<'_> {
             Sampling::Recent(rows) => rows.load(Relaxed) + earlier_rows,
         };
         let affordable = model.drift_profile.as_ref().map_or(AFFORDABLE_ANSWERS, |profile| profile.affordable_rows);
-        let draw = (u128::from(mix(position)) * u128::from(position)) >> 64;
-        (draw < affordable as u128).then(|| (position as f64 / affordable as f64).max(1.0))
+        let affordable = affordable as u64;
+        let range = affordable + THINNING * position.saturating_sub(affordable);
+        let draw = (u128::from(mix(position)) * u128::from(range)) >> 64;
+        (draw < affordable.into()).then(|| range as f64 / affordable as f64)
     }
 
     pub(super) fn finish_chunk(&self, recorded: Recorded) {

@@ -172,7 +172,10 @@ fn a_retrained_model_takes_the_requests_that_the_old_one_did() {
     feedback(&server, rows(300));
     let live = server.post("models/m/log/dataset?answers=true", "").expect(201)["id"].clone();
     let both = server
-        .post("datasets/combine", json!({"parts": [first.card["spec"]["dataset"], live]}).to_string())
+        .post(
+            "datasets/combine",
+            json!({"parts": [first.card["spec"]["dataset"], live], "absent": "missing"}).to_string(),
+        )
         .expect(201);
     let spec = json!({"dataset": both["id"], "target": "y", "model": "m"});
     server

@@ -15,8 +15,8 @@ const MAGIC: &[u8; 8] = b"LINCLOGS";
 const VERSION: u32 = 1;
 const LAYOUT: u8 = 0;
 const ROWS: u8 = 1;
-/// This level only looks for repeats, and is several times quicker than those that also code single bytes.
-const COMPRESSION_LEVEL: i32 = -3;
+/// This level only looks for long repeats, and is several times quicker than those that also code single bytes.
+const COMPRESSION_LEVEL: i32 = -20;
 
 pub struct Writer<W: Write> {
     stream: io::BufWriter<zstd::Encoder<'static, W>>,
