@@ -1,5 +1,6 @@
 //! `linclass serve`: the store, the workers and the routes, until a signal says to stop.
 
+use std::io;
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -73,7 +74,17 @@ impl Serve {
         let stacks =
             (memory::share(STACKS_DIVISOR) / STACK_BYTES).clamp(*BLOCKING_THREADS.start(), *BLOCKING_THREADS.end());
         let blocking_threads = stacks as usize + self.workers.count();
-        let runtime = Builder::new_multi_thread().enable_all().max_blocking_threads(blocking_threads).build()?;
+        let threads = |variable| memory::threads(std::env::var(variable).ok().and_then(|count| count.parse().ok()));
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads("RAYON_NUM_THREADS"))
+            .build_global()
+            .map_err(io::Error::other)?;
+        let mut runtime = Builder::new_multi_thread();
+        let runtime = runtime
+            .worker_threads(threads("TOKIO_WORKER_THREADS"))
+            .max_blocking_threads(blocking_threads)
+            .enable_all()
+            .build()?;
         let outcome = runtime.block_on(self.serve());
         runtime.shutdown_background();
         outcome

@@ -25,7 +25,7 @@ pub use self::buffers::{
     resize, with_capacity,
 };
 pub use self::meter::Metered;
-pub use self::system::{limit, ulimit};
+pub use self::system::{limit, threads, ulimit};
 
 /// Reservations may fill this many eighths of the limit. The rest is for what is too small to be reserved.
 const RESERVABLE_EIGHTHS: u64 = 7;

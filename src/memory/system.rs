@@ -1,11 +1,14 @@
 //! What the operating system allows this process, and what it says the process has.
 
+use std::num::NonZero;
 use std::sync::LazyLock;
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The limit that is assumed on a system that does not report its memory.
 const FALLBACK_LIMIT: u64 = 8 << 30;
+/// The service has four pools by default, whose stacks of 2 MiB then take an eighth of the limit.
+const BYTES_PER_THREAD: u64 = 64 << 20;
 
 static ULIMIT: LazyLock<Option<u64>> = LazyLock::new(|| {
     #[cfg(unix)]
@@ -25,6 +28,12 @@ pub fn limit() -> u64 {
 /// What `ulimit -d` allows, in bytes.
 pub fn ulimit() -> Option<u64> {
     *ULIMIT
+}
+
+/// How many threads a pool gets that wants so many, or by default one a core. `ulimit -d` counts each thread's whole stack.
+pub fn threads(wanted: Option<NonZero<usize>>) -> usize {
+    let wanted = wanted.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
+    ulimit().map_or(wanted, |bytes| wanted.min((bytes / BYTES_PER_THREAD).max(1) as usize))
 }
 
 fn container_or_machine() -> Option<u64> {

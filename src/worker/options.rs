@@ -30,6 +30,6 @@ impl WorkerOptions {
     }
 
     pub(super) fn threads(&self) -> usize {
-        self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get)
+        memory::threads(self.threads)
     }
 }

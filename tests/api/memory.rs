@@ -177,6 +177,13 @@ fn large_replies_are_written_as_they_are_made() {
 }
 
 #[test]
+fn many_cores_do_not_use_up_a_small_limit() {
+    let mut server = Server::start();
+    restart_within(&mut server, 256, 64);
+    server.train(two_classes(500_000, 1, 0.0), fixed(json!({})));
+}
+
+#[test]
 fn large_requests_leave_nothing_behind() {
     let mut server = Server::start();
     server.train(many_classes(1000, 2), fixed(json!({"model": "m", "types": {"y": "category"}, "max_iterations": 2})));
