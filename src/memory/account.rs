@@ -83,6 +83,11 @@ impl Account {
         self.0.held.load(Relaxed)
     }
 
+    /// What it holds, and what its threads have asked for besides.
+    pub fn wanted(&self) -> u64 {
+        self.0.wanted()
+    }
+
     pub(super) fn allowed(&self) -> u64 {
         self.0.pool.as_ref().map_or(u64::MAX, |pool| pool.allowed())
     }
@@ -166,7 +171,7 @@ pub(super) fn ask(bytes: usize) {
     let asked = bytes.min(MAX_RESERVATION_BYTES) as u64;
     meter::settle(asked);
     let balance = meter::balance();
-    let wanted = balance.as_ref().map_or(u64::MAX, |own| own.held.load(Relaxed) + own.promised.load(Relaxed));
+    let wanted = balance.as_ref().map_or(u64::MAX, |own| own.wanted());
     let refusal: Option<Box<dyn Any + Send>> = match balance.as_ref().and_then(|own| own.pool.as_ref()) {
         Some(pool) => pool.grant(wanted).err().map(|error| Box::new(error) as _),
         None if wanted <= SMALL_REQUEST_BYTES || CEILING.load(Relaxed) == u64::MAX => None,

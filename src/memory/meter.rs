@@ -78,6 +78,10 @@ pub(super) struct Balance {
 }
 
 impl Balance {
+    pub fn wanted(&self) -> u64 {
+        self.held.load(Relaxed) + self.promised.load(Relaxed)
+    }
+
     /// Work may free what it did not allocate, such as its request's body, and that earns it nothing.
     fn add(&self, bytes: i64) {
         let before = self.held.update(Relaxed, Relaxed, |held| held.saturating_add_signed(bytes));

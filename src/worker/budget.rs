@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::error::{Result, bail, ensure};
-use crate::memory::{self, MemoryPool, Shortage, mebibytes};
+use crate::memory::{self, Account, MemoryPool, Shortage, mebibytes};
 use crate::service::{RunningJob, Vacancy};
 use crate::spill::SpillUsage;
 
@@ -102,7 +102,9 @@ impl MemoryPool for JobPool {
         loop {
             let (of_others, has_elder) = budget.others(claim);
             let shortage = Shortage::now();
-            if let Some(most) = shortage.and_then(|shortage| shortage.most_alone(bytes)) {
+            // The job's other threads may have taken more meanwhile, and it must not wait for itself.
+            let own = Account::current().map_or(bytes, |account| account.wanted());
+            if let Some(most) = shortage.and_then(|shortage| shortage.most_alone(own)) {
                 bail!(NotEnoughMemory, "{}", too_much(most, "the process has room for"));
             }
             if shortage.is_none() && most + of_others <= budget.bytes {
