@@ -31,13 +31,15 @@ fn predict(model: &Model) {
         inputs.map(|input| (input.name.clone(), cell(input.kind, input.width, input.levels.names().first()))).collect()
     };
     let rows = json!([{}, row(2.5), row(-1.7e9), row(1e308)]).to_string();
+    accepted(model.drift(Rows::Json(&rows, &LIMITS), true));
     let json_labels = &JsonLabels::new(model);
     for (format, top_k) in [(OutputFormat::Json, None), (OutputFormat::Csv, Some(1)), (OutputFormat::Arrow, None)] {
         let mut request = PredictRequest { format, top_k, scores: true, ..PredictRequest::default() };
         request.options.absent_is_missing = true;
         request.options.explain = if format == OutputFormat::Json { 1000 } else { 0 };
         let (writer, mut reply) = (PredictionWriter { model, json_labels, request: &request }, Vec::new());
-        if accepted(writer.write("m@1", Rows::Json(&rows, &LIMITS), &mut reply)).is_some()
+        if accepted(writer.write("m@1", model.predict(Rows::Json(&rows, &LIMITS), &request.options), &mut reply))
+            .is_some()
             && format == OutputFormat::Json
         {
             serde_json::from_slice::<Value>(&reply).unwrap();
@@ -49,8 +51,10 @@ fn view(model: &Model) {
     let classes = Vec::from_iter(0..model.classes.len());
     accepted(effects::list(model, 0, None, 100));
     accepted(effects::list(model, classes.len() - 1, model.input_names().first().map(String::as_str), 1));
-    accepted(weights::write(model, false, &mut sink()));
-    accepted(weights::write(model, true, &mut sink()));
+    for flag in [false, true] {
+        let options = serde_json::from_value(json!({"bias_trick": flag, "skip_unused": flag})).unwrap();
+        accepted(weights::write(model, options, &mut sink()));
+    }
     templates::strongest(model, &classes, 3);
     accepted(templates::picture(model, &classes));
     accepted(boundary::draw(model, None, None, None));
