@@ -159,7 +159,8 @@ fn a_retrained_model_takes_the_requests_that_the_old_one_did() {
     let old = csv(";country;weight;lap;price;y", 600, 1, |random, row| {
         let (size, seconds) = (random.normal(), random.below(60));
         let price = format!("{:.2}", 5.0 + size).replace('.', ",");
-        format!("{row};US;2;45:{seconds:02};{price};{}", random.label(size + seconds as f64 / 30.0 - 1.0))
+        let lap = format!("{}:{seconds:02}", if row % 3 == 0 { "1:02" } else { "45" });
+        format!("{row};US;2;{lap};{price};{}", random.label(size + seconds as f64 / 30.0 - 1.0))
     });
     let first = server.train(old, json!({"model": "m", "weight": "weight"}));
     set_log(&server, json!({"key": "ticket"})).expect(200);
@@ -190,7 +191,7 @@ fn a_retrained_model_takes_the_requests_that_the_old_one_did() {
         ["name", "reading"].map(|field| each(&export["model"]["features"]["inputs"], field))
     };
     assert_eq!(inputs(&second), inputs(&first));
-    assert_eq!(inputs(&first)[1], json!([{"decimal": "comma", "duration": "minutes_seconds"}, {"decimal": "comma"}]));
+    assert_eq!(inputs(&first)[1], json!([{"decimal": ",", "duration": "minutes_seconds"}, {"decimal": ","}]));
 }
 
 #[test]
