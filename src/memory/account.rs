@@ -181,5 +181,6 @@ pub(super) fn ask(bytes: usize) {
         meter::settle(0);
         resume_unwind(refusal);
     }
-    LAST_GRANTED.store(meter::allocated() + meter::promised(), Relaxed);
+    // In this order, bytes that another thread moves from one count to the other are not missed.
+    LAST_GRANTED.store(meter::promised() + meter::allocated(), Relaxed);
 }

@@ -273,7 +273,7 @@ pub fn second_derivatives(
 ) {
     let outputs = problem.outputs();
     scratch.clear();
-    scratch.resize(by_score.len(), 0.0);
+    memory::resize(scratch, by_score.len(), 0.0);
     problem.loss.curvature(tile, by_score, scratch);
     vectorised(
         #[inline(always)]

@@ -113,7 +113,7 @@ impl Tally {
 
     pub fn add(&mut self, spelling: &str, weight: f64) {
         memory::grow_map(&mut self.0, 1);
-        memory::check();
+        memory::reserve(spelling.len());
         *self.0.entry_ref(spelling).or_default() += weight;
     }
 

@@ -50,7 +50,9 @@ impl<'a> Prepared<'a> {
             Input::fit(plan.table, input.column, input.kind, &counts, plan.features.pooling, control)
                 .inspect(|_| task.advance(1))
         });
-        let (inputs, notes): (Vec<Input>, Vec<_>) = fit.collect::<Result<Vec<_>>>()?.into_iter().unzip();
+        let fitted: Vec<_> = fit.collect::<Result<_>>()?;
+        memory::reserve(size_of_val(&fitted[..]));
+        let (inputs, notes): (Vec<Input>, Vec<_>) = fitted.into_iter().unzip();
         warnings.extend(notes.into_iter().flatten());
         let mut frame = Frame::new(plan.spill.clone());
         frame.append(plan.table, &inputs, &plan.features.columns, control)?;
