@@ -4072,12 +4072,14 @@ components:
       additionalProperties: false
     LogStatus:
       allOf:
-      - $ref: '#/components/schemas/LogSettings'
       - $ref: '#/components/schemas/Matches'
         description: These count the keys that have a label.
       - type: object
         required:
         - model
+        - key
+        - days
+        - keep
         - created_at
         - rows
         - dropped
@@ -4085,6 +4087,15 @@ components:
         properties:
           model:
             type: string
+          key:
+            type: string
+          days:
+            type: number
+            format: double
+          keep:
+            type: array
+            items:
+              type: string
           created_at:
             type: string
           rows:

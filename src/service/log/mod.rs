@@ -79,8 +79,9 @@ impl LogSettings {
 #[derive(Serialize, ToSchema)]
 pub struct LogStatus {
     model: String,
-    #[serde(flatten)]
-    settings: LogSettings,
+    key: String,
+    days: f64,
+    keep: Vec<String>,
     created_at: String,
     /// The rows that are stored, and when the oldest of them was scored.
     rows: i64,
@@ -231,9 +232,12 @@ impl Logs {
         let log = Log::new(&row)?;
         let predictions = self.store.log_files(&log.id, LogContent::Predictions, log.retained()).await?;
         let labels = self.store.log_files(&log.id, LogContent::Labels, log.retained()).await?;
+        let LogSettings { key, days, keep } = log.settings.clone();
         Ok(LogStatus {
             model: row.name,
-            settings: log.settings.clone(),
+            key,
+            days,
+            keep,
             created_at: row.created_at,
             rows: predictions.iter().map(|file| file.rows).sum(),
             oldest: predictions.iter().map(|file| file.first_time).min().map(spell_time),
